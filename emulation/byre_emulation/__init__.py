@@ -1,0 +1,1 @@
+"""Emulated boards, simulated farms and the fleet that runs them."""

@@ -1,0 +1,1 @@
+"""The node: sense, window, score, train, privatise, sparsify, send. Runs on MicroPython and CPython."""

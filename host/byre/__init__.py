@@ -1,0 +1,1 @@
+"""The host: tasks, tables and the coordinator."""
