@@ -1,0 +1,1 @@
+"""Emulated boards, one file each."""

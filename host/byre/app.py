@@ -1,0 +1,61 @@
+"""Compile the node's firmware to the .mpy files that go on a board."""
+
+import hashlib
+import re
+import subprocess
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+import mpy_cross
+
+import byre_node
+from byre.errors import ByreError
+from byre.programs import cache_dir
+
+_NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
+_TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
+
+
+def compile_app(arch: str | None) -> dict[str, bytes]:
+    """Every module of `byre_node`, by its path on flash. `arch` is for `mpy-cross -march`.
+
+    With None the kernels are compiled to bytecode, which runs anywhere.
+    """
+    package = Path(byre_node.__file__).parent
+    cache = cache_dir() / "mpy" / version("mpy-cross")
+    cache.mkdir(parents=True, exist_ok=True)
+    app = {}
+    for path in sorted(package.rglob("*.py")):
+        name = path.relative_to(package.parent).as_posix()
+        source = path.read_bytes()
+        cached = cache / hashlib.sha256(f"{name}\0{arch}\0".encode() + _prepare(source, arch)).hexdigest()
+        if not cached.exists() or not cached.stat().st_size:  # a power cut can leave an empty file
+            with tempfile.TemporaryDirectory(dir=cache) as scratch:
+                draft = Path(scratch, "draft")
+                draft.write_bytes(compile_module(name, source, arch))
+                draft.replace(cached)
+        app[name.removesuffix(".py") + ".mpy"] = cached.read_bytes()
+    return app
+
+
+def compile_module(name: str, source: bytes, arch: str | None) -> bytes:
+    """One module as .mpy. Tracebacks will call it `name`."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "in.py").write_bytes(_prepare(source, arch))
+        march = [f"-march={arch}"] if arch else []
+        compiler = mpy_cross.run(
+            *march, "-s", name, "-o", "out.mpy", "in.py", cwd=scratch, stderr=subprocess.PIPE, text=True
+        )
+        complaint = compiler.communicate()[1].removeprefix("Traceback (most recent call last):")
+        if compiler.returncode:
+            complaint = " ".join(complaint.replace("in.py", name).split())
+            raise ByreError(f"mpy-cross cannot compile {name} for {arch or 'bytecode'}: {complaint}")
+        return Path(scratch, "out.mpy").read_bytes()
+
+
+def _prepare(source: bytes, arch: str | None) -> bytes:
+    """The text that the compiler sees. Lines keep their numbers."""
+    # The compiler drops a branch that is plainly dead, so code for the type checker costs no heap.
+    source = _TYPE_CHECKING.sub(b"if False:", source)
+    return source if arch else _NATIVE_DECORATOR.sub(b"", source)
