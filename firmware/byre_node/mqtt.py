@@ -31,6 +31,7 @@ _PINGRESP = const(0xD0)
 
 _MIN_BACKOFF_MS = const(250)
 _MAX_BACKOFF_MS = const(60000)
+_SETTLED_BEATS = const(8)  # two timeouts at most
 _MAX_TOPIC_BYTES = const(256)
 _SKIP_BYTES = const(128)
 
@@ -80,6 +81,7 @@ class Client:
         self._timeout_ms = timeout_ms
         self._max_bytes = max_message_bytes
         self._changed = asyncio.Event()
+        self._down = asyncio.Event()
         self.up = asyncio.Event()
         self.error: Exception | None = None
         self.sessions = self.skipped = self._packet_id = self._beat = 0
@@ -97,12 +99,13 @@ class Client:
         """Keep the link up, for ever."""
         backoff_ms, jitter = _MIN_BACKOFF_MS, 0
         while True:
+            sessions = self.sessions
             await self._session()
             print("mqtt: link down:", repr(self.error))
             for byte in self._hello:  # boards that lost power together share their ticks, but not their ids
                 jitter = (jitter * 75 + byte + ticks_ms() % 256) % 65537
             # A session that dies young is no success, or two nodes with one id would fight at full speed.
-            if self._beat > 8:
+            if self.sessions > sessions and self._beat > _SETTLED_BEATS:
                 backoff_ms = _MIN_BACKOFF_MS
             await asyncio.sleep((backoff_ms - jitter % (backoff_ms // 2)) / 1000)
             backoff_ms = min(backoff_ms * 2, _MAX_BACKOFF_MS)
@@ -121,13 +124,12 @@ class Client:
     async def _session(self) -> None:
         self._beat = 0
         self._pending[-_CONNACK] = 0
-        pending = self._pending
+        self._down.clear()
         tasks = []
         try:
             for job in (self._read_loop, self._write_loop, self._watch):
                 tasks.append(asyncio.create_task(self._guard(job)))
-            while pending is self._pending:
-                await self._changed.wait()
+            await self._down.wait()
         finally:
             self._end()
             for task in tasks:
@@ -144,9 +146,8 @@ class Client:
             self._end()
 
     def _end(self) -> None:
-        if not self.connected:
-            self._beat = 0
         self.up.clear()
+        self._down.set()
         self._pending = {}
         self._outbox.clear()
         self._wake()
@@ -156,7 +157,7 @@ class Client:
         self._changed.clear()
 
     def _send(self, kind: int, body: bytes, reply: int = 0) -> object:
-        """Queue a packet. The key that is returned stays pending until `reply` comes, or else until written."""
+        """Queue a packet, and return a key that is pending until `reply` comes, or else until written."""
         header, size = bytes((kind,)), len(body)
         while size > 127:
             header += bytes((size & 127 | 128,))
@@ -231,6 +232,7 @@ class Client:
         if kind == _CONNACK and self._topics:
             filters = b"".join(_field(topic) + b"\1" for topic in self._topics)
             self._send(_SUBSCRIBE, b"\0\1" + filters, -_SUBACK)
+        # A SUBACK is the packet id, 1, and then a QoS for each topic. With no topics a CONNACK fits too.
         elif len(body) != 2 + len(self._topics) or max(body[1:]) > 1:
             raise OSError("subscription refused")
         else:

@@ -15,6 +15,7 @@ from byre.programs import cache_dir
 
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
 _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
+_RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
 
 
 def compile_app(arch: str | None) -> dict[str, bytes]:
@@ -58,4 +59,5 @@ def _prepare(source: bytes, arch: str | None) -> bytes:
     """The text that the compiler sees. Lines keep their numbers."""
     # The compiler drops a branch that is plainly dead, so code for the type checker costs no heap.
     source = _TYPE_CHECKING.sub(b"if False:", source)
+    source = _RETURNS_NONE.sub(b"):", source)  # mypy demands it, and viper rejects it
     return source if arch else _NATIVE_DECORATOR.sub(b"", source)

@@ -179,7 +179,7 @@ class Link:
 
     def _on_message(self, _client: object, _data: object, message: mqtt.MQTTMessage) -> None:
         try:
-            self._handler(message.topic, message.payload)
+            self._handler(message.topic, bytes(message.payload))
         except Exception:
             _log.exception("A message from %s could not be handled", self._broker)
 

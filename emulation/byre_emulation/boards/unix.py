@@ -30,7 +30,7 @@ class _Arch:
 class UnixBoard(Board):
     """Its flash is the folder `flash`, which is also its working directory."""
 
-    arch = _Arch()  # type: ignore[assignment]
+    arch = _Arch()
 
     def __init__(self, folder: Path, *, seed: bytes | None = None, heap_bytes: int | None = None) -> None:
         super().__init__(folder, seed=seed, heap_bytes=heap_bytes or DEFAULT_HEAP_BYTES)
