@@ -17,7 +17,7 @@ _NOISE_MG = 20
 def draw_bursts(
     rng: np.random.Generator, herd: Herd, health: Health, has_collar: NDArray[np.bool_]
 ) -> NDArray[np.object_]:
-    """For each cow and tick an int16 array of (axis, sample) in milli-g, or NaN where the collar is silent."""
+    """For each cow and tick, int16 milli-g by (axis, sample), or NaN where the collar is silent."""
     cows, ticks = has_collar.shape
     walking = rng.random((cows, ticks)) < np.minimum(0.2 * herd.activity_g**1.5, 0.9)
     # Cud is chewed in bouts, for about a third of the day, and less by a cow that is off her feed.
@@ -33,10 +33,11 @@ def draw_bursts(
     # A feverish cow shivers on and off; a healthy one sometimes shakes off flies in the same band.
     trembling = rng.random((cows, ticks)) < 0.03 + 0.3 * health.fever_c
     tremor_mg = trembling * 45 * rng.lognormal(0, 0.3, (cows, ticks))
+    tremor_hz = rng.uniform(_TREMOR_HZ[0], _TREMOR_HZ[1], (cows, ticks))
     cells = np.full((cows, ticks), np.nan, object)
     for cow in range(cows):
         motion = _wave(rng, rhythm_mg[cow], rhythm_hz[cow])
-        motion += _wave(rng, tremor_mg[cow], rng.uniform(*_TREMOR_HZ, ticks))
+        motion += _wave(rng, tremor_mg[cow], tremor_hz[cow])
         bursts = rng.integers(-_NOISE_MG, _NOISE_MG + 1, (ticks, 3, SAMPLES), dtype=np.int16)
         bursts += _gravity_mg(rng, ticks)[:, :, None]
         for axis, share in enumerate((0.55, 0.3, 0.78)):

@@ -46,7 +46,7 @@ def draw_herd(rng: np.random.Generator, farm: Farm, hour: Signal, barn: Barn, he
         own(0.05, 0.15)
         + (0.18 * daily(hour, 13) + 0.3 * milking - 0.12 * barn.heat - 0.08)
         + 0.8 * oestrus
-        - 0.3 * health.lethargy
+        - 0.38 * health.lethargy
         + wander(rng, shape, 0.08, hours=12)
         + wander(rng, shape, 0.14, hours=0.4)
     )

@@ -82,7 +82,9 @@ def draw_case(rng: np.random.Generator, cow: int, kind_name: str, onset: int) ->
     signs = np.array(kind.signs) * rng.lognormal(-0.03, 0.25) * rng.gamma(5, 1 / 5, len(kind.signs))
     drug = str(rng.choice(kind.drugs)) if rng.random() < kind.treated_share else None
     signs = np.minimum(signs, 2.2)
-    return Case(cow, kind_name, onset, diagnosed, diagnosed, recovered, Signs(*signs.tolist()), drug)
+    # A herdsman notices some hours after the signs have reached their height.
+    peak = onset + int(rng.uniform(0.4, 0.9) * (diagnosed - onset))
+    return Case(cow, kind_name, onset, peak, diagnosed, recovered, Signs(*signs.tolist()), drug)
 
 
 def health(cases: list[Case], cows: int, ticks: int) -> Health:

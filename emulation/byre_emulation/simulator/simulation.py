@@ -30,7 +30,7 @@ _CASE_TIMES = ("onset", "diagnosed", "recovered")
 
 @dataclass(frozen=True)
 class Simulation:
-    """`readings` is what the farms record, by farm, time and cow. `cases` and `farms` are for scoring only."""
+    """`readings` is what the farms record, by farm, time and cow. `cases` and `farms` are the truth."""
 
     readings: pd.DataFrame
     cases: pd.DataFrame

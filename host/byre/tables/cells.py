@@ -1,6 +1,7 @@
 """A column's cells as text, with each distinct value held, and so converted, only once."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ MISSING = frozenset(
 ) | {"<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null", "\\N"}
 
 # The ways in which a spreadsheet or `write_csv` dresses text: 1217.0, ="007" and '=text.
-_DRESSED = re.compile(r"""(\d+)[.,]0+|="(.*)"|'('*[=+\-@].*)""", re.DOTALL)
+_DRESSED = re.compile(r"""(\d+)[.,]00?|="(.*)"|'('*\s*[=+\-@].*)""", re.DOTALL)
 
 
 class Cells:
@@ -61,11 +62,12 @@ def to_text(cells: Cells) -> NDArray[np.object_]:
 
 def _undress(value: str) -> str:
     match = _DRESSED.fullmatch(value)
-    return match[match.lastindex or 0] if match else value
+    # macOS stores an accent apart from its letter, which would make two farms of one "Müller".
+    return unicodedata.normalize("NFC", match[match.lastindex or 0].strip() if match else value)
 
 
 def by_shape(values: NDArray[np.object_]) -> list[tuple[str, NDArray[np.intp]]]:
-    """Groups values that differ only in their digits, as ("00/00/0000", their indices), in order of first use.
+    """Groups values that differ only in their digits, as ("00/00/0000", indices), in order of first use.
 
     A column has few shapes, so a pattern is matched once for each shape and not once for each cell.
     """

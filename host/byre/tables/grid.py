@@ -17,6 +17,11 @@ from byre.tables.header import Header
 MAX_ROWS = 20_000_000
 
 _MAX_FOOTER_ROWS = 20
+_UNIT = re.compile(
+    r"[(\[][^\d(\[].*[)\]]|(°|deg ?)[CF]|%|pH|pp[mb]|UTC|[ydmhs]{2,4}([-/.: ][ydmhs]{2,4})+"
+    r"|([kmµ]?[glms]|min|h|d|days?|cm|cells)(/\w+[²³]?)?",
+    re.IGNORECASE,
+)
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
@@ -36,6 +41,7 @@ class Grid:
         measure = self._measure_quoted if b'"' in self._body else self._measure_plain
         self._starts, widths, self._is_data = measure()
         self._drop_repeated_headers(header_line)
+        self._drop_units_row()
         self._drop_footer()
         if not self._is_data.any():
             raise ByreError(
@@ -95,6 +101,16 @@ class Grid:
             repeated = np.fromiter(map(header_line.__eq__, io.BytesIO(self._body)), np.bool_)
             self._is_data &= ~repeated[self._starts[:-1]]
 
+    def _drop_units_row(self) -> None:
+        first = [cell.strip() for row in self._header.sample[:1] for cell in row]
+        units = [cell for cell in first if cell not in MISSING]
+        if (
+            len(first) > 1
+            and all(map(_UNIT.fullmatch, units))
+            and (len(units) > 1 or set(first) <= {"-", ""})
+        ):
+            self._is_data[np.argmax(self._is_data)] = False
+
     def _drop_footer(self) -> None:
         """Drops a closing row of totals, and closing notes of one cell that a blank row or "#" sets apart."""
         if sum(map(bool, self._header.names.cells)) < 2:
@@ -106,10 +122,14 @@ class Grid:
             if row < 0 or self._starts[row + 1] - self._starts[row] > 1:
                 return
             cells = [cell for part in line.split(self._header.delimiter) if (cell := part.strip(' "'))]
-            if not cells or cells[0].startswith("# ") or _SUMMARY.fullmatch(cells[0]):
+            if not cells or self._is_summary(cells[0]) or (len(cells) == 1 and cells[0][0] in "#`"):
                 self._is_data[row:] = False
             elif len(cells) > 1 or not re.search(r"[^\W\d_]{3}", cells[0]):
                 return
+
+    def _is_summary(self, label: str) -> bool:
+        # A word that other rows use too is a value: a herd's hygiene can be "Average".
+        return bool(_SUMMARY.fullmatch(label)) and self._body.count(label.encode()) == 1
 
     def _check_widths(self, widths: NDArray[np.int64]) -> None:
         cells = self._header.names.cells

@@ -1,7 +1,7 @@
 """The way from a file to typed columns: source, header, selection, grid, then numbers and times."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 from byre.tables.cells import Cells, to_text
 from byre.tables.grid import Grid
 from byre.tables.header import Header, find_header
-from byre.tables.numbers import column_marks, marks_shown, to_numbers
+from byre.tables.numbers import NumberReader
 from byre.tables.selection import select
 from byre.tables.source import load
 from byre.tables.spec import DEFAULT_FORMAT, Column, Format
-from byre.tables.times import to_times
+from byre.tables.times import join_halves, to_times
 from byre.tables.zones import to_utc
+
+Values = dict[str, NDArray[Any]]
 
 
 def read_table(path: str | Path, columns: Sequence[Column], format: Format = DEFAULT_FORMAT) -> "Table":
@@ -48,7 +50,11 @@ class Table:
         self._lines = grid.lines
         self._raw: dict[str, pd.Series[Any]] = {}
         present = [column for column in columns if column.name in self._positions]
-        values = self._convert(header, self._split(header, grid, present, format), present, format)
+        numbers = NumberReader(header, format.decimal)
+        split = self._split(grid, present, numbers.expects_point())
+        values = self._texts(split, present)
+        values |= self._times(split, present, format, labels=list(values.values()))
+        values |= self._numbers(split, present, numbers)
         self.frame = pd.DataFrame(
             {column.name: values[column.name] for column in present}, index=pd.RangeIndex(len(grid.lines))
         )
@@ -62,72 +68,48 @@ class Table:
         """A time column's cells as written. A date and a time in two columns are joined by a space."""
         return self._raw[column].str.strip().rename(column)
 
-    def _split(self, header: Header, grid: Grid, columns: list[Column], format: Format) -> pd.DataFrame:
+    def _split(self, grid: Grid, columns: list[Column], expects_point: bool) -> pd.DataFrame:
         """The columns by position: plain numbers as floats, which is the quick way, and all else as text."""
         positions = {at for found in self._positions.values() for at in found}
         textual = {at for column in columns if column.kind != "number" for at in self._positions[column.name]}
         numeric = positions - textual
-        if numeric and _usual_mark(header, format) == ".":
+        if numeric and expects_point:
             try:
-                cells = grid.read(positions, numeric)
+                split = grid.read(positions, numeric)
             except ValueError:
                 pass  # Some cell is no plain number. Reading it as text converts or reports it.
             else:
-                if not np.isinf(cells[list(numeric)].to_numpy()).any():
-                    return cells
+                if not any(np.isinf(split[at].to_numpy()).any() for at in numeric):
+                    return split
         return grid.read(positions)
 
-    def _convert(
-        self, header: Header, split: pd.DataFrame, columns: list[Column], format: Format
-    ) -> dict[str, NDArray[Any]]:
-        def cells_of(column: Column) -> Cells:
-            first, *others = (split[at] for at in self._positions[column.name])
-            written = _join_date_and_clock(first, others[0]) if others else first
-            if column.kind == "time":
-                self._raw[column.name] = written
-            return Cells(written, partial(self.where, column=column.name))
+    def _cells(self, written: "pd.Series[Any]", name: str) -> Cells:
+        return Cells(written, partial(self.where, column=name))
 
-        @cache
-        def file_mark() -> str | None:
-            marks = _sample_marks(header) or {
-                mark
-                for column in columns
-                if column.kind == "number"
-                for mark in column_marks(cells_of(column))
-            }
-            return marks.pop() if len(marks) == 1 else None
-
-        values: dict[str, NDArray[Any]] = {
-            column.name: to_text(cells_of(column)) for column in columns if column.kind == "text"
+    def _of_kind(self, split: pd.DataFrame, columns: list[Column], kind: str) -> dict[str, "pd.Series[Any]"]:
+        return {
+            column.name: split[self._positions[column.name][0]] for column in columns if column.kind == kind
         }
-        labels = list(values.values())
-        for column in columns:
-            first = split[self._positions[column.name][0]]
-            if column.kind == "time":
-                cells = cells_of(column)
-                values[column.name] = to_utc(
-                    cells, to_times(cells, format.day_first), format.timezone, labels
-                )
-            elif column.kind == "number" and first.dtype == np.float64:
-                values[column.name] = first.to_numpy()
-            elif column.kind == "number":
-                values[column.name] = to_numbers(cells_of(column), format.decimal, file_mark)
+
+    def _texts(self, split: pd.DataFrame, columns: list[Column]) -> Values:
+        found = self._of_kind(split, columns, "text")
+        return {name: to_text(self._cells(written, name)) for name, written in found.items()}
+
+    def _numbers(self, split: pd.DataFrame, columns: list[Column], reader: NumberReader) -> Values:
+        found = self._of_kind(split, columns, "number")
+        plain = {name: column.to_numpy() for name, column in found.items() if column.dtype == np.float64}
+        return plain | reader.convert(
+            {name: self._cells(found[name], name) for name in found if name not in plain}
+        )
+
+    def _times(
+        self, split: pd.DataFrame, columns: list[Column], format: Format, labels: list[NDArray[Any]]
+    ) -> Values:
+        values = {}
+        for name, written in self._of_kind(split, columns, "time").items():
+            for clock in self._positions[name][1:]:
+                written = join_halves(self._cells(written, name), self._cells(split[clock], name))
+            self._raw[name] = written
+            cells = self._cells(written, name)
+            values[name] = to_utc(cells, to_times(cells, format.day_first), format.timezone, labels)
         return values
-
-
-def _sample_marks(header: Header) -> set[str]:
-    return marks_shown({cell.strip() for row in header.sample for cell in row[:100]})
-
-
-def _usual_mark(header: Header, format: Format) -> str | None:
-    """The decimal mark to try first. Semicolons come from countries where 1.234 may be a thousand and more."""
-    if header.source.sheet is not None:
-        return "."
-    if format.decimal:
-        return format.decimal
-    marks = _sample_marks(header)
-    return "." if marks == {"."} or (not marks and header.delimiter != ";") else None
-
-
-def _join_date_and_clock(date: "pd.Series[Any]", clock: "pd.Series[Any]") -> "pd.Series[Any]":
-    return date.str.strip() + " " + clock.str.strip()

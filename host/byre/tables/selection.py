@@ -14,6 +14,8 @@ _NAMES_SHOWN = 12
 def select(header: Header, columns: Sequence[Column]) -> dict[str, tuple[int, ...]]:
     """The position of each column that exists, or two for a time that is split into date and clock."""
     positions: dict[str, tuple[int, ...]] = {}
+    # Which time the file's "Date" and "Time" stand for is certain only if just one is needed.
+    needed_times = [column for column in columns if column.kind == "time" and column.required]
     for column in columns:
         found = header.names.find(column)
         if len(found) > 1:
@@ -22,7 +24,7 @@ def select(header: Header, columns: Sequence[Column]) -> dict[str, tuple[int, ..
                 f"could both be {column.name!r}; rename or delete one"
             )
         if column.kind == "time":
-            found = _with_other_half(header, found, column.required)
+            found = _with_other_half(header, found, needed_times == [column])
         if found:
             positions[column.name] = tuple(found)
     missing = [column.name for column in columns if column.required and column.name not in positions]
@@ -31,14 +33,14 @@ def select(header: Header, columns: Sequence[Column]) -> dict[str, tuple[int, ..
     return positions
 
 
-def _with_other_half(header: Header, found: list[int], required: bool) -> list[int]:
+def _with_other_half(header: Header, found: list[int], is_the_time: bool) -> list[int]:
     pairs = [
         [date, clock]
         for date, clock in header.names.date_clock_pairs()
         if _holds(header, date, is_date_alone) and _holds(header, clock, is_clock_alone)
     ]
     if not found:
-        return pairs[0] if required and len(pairs) == 1 else []
+        return pairs[0] if is_the_time and len(pairs) == 1 else []
     pairs = [pair for pair in pairs if found[0] in pair]
     if not pairs and _holds(header, found[0], is_clock_alone):
         dates = [at for at in range(len(header.names.cells)) if _holds(header, at, is_date_alone)]

@@ -19,7 +19,6 @@ MAX_SHEET_CELLS = 50_000_000
 _GZIP_MAGIC = b"\x1f\x8b"
 _ZIP_MAGIC = b"PK\x03\x04"
 _XLS_MAGIC = b"\xd0\xcf\x11\xe0"
-# Left to choose among all code pages, the detector reads a Latin-1 "Søren" as Urdu: a table has too few words.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -37,11 +36,15 @@ def load(path: Path, sheet: str | None) -> list[Source]:
     data = _read_bytes(path)
     if data.startswith((_ZIP_MAGIC, _XLS_MAGIC)):
         return _sheets(path, data, sheet)
+    # A table has too few words to judge by: weighing them, the detector takes a Latin-1 "Søren" for Urdu and
+    # some UTF-8 for Latin-1. With a sample of one character, it goes by which encodings can decode the file.
     match = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=10.0, preemptive_behaviour=False
+        data, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=10.0, preemptive_behaviour=False
     ).best()
     if match is None or "\0" in (text := str(match)):
-        raise ByreError(f"{path} is not a text table or a workbook; save it as CSV (UTF-8) or xlsx")
+        raise ByreError(
+            f"{path} holds bytes that are not text, and is no workbook; save it as CSV (UTF-8) or xlsx"
+        )
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Joined exports keep a byte-order mark at each seam, and DOS programs end a file with Ctrl-Z.

@@ -2,8 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from byre.tables.cells import Cells, by_shape
@@ -31,6 +33,7 @@ _CLOCK = (
 )
 _PATTERNS = [re.compile(rf"{_WEEKDAY}{date}(?:(?:[t_]|,?\s+(?:at )?)?{_CLOCK})?", re.I) for date in _DATES]
 _DATE_ALONE = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{8}|[\w ,./-]*[a-z]{3}[\w ,./-]*\d\d)", re.I)
+_MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
 _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*([a-z]{1,4}|[+-][\d:]+)?", re.I)
 _COUNT = re.compile(r"(0+)([.,]0+)?")
 # Milliseconds in one unit of a Unix time, by its number of digits.
@@ -47,11 +50,18 @@ class Written:
 
 
 def is_date_alone(value: str) -> bool:
-    return bool(_DATE_ALONE.fullmatch(value))
+    return bool(_DATE_ALONE.fullmatch(_MIDNIGHT.sub("", value)))
 
 
 def is_clock_alone(value: str) -> bool:
     return bool(_CLOCK_ALONE.fullmatch(value))
+
+
+def join_halves(date: Cells, clock: Cells) -> "pd.Series[Any]":
+    """Joins a date column and a clock column. With either half missing, the time is missing."""
+    dates = date.spread(np.array([_MIDNIGHT.sub("", value) for value in date.values], object))
+    clocks = clock.spread(clock.values)
+    return pd.Series(np.where((dates != "") & (clocks != ""), dates + " " + clocks, ""), dtype=object)
 
 
 class _Fields:
@@ -120,6 +130,13 @@ def _from_count(cells: Cells, group: NDArray[np.intp], digits: int) -> tuple[NDA
 def _find_day_first(cells: Cells, dated: list[_Fields]) -> bool:
     if not dated:
         return True
+    for fields in dated:
+        if fields.found["mark"] == "-" and len(fields.found["year"]) == 2:
+            raise cells.error(
+                fields.group[0],
+                "could have the year first or last; write the year in full or, if it is last, "
+                "use --set table.day_first=true or --set table.day_first=false",
+            )
     indices = np.concatenate([fields.group for fields in dated])
     a, b = (np.concatenate([fields.number(name) for fields in dated]) for name in "ab")
     day_first, month_first = indices[(a > 12) & (b <= 12)], indices[(b > 12) & (a <= 12)]

@@ -58,10 +58,8 @@ def _second_pass(
     open_rows = twice.copy()
     for size in range(len(codes), -1, -1):
         for chosen in combinations(codes, size):
-            keys = np.array([np.zeros(len(rows), np.intp), *(code[rows] for code in chosen)])
-            order = np.lexsort(keys)
-            for series in np.split(rows[order], np.flatnonzero(np.diff(keys[:, order]).any(axis=0)) + 1):
-                for run, later in _settled_runs(wall[series], twice[series], size == len(codes)):
+            for series in _series(rows, chosen, open_rows):
+                for run, later in _settled_runs(wall[series], twice[series]):
                     still_open = open_rows[series[run]]
                     second[series[run][still_open]] = later[still_open]
                     open_rows[series[run]] = False
@@ -74,22 +72,36 @@ def _second_pass(
     )
 
 
+def _series(
+    rows: NDArray[np.intp], codes: Sequence[NDArray[np.intp]], wanted: NDArray[np.bool_]
+) -> list[NDArray[np.intp]]:
+    """`rows` in file order, split by `codes`, leaving out the series that have no `wanted` row."""
+    ids = np.zeros(len(rows), np.intp)
+    for code in codes:
+        ids = pd.factorize(ids * (code.max() + 2) + code[rows] + 1)[0]
+    kept = np.flatnonzero(np.isin(ids, ids[wanted[rows]]))
+    kept = kept[np.argsort(ids[kept], kind="stable")]
+    return np.split(rows[kept], np.flatnonzero(np.diff(ids[kept])) + 1)
+
+
 def _settled_runs(
-    wall: NDArray[np.datetime64], twice: NDArray[np.bool_], one_series: bool
+    wall: NDArray[np.datetime64], twice: NDArray[np.bool_]
 ) -> list[tuple[NDArray[np.intp], NDArray[np.bool_]]]:
-    """Each run of rows in the repeated hour in which the clock turns back once, and its rows after the turn."""
+    """The runs of rows in the repeated hour where the clock turns back once, with the later rows marked."""
     rows = np.flatnonzero(twice)
     if not len(rows):
         return []
     steps = np.sign(np.diff(wall).astype(np.int64))
     newest_first = steps.sum() < 0
+    steps_elsewhere_repeat = (steps[~twice[1:]] == 0).any()
     settled = []
     breaks = (np.diff(rows) > 1) | (abs(np.diff(wall[rows])) > _SAME_NIGHT)
     for run in np.split(rows, np.flatnonzero(breaks) + 1):
         inner = steps[run[:-1]]
         turns = np.flatnonzero(inner == (1 if newest_first else -1))
-        if one_series and inner.tolist() == [0]:
-            turns = np.array([0])  # Hourly readings: the same time, twice.
+        # Hourly readings show the same time twice. So would two animals' series, but at other hours too.
+        if inner.tolist() == [0] and not steps_elsewhere_repeat:
+            turns = np.array([0])
         if len(turns) == 1:
             settled.append((run, (np.arange(len(run)) > turns[0]) != newest_first))
     return settled
