@@ -1,0 +1,79 @@
+// The board's memory map, and what its drivers offer each other.
+// The addresses are those of QEMU's "virt" machine; renode/board.repl repeats them.
+#pragma once
+
+#include "py/obj.h"
+
+#define POWER_CONTROL ((volatile uint32_t *)0x00100000)
+#define CLINT_BASE (0x02000000)
+#define PLIC_BASE (0x0c000000)
+#define CONSOLE_UART ((volatile uint8_t *)0x10000000)
+#define LINK_BASE (0x10001000)
+#define FLASH_BASE (0x40000000)
+#define HEAP_BASE ((char *)0x80200000)
+#define SETTINGS ((const settings_t *)0x80300000)
+
+#define LINK_IRQ (1)
+#define CONSOLE_IRQ (10)
+
+// What the host chooses at each power-on. boards/rv32.py packs it.
+typedef struct {
+    uint32_t on_renode;
+    uint32_t heap_bytes;
+    uint32_t ticks_start_ms;
+    uint32_t cut_at_flash_operation; // counts from 1; 0 is never
+    uint32_t has_seed;
+    uint8_t seed[32];
+    uint8_t entropy_key[32];
+} settings_t;
+
+// A 16550 UART.
+enum { UART_DATA = 0, UART_INTERRUPTS = 1, UART_FIFO = 2, UART_FORMAT = 3, UART_STATUS = 5 };
+
+static inline void uart_init(volatile uint8_t *uart) {
+    uart[UART_FORMAT] = 3; // 8N1
+    uart[UART_FIFO] = 1;
+}
+
+static inline bool uart_readable(volatile uint8_t *uart) {
+    return uart[UART_STATUS] & 1;
+}
+
+static inline void uart_write(volatile uint8_t *uart, const uint8_t *data, size_t length) {
+    while (length--) {
+        while (!(uart[UART_STATUS] & 0x20)) {
+        }
+        uart[UART_DATA] = *data++;
+    }
+}
+
+// cpu.c. The causes have the numbers that they have on an ESP32.
+typedef enum { PWRON_RESET = 1, HARD_RESET, WDT_RESET, DEEPSLEEP_RESET, SOFT_RESET } reset_cause_t;
+extern reset_cause_t reset_cause;
+extern volatile bool cpu_has_event; // makes the next cpu_sleep return at once
+void cpu_init(void);
+void cpu_set_watchdog(uint32_t timeout_ms);
+NORETURN void cpu_reset(reset_cause_t cause);
+NORETURN void cpu_power_off(void);
+
+// console.c
+void console_init(void);
+void console_interrupt(void);
+
+// entropy.c
+void entropy_fill(uint8_t *buffer, size_t length);
+
+// flash.c
+extern const mp_obj_type_t flash_type;
+void flash_init(void);
+
+// link.c
+void link_init(void);
+size_t link_read(uint8_t *buffer, size_t length);
+void link_write(const uint8_t *data, size_t length);
+void link_set_interrupt(bool enabled);
+
+// modem.c
+extern const mp_obj_type_t modem_socket_type;
+void modem_receive(void);
+void modem_close_all(void);
