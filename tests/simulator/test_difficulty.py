@@ -51,9 +51,8 @@ def test_a_baseline_model_beats_fixed_limits_without_being_perfect():
     for name, score in scores.items():
         alert = np.asarray(score if name == "limits" else score > np.quantile(score[~ill], 0.99))
         caught = pd.Series(alert[ill]).groupby(case[ill]).any()
-        print(
-            f"\n{name}: AUC {auc[name]:.2f}, {alert[~ill].mean():.1%} false, {caught.mean():.0%} of {len(caught)}"
-        )
+        print(f"\n{name}: AUC {auc[name]:.2f}, {alert[~ill].mean():.1%} of healthy hours alert")
+        print(f"{caught.mean():.0%} of {len(caught)} cases caught")
     assert auc["limits"] + 0.1 < auc["baseline"]
     assert auc["raw"] + 0.03 < auc["baseline"]
     assert 0.75 < auc["baseline"] < 0.95
