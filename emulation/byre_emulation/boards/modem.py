@@ -1,4 +1,4 @@
-"""The host's end of an emulated board's network: it makes the TCP and TLS connections that the guest asks for.
+"""The host's end of an emulated board's network: it makes the guest's TCP and TLS connections.
 
 `port/modem.c` is the other end, and docs/emulation.md has the protocol.
 """
@@ -168,6 +168,8 @@ async def _connect(request: bytes) -> tuple[asyncio.StreamReader, asyncio.Stream
     name = context = None
     if tls:
         name, authority = tls
+        if not name or not authority:
+            raise ssl.SSLError("TLS needs a name and an authority to verify")
         # This context checks the chain and the name, and trusts none of the host's authorities.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=authority)

@@ -52,7 +52,7 @@ class Call:
 class Result:
     """`buffers` are copies of the call's buffer arguments, in their order, as the kernel left them.
 
-    An array comes back as an array of its type, and so does a memoryview of one. Bytes come back as a bytearray.
+    An array, or a view of one, comes back as an array of its type. Bytes come back as a bytearray.
     """
 
     value: int | None
@@ -97,7 +97,8 @@ class _Batch:
 
     def _load(self, module_name: str, module: ViperModule) -> None:
         objects = self._add_words([_FUNCTION_TABLE if value is None else value for value in module.objects])
-        context = self._add_words([0, 0, 0, objects])  # mp_module_context_t
+        names = self._add(bytes(4096))  # read only on the way to a call that is refused
+        context = self._add_words([0, 0, names, objects])  # mp_module_context_t
         function_object = self._add_words([0, context])  # mp_obj_fun_bc_t
         for name, function in module.functions.items():
             entry = self.kernels + len(self.code), function_object, function.argument_count

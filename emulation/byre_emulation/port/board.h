@@ -31,6 +31,10 @@ typedef struct {
 enum { UART_DATA = 0, UART_INTERRUPTS = 1, UART_FIFO = 2, UART_FORMAT = 3, UART_STATUS = 5 };
 
 static inline void uart_init(volatile uint8_t *uart) {
+    // Renode paces input by the baud rate, so choose the highest: a divisor of 1.
+    uart[UART_FORMAT] = 0x80;
+    uart[UART_DATA] = 1;
+    uart[UART_INTERRUPTS] = 0;
     uart[UART_FORMAT] = 3; // 8N1
     uart[UART_FIFO] = 1;
 }
@@ -72,6 +76,9 @@ void link_init(void);
 size_t link_read(uint8_t *buffer, size_t length);
 void link_write(const uint8_t *data, size_t length);
 void link_set_interrupt(bool enabled);
+
+// main.c
+extern size_t native_code_bytes;
 
 // modem.c
 extern const mp_obj_type_t modem_socket_type;

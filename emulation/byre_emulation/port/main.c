@@ -5,6 +5,7 @@
 #include "py/cstack.h"
 #include "py/gc.h"
 #include "py/mphal.h"
+#include "py/persistentcode.h"
 #include "py/runtime.h"
 #include "shared/readline/readline.h"
 #include "shared/runtime/gchelper.h"
@@ -16,6 +17,25 @@
 
 extern char stack_top;
 FILE *const stdout; // picolibc wants the symbol; nothing prints through it
+
+// Machine code leaves the Python heap once it is loaded, as on an ESP32. It has pages of its own,
+// because an emulator is slow to write to a page that holds code.
+static uint8_t native_code[256 * 1024] __attribute__((aligned(4096)));
+size_t native_code_bytes;
+
+void *commit_native_code(void *code, size_t length, void *relocations) {
+    if (length > sizeof(native_code) - native_code_bytes) {
+        m_malloc_fail(length);
+    }
+    uint8_t *place = native_code + native_code_bytes;
+    native_code_bytes += (length + 3) & ~3;
+    if (relocations) {
+        mp_native_relocate(relocations, code, (uintptr_t)place);
+    }
+    memcpy(place, code, length);
+    __asm volatile ("fence.i" : : : "memory");
+    return place;
+}
 
 void power_on(void) {
     cpu_init();
@@ -47,6 +67,7 @@ int main(void) {
     for (;;) {
         mp_cstack_init_with_top(&stack_top, STACK_BYTES);
         gc_init(HEAP_BASE, HEAP_BASE + SETTINGS->heap_bytes);
+        native_code_bytes = 0;
         mp_init();
         readline_init0();
         run_until_soft_reset();

@@ -1,4 +1,4 @@
-// The `_board` module: the flash, the modem's sockets and the seed.
+// The `_board` module: what only this board has.
 #include "py/runtime.h"
 
 #include "board.h"
@@ -11,9 +11,16 @@ static mp_obj_t board_seed(void) {
 }
 static MP_DEFINE_CONST_FUN_OBJ_0(board_seed_obj, board_seed);
 
+// native_code_bytes() gives the size of the loaded machine code, which is outside the Python heap.
+static mp_obj_t board_native_code_bytes(void) {
+    return MP_OBJ_NEW_SMALL_INT(native_code_bytes);
+}
+static MP_DEFINE_CONST_FUN_OBJ_0(board_native_code_bytes_obj, board_native_code_bytes);
+
 static const mp_rom_map_elem_t board_globals_table[] = {
     { MP_ROM_QSTR(MP_QSTR___name__), MP_ROM_QSTR(MP_QSTR__board) },
     { MP_ROM_QSTR(MP_QSTR_flash), MP_ROM_PTR(&flash) },
+    { MP_ROM_QSTR(MP_QSTR_native_code_bytes), MP_ROM_PTR(&board_native_code_bytes_obj) },
     { MP_ROM_QSTR(MP_QSTR_seed), MP_ROM_PTR(&board_seed_obj) },
     { MP_ROM_QSTR(MP_QSTR_Socket), MP_ROM_PTR(&modem_socket_type) },
 };

@@ -1,5 +1,6 @@
 // The options that bear on speed and heap are those of MicroPython's ESP32 port.
 #include <alloca.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // This level brings the map lookup cache, the attribute fast path, asyncio and most modules.
@@ -52,6 +53,9 @@ typedef long mp_off_t;
 #define MP_SSIZE_MAX (0x7fffffff)
 #define MP_NEED_LOG2 (1)
 #define MP_STATE_PORT MP_STATE_VM
+
+void *commit_native_code(void *code, size_t length, void *relocations);
+#define MP_PLAT_COMMIT_EXEC(code, length, relocations) commit_native_code(code, length, relocations)
 
 uint32_t entropy_word(void);
 void cpu_sleep(uint32_t timeout_ms);

@@ -5,7 +5,10 @@
 POWER_OFF, SAVE_OFFSET, SAVE_LENGTH = 0, 4, 8
 
 if request.IsInit:
-    from System import Environment
+    import clr
+
+    clr.AddReference("System.Diagnostics.Process")
+    from System.Diagnostics import Process
     from System.IO import FileAccess, FileMode, FileShare, FileStream
     from System.Threading import Thread
 
@@ -19,4 +22,4 @@ elif request.Offset == SAVE_LENGTH:
     image.Flush()
 elif request.Offset == POWER_OFF:
     Thread.Sleep(100)  # a terminal loses what the host has not yet read
-    Environment.Exit(0)
+    Process.GetCurrentProcess().Kill()
