@@ -16,7 +16,7 @@ pytestmark = pytest.mark.board
 
 
 def test_it_is_like_an_esp32(make_board):
-    board = make_board(seed=bytes(range(32)), heap_bytes=64 * 1024, ticks_start_ms=-1000)
+    board = make_board(seed=bytes(range(32)), heap_bytes=64 * 1024, ticks_start_ms=-2000)
     script = """
 import array, asyncio, binascii, errno, gc, hashlib, json, os, random, select, struct, sys, time
 from byre_node.boards import emulated
@@ -27,9 +27,9 @@ print(emulated.entropy().hex())
 print(hashlib.sha256(b"cow").digest().hex(), binascii.crc32(b"cow"), binascii.b2a_base64(b"cow"))
 print(62000 < gc.mem_free() + gc.mem_alloc() <= 65536)
 async def nap():
-    await asyncio.sleep_ms(1000)
+    await asyncio.sleep_ms(2000)
 asyncio.run(nap())
-print(time.ticks_ms() < start, time.ticks_diff(time.ticks_ms(), start) >= 1000)
+print(time.ticks_ms() < start, time.ticks_diff(time.ticks_ms(), start) >= 2000)
 """
     assert run_on(board, script).splitlines() == [
         "/ 2147483647 True 116",

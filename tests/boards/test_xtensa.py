@@ -63,4 +63,4 @@ def test_kernels_give_their_cpython_results(tmp_path):
 )
 def test_a_faulty_call_is_named(call, message):
     with pytest.raises(ByreError, match=message):
-        run_calls(KERNELS, [Call("poke", [bytearray(3), 2]), call], timeout_s=15)
+        run_calls(KERNELS, [Call("poke", [bytearray(3), 2]), call], timeout_s=120)

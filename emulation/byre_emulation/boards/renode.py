@@ -1,5 +1,6 @@
 """The RV32IMC board under Renode: slower than QEMU, and a second opinion on it."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -33,9 +34,10 @@ class RenodeBoard(Rv32Board):
     _on_renode = True
 
     def _make_lines(self, scratch: Path) -> tuple[Line, Line]:
-        return Line(scratch / "console", scratch / "console"), Line(scratch / "link", scratch / "link")
+        os.mkfifo(scratch / "link.in")
+        return Line(scratch / "console", scratch / "console"), Line(scratch / "link", scratch / "link.in")
 
     def _launch(self, scratch: Path) -> subprocess.Popen[bytes]:
-        for name in ("board.repl", "board.resc", "controller.py"):
+        for name in ("board.repl", "board.resc", "controller.py", "feeder.py"):
             shutil.copy(PORT / "renode" / name, scratch)
         return launch_renode(scratch, "board.resc", self.emulator_log)

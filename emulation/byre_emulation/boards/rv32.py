@@ -100,7 +100,7 @@ class Rv32Board(Board):
             console, link = self._make_lines(scratch)
             wiring = Wiring(console, link, self.console_log, link_up=self._link_up)
             power.callback(wiring.close)
-            self._process = self._launch(scratch)
+            self._process = power.enter_context(self._launch(scratch))
             power.callback(end, self._process)
             self._wiring = wiring
             self._power = power.pop_all()

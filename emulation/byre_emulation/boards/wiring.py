@@ -18,7 +18,7 @@ _CHUNK_BYTES = 65536
 
 @dataclass(frozen=True)
 class Line:
-    """A serial line as files, which may appear only once the emulator is up: two FIFOs, or one terminal."""
+    """A serial line as FIFOs or terminals. `from_guest` may appear only once the emulator is up."""
 
     from_guest: Path
     to_guest: Path

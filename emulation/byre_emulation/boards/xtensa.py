@@ -204,22 +204,25 @@ def _execute(scratch: Path, batch: _Batch, timeout_s: float) -> bytes:
     """
     (scratch / "run.resc").write_text(script)
     log, memory = scratch / "renode.log", scratch / "memory.bin"
-    renode = launch_renode(scratch, "run.resc", log)
-    try:
-        deadline = time.monotonic() + timeout_s
-        while True:
-            finished = memory.exists()  # before the log is read, so that the log is whole
-            said = " ".join(log.read_text(errors="replace").split())
-            if "non existing peripheral" in said or "CPU abort" in said:
-                raise ByreError(
-                    f"An Xtensa kernel went outside the board's memory. Renode said: {said[-200:]}"
-                )
-            if finished:
-                return memory.read_bytes()
-            if renode.poll() is not None or "There was an error" in said or time.monotonic() > deadline:
-                raise ByreError(
-                    f"The Xtensa kernels did not finish in {timeout_s} s. Renode said: {said[-400:]}"
-                )
-            time.sleep(0.02)
-    finally:
-        end(renode)
+    with launch_renode(scratch, "run.resc", log) as renode:
+        try:
+            _wait_for(memory, renode, log, timeout_s)
+        finally:
+            end(renode)
+    return memory.read_bytes()
+
+
+def _wait_for(memory: Path, renode: subprocess.Popen[bytes], log: Path, timeout_s: float) -> None:
+    deadline = time.monotonic() + timeout_s
+    while True:
+        finished = memory.exists()  # before the log is read, so that the log is whole
+        said = " ".join(log.read_text(errors="replace").split())
+        if "non existing peripheral" in said or "CPU abort" in said:
+            raise ByreError(f"An Xtensa kernel went outside the board's memory. Renode said: {said[-200:]}")
+        if finished:
+            return
+        if renode.poll() is not None or "There was an error" in said:
+            raise ByreError(f"Renode could not run the Xtensa kernels. It said: {said[-400:]}")
+        if time.monotonic() > deadline:
+            raise ByreError(f"The Xtensa kernels did not end in {timeout_s} s. Look for an endless loop.")
+        time.sleep(0.02)
