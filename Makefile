@@ -12,7 +12,7 @@ $(READY): pyproject.toml
 	touch $@
 
 demo: $(READY)
-	$(BIN)/byre demo $(ARGS)
+	$(BIN)/byre demo $$(test -t 0 || echo --no-serve) $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)

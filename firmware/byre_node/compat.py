@@ -8,16 +8,19 @@ It gives the same bits there, and on 32- and 64-bit words, if it keeps three rul
 - No signed intermediate leaves 32 bits, and no literal passes 0x3FFFFFFF.
 """
 
+from array import array
+
+__all__ = ["const", "micropython", "ptr8", "ptr16", "ptr32", "ticks_diff", "ticks_ms", "zeros"]
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from array import array
     from collections.abc import Callable
     from typing import TypeAlias, TypeVar
 
     _Function = TypeVar("_Function")
-    ptr8: TypeAlias = bytearray | memoryview
-    ptr16: TypeAlias = array[int] | memoryview
-    ptr32: TypeAlias = array[int] | memoryview
+    ptr8: TypeAlias = array[int] | bytearray
+    ptr16: TypeAlias = array[int]
+    ptr32: TypeAlias = array[int]
 
     class micropython:
         @staticmethod
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
     ticks_ms: Callable[[], int]
     ticks_diff: Callable[[int, int], int]
 else:
-    ptr8 = ptr16 = ptr32 = None
+    ptr8 = ptr16 = ptr32 = object
     try:
         from time import ticks_diff, ticks_ms
 
@@ -44,3 +47,11 @@ else:
 
         class micropython:
             viper = staticmethod(lambda function: function)
+
+
+def zeros(typecode: str, count: int) -> "array[int]":
+    """An `H` or `I` array, made without a temporary copy: the heap has no room for a large one."""
+    numbers = array(typecode, range(count))
+    for i in range(count):
+        numbers[i] = 0
+    return numbers

@@ -1,1 +1,16 @@
-"""Emulated boards, one file each."""
+"""Boards that need no hardware."""
+
+import importlib
+
+from byre_emulation.boards.base import Board
+
+# For each target: its class, in the module of that name here, and its board layer in the firmware.
+TARGETS = {
+    "unix": ("UnixBoard", "unix"),
+    "qemu": ("QemuBoard", "emulated"),
+    "renode": ("RenodeBoard", "emulated"),
+}
+
+
+def board_class(target: str) -> type[Board]:
+    return getattr(importlib.import_module(f"{__name__}.{target}"), TARGETS[target][0])  # type: ignore[no-any-return]

@@ -1,0 +1,72 @@
+"""Arguments that several commands share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from byre.task import Compiled
+    from byre_emulation.fleet import Options
+
+FAULTS = ("loss", "duplicate")
+
+
+def whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def named_number(text: str) -> tuple[str, float]:
+    name, _, number = text.partition("=")
+    try:
+        if math.isfinite(float(number)):
+            return name, float(number)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER")
+
+
+def _fault(text: str) -> tuple[str, float]:
+    name, probability = named_number(text)
+    if name not in FAULTS or not 0 <= probability <= 0.9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not {'=P or '.join(FAULTS)}=P, with P from 0 to 0.9")
+    return name, probability
+
+
+def add_task(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("task", metavar="TASK", help="a task file, or the name of an example")
+
+
+def add_set(parser: argparse.ArgumentParser, example: str = "privacy.epsilon=4") -> None:
+    text = f"change a setting of the task, such as {example}; may be repeated"
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
+
+
+def add_fleet(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--target", choices=("unix", "qemu", "renode"), default="unix", help="what the nodes run on")
+    add("--rounds", type=whole(1, 1000), metavar="N", help="rounds of training (default: the task's)")
+    text = "make the run repeatable; whoever knows N can remove its privacy noise"
+    add("--seed", type=whole(0, 2**63), metavar="N", help=text)
+    text = "lose or duplicate each MQTT message with this probability: loss=P, duplicate=P"
+    add("--fault", type=_fault, action="append", default=[], metavar="KIND=P", help=text)
+    add("--overwrite", action="store_true", help="replace an earlier run in the --out folder")
+    add_set(parser)
+
+
+def compiled_task(task: str, arguments: argparse.Namespace) -> "Compiled":
+    from byre.task import compile_task, load_task
+
+    rounds = getattr(arguments, "rounds", None)
+    return compile_task(load_task(task, arguments.set + [f"strategy.rounds={rounds}"] * bool(rounds)), task)
+
+
+def fleet_options(arguments: argparse.Namespace) -> "Options":
+    from byre_emulation.fleet import Options
+
+    return Options(arguments.target, arguments.seed, {name: odds for name, odds in arguments.fault if odds})

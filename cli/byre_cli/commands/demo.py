@@ -1,0 +1,37 @@
+"""Run a simulated dairy fleet from end to end. Its data is synthetic."""
+
+import argparse
+import itertools
+from pathlib import Path
+
+from byre_cli import arguments as shared
+from byre_cli import summary
+from byre_cli.progress import show_progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--farms", type=shared.whole(1, 200), default=20, metavar="N", help="default: 20")
+    parser.add_argument("--out", type=Path, metavar="RUN", help="a new folder (default: runs/demo-N)")
+    parser.add_argument("--no-serve", action="store_true", help="exit when training ends")
+    shared.add_fleet(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from byre.runs import Run
+    from byre_emulation import demo, training
+
+    out = arguments.out or next(
+        path for n in itertools.count(1) if not (path := Path(f"runs/demo-{n}")).exists()
+    )
+    Run.check_free(out, arguments.overwrite)
+    compiled, options = shared.compiled_task(demo.TASK, arguments), shared.fleet_options(arguments)
+    with show_progress() as progress:
+        readings, test = demo.demo_readings(compiled, arguments.farms, options.target, options.seed or 0)
+        run = training.prepare(compiled, readings, out, options, arguments.overwrite)
+        training.train(run, readings, options, progress)
+        facts = training.report(
+            run, readings, test, progress, target=options.target, seed=options.seed, synthetic=True
+        )
+    summary.print_summary(facts, run.folder)
+    if not arguments.no_serve:
+        demo.serve_report(run)

@@ -1,0 +1,65 @@
+"""Train on a table, with one emulated node for each value of its node column."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from byre.errors import ByreError
+from byre_cli import arguments as shared
+from byre_cli import summary
+from byre_cli.progress import show_progress
+
+BELOW_THE_BAR = 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_task(parser)
+    parser.add_argument("--data", type=Path, required=True, metavar="FILE", help="the readings")
+    parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the run")
+    test = parser.add_mutually_exclusive_group()
+    text = (
+        "evaluate on a part held out: time (the last quarter), animal, time=0.3, time=2026-03-23, animal=0.2"
+    )
+    test.add_argument("--holdout", nargs="?", const="time", metavar="HOW", help=text)
+    test.add_argument("--test", type=Path, metavar="FILE", help="evaluate on these readings")
+    for flag, names in (("--at-least", summary.MEASURES), ("--at-most", summary.COSTS)):
+        text = f"exit with status {BELOW_THE_BAR} unless this holds for one of: {', '.join(names)}"
+        parser.add_argument(
+            flag, type=shared.named_number, action="append", default=[], metavar="NAME=X", help=text
+        )
+    shared.add_fleet(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from byre.readings import load_readings
+    from byre.runs import Run
+    from byre_emulation import training
+    from byre_emulation.holdout import split
+
+    _check_bars(arguments)
+    Run.check_free(arguments.out, arguments.overwrite)
+    compiled, options = shared.compiled_task(arguments.task, arguments), shared.fleet_options(arguments)
+    with show_progress() as progress:
+        readings = load_readings(compiled, arguments.data)
+        test = load_readings(compiled, arguments.test) if arguments.test else None
+        if arguments.holdout:
+            readings, test = split(compiled, readings, arguments.holdout)
+        run = training.prepare(compiled, readings, arguments.out, options, arguments.overwrite)
+        training.train(run, readings, options, progress)
+        facts = training.report(run, readings, test, progress, target=options.target, seed=options.seed)
+    summary.print_summary(facts, run.folder)
+    if failures := summary.failures(facts, arguments.at_least, arguments.at_most):
+        print(f"byre: failed: {'; '.join(failures)}.", file=sys.stderr)
+        return BELOW_THE_BAR
+    return 0
+
+
+def _check_bars(arguments: argparse.Namespace) -> None:
+    for flag, bars, names in (
+        ("--at-least", arguments.at_least, summary.MEASURES),
+        ("--at-most", arguments.at_most, summary.COSTS),
+    ):
+        if unknown := next((name for name, _ in bars if name not in names), None):
+            raise ByreError(f"{flag} {unknown}: no such figure; use {', '.join(names)}.")
+    if arguments.at_least and not (arguments.holdout or arguments.test):
+        raise ByreError("--at-least needs an evaluation; add --holdout or --test FILE.")

@@ -1,0 +1,59 @@
+"""A run's closing summary, and its pass or fail."""
+
+from pathlib import Path
+from typing import Any
+
+Facts = dict[str, Any]
+MEASURES = ("accuracy", "precision", "recall", "f1", "auc")
+COSTS = ("uplink_per_round", "downlink_per_round", "epsilon", "excluded")
+
+
+def print_summary(facts: Facts, folder: Path) -> None:
+    nodes, privacy, traffic = facts["nodes"], facts["privacy"], facts["bytes"]
+    clusters = {node["cluster"] for node in nodes.values()} - {None}
+    print(f"Trained {facts['task']} on {facts['data']}")
+    lines = [
+        (
+            "Fleet",
+            f"{len(nodes)} nodes on {facts['target']}, {facts['rounds']} rounds, clusters: {len(clusters)}",
+        ),
+        (
+            "Privacy",
+            f"epsilon {privacy['epsilon']:.2f}, delta {privacy['delta']:g}, in total" if privacy else "off",
+        ),
+        (
+            "Bytes",
+            f"{traffic['uplink_per_round']} up, {traffic['downlink_per_round']} down, a node and round",
+        ),
+    ]
+    lines += [
+        ("Set aside", f"{name!r}: {node['reason']}") for name, node in nodes.items() if node["excluded"]
+    ]
+    lines += [("Refused", f"{name!r}: {node['refused']}") for name, node in nodes.items() if node["refused"]]
+    if not facts["ready"]:
+        lines.append(("No scores", f"the model waits for {facts['waiting']}"))
+    evaluation = facts.get("evaluation", {})
+    for row in evaluation.get("results", ()):
+        auc = "" if row.get("auc") is None else f", AUC {row['auc']:.3f}"
+        lines.append((row["method"], f"accuracy {row['accuracy']:.3f}{auc}"))
+    for row in evaluation.get("alerts", ()):
+        false = row["false_per_100_a_day"] or 0
+        caught = f"{row['caught']:.0%} of {row['cases']} cases, {false:.1f} false for 100 animals a day"
+        lines.append((f"{row['method']} alerts", caught))
+    lines.append(("Report", str(folder / "report.html")))
+    for title, text in lines:
+        print(f"  {title:<20}{text}", flush=True)
+
+
+def failures(facts: Facts, at_least: list[tuple[str, float]], at_most: list[tuple[str, float]]) -> list[str]:
+    figures = facts.get("evaluation", {}) | facts["bytes"]
+    figures["epsilon"] = facts["privacy"]["epsilon"] if facts["privacy"] else float("inf")
+    figures["excluded"] = sum(node["excluded"] for node in facts["nodes"].values())
+    found = []
+    for bounds, sign, word in ((at_least, 1, "under"), (at_most, -1, "over")):
+        for name, bound in bounds:
+            if figures.get(name) is None:
+                found.append(f"{name} could not be measured")
+            elif sign * figures[name] < sign * bound:
+                found.append(f"{name} is {figures[name]:.4g}, {word} {bound:g}")
+    return found

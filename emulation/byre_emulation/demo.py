@@ -1,0 +1,42 @@
+"""The demo's synthetic herds."""
+
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from byre.runs import Run
+from byre.readings import Readings, frame_readings
+from byre.task import Compiled
+from byre_emulation.holdout import split
+from byre_emulation.simulator import simulate
+
+TASK = "dairy-risk"
+CASE_RATE = 10  # times the realistic rate of illness, so that a few weeks of small herds have cases enough
+TEST_SHARE = 1 / 3
+# Cows and days by target. The slower the emulator, the smaller the farms.
+SIZES = {"unix": (8, 21), "qemu": (3, 12), "renode": (2, 6)}
+
+
+def demo_readings(compiled: Compiled, farms: int, target: str, seed: int) -> tuple[Readings, Readings]:
+    """For training, and then for the test."""
+    cows, days = SIZES[target]
+    simulation = simulate(farms, cows, days, seed, case_rate=CASE_RATE * SIZES["unix"][0] / cows)
+    source = f"synthetic herds ({farms} farms of {cows} cows, {days} days)"
+    return split(compiled, frame_readings(compiled, simulation.readings, source), f"time={TEST_SHARE}")
+
+
+def serve_report(run: Run) -> None:
+    """Serve the report, and nothing else of the run, on loopback until interrupted."""
+    page = (run.folder / "report.html").read_bytes()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.end_headers()
+            self.wfile.write(page)
+
+        def log_message(self, *_: object) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        print(f"Open http://127.0.0.1:{server.server_port}/ and press Ctrl-C to stop.", flush=True)
+        server.serve_forever()

@@ -1,0 +1,66 @@
+"""What nodes and the coordinator say to each other. docs/protocol.md specifies it."""
+
+from binascii import crc32
+from struct import pack, unpack_from
+
+from byre_node.compat import const
+
+VERSION = const(1)
+_HEADER = "<BBIIBI"
+_HEADER_BYTES = const(15)
+OVERHEAD = const(19)
+MAX_BYTES = const(1024)  # of a frame going down; a larger model takes several
+
+# Going down.
+ASK = const(1)
+ADOPT = const(2)
+DELTA = const(3)
+CHUNK = const(4)
+SCALING = const(5)
+RECORD = const(6)
+# Going up.
+REPLY = const(16)
+BEHIND = const(17)
+REFUSED = const(18)
+SCORES = const(19)
+ALERTS = const(20)
+# Either way.
+RECEIPT = const(32)
+
+ASK_FORMAT = "<BIIIIH"  # release, selection, need, cost, last step seen, reply bytes; then its arguments
+ASK_BYTES = const(19)
+EVENT_FORMAT = "<q16sBBH"  # an alert or a record: time, subject, kind, channel, value
+EVENT_BYTES = const(28)
+
+# Why a node refuses.
+OTHER_TASK = const(1)
+OLD_ROUND = const(2)
+NOT_PERMITTED = const(3)
+NO_DATA = const(4)
+OVER_BUDGET = const(5)
+MALFORMED = const(6)
+
+
+def encode(kind: int, task: int, body: "bytes | bytearray" = b"", step: int = 0, model: int = 0) -> bytes:
+    """`step` is 256 * round + phase."""
+    frame = pack(_HEADER, VERSION, kind, task, step >> 8, step & 255, model) + body
+    return frame + pack("<I", crc32(frame))
+
+
+class Frame:
+    """A decoded frame. Raises ValueError for one that is damaged, foreign or of another version."""
+
+    def __init__(self, data: bytes) -> None:
+        if len(data) < OVERHEAD:
+            raise ValueError("frame is too short")
+        self.checksum: int = unpack_from("<I", data, len(data) - 4)[0]
+        if crc32(memoryview(data)[:-4]) != self.checksum:
+            raise ValueError("frame fails its checksum")
+        version, kind, task, round_, phase, model = unpack_from(_HEADER, data)
+        if version != VERSION:
+            raise ValueError("frame has format version %d" % version)
+        self.kind: int = kind
+        self.task: int = task
+        self.step: int = round_ << 8 | phase
+        self.model: int = model
+        self.body = data[_HEADER_BYTES:-4]

@@ -1,0 +1,34 @@
+"""A window's label, from the outcomes that the farm has recorded."""
+
+from byre_node.compat import const, micropython, ptr32
+
+UNKNOWN = const(65535)
+
+
+@micropython.viper
+def label(outcomes: ptr32, count: int, subject: int, minute: int, now: int, spans: ptr32) -> int:
+    """`outcomes` holds subject, minute and value; `spans` is before, after, recovery and silence.
+
+    A case covers its animal's windows from `before` it until `after`, then they are unknown while she
+    recovers. A clean check covers hers in the same way. Any other window is healthy only if the farm
+    recorded something within `silence` of it, and a case would have been seen by now.
+    """
+    recording = 0
+    checked = 0
+    recovering = 0
+    i = 0
+    while i < count * 3:
+        since = minute - outcomes[i + 1]
+        if since < spans[3] and 0 - since < spans[3]:
+            recording = 1
+        if outcomes[i] == subject and 0 - since <= spans[0]:
+            if since <= spans[1]:
+                if outcomes[i + 2]:
+                    return outcomes[i + 2]
+                checked = 1
+            elif since <= spans[1] + spans[2] and outcomes[i + 2]:
+                recovering = 1
+        i += 3
+    if checked or (recording and recovering == 0 and minute + spans[0] <= now):
+        return 0
+    return UNKNOWN

@@ -1,0 +1,107 @@
+"""Top-k vectors as bits.
+
+An entry is its distance from the one before, Rice-coded, then 2 * (level - 1) + sign, Exp-Golomb-coded.
+Its value is level * step. Both codes are a run of zeros, a one, and a tail of plain bits.
+"""
+
+from byre_node.compat import const, micropython, ptr8, ptr32
+
+_ZERO = const(0x20000000)
+
+
+@micropython.viper
+def survey(sums: ptr32, count: int, threshold: int, step: int) -> int:
+    """How many entries reach `threshold`, times 32, plus the mean bit length of their levels."""
+    kept = 0
+    length = 0
+    i = 0
+    while i < count:
+        size = sums[i] - _ZERO if sums[i] > _ZERO else _ZERO - sums[i]
+        if size >= threshold:
+            kept += 1
+            while size >= step:
+                size >>= 1
+                length += 1
+        i += 1
+    return kept << 5 | length // kept if kept else 0
+
+
+@micropython.viper
+def encode(
+    sums: ptr32, count: int, threshold: int, step: int, rice: int, golomb: int, out: ptr8, write: int
+) -> int:
+    """Return the bits that the entries reaching `threshold` take.
+
+    With `write`, set them in the zeroed `out`, and take what they stand for from `sums`.
+    """
+    used = 0
+    last = -1
+    i = 0
+    while i < count:
+        value = sums[i] - _ZERO
+        size = value if value > 0 else 0 - value
+        if size >= threshold:
+            level = (size + (step >> 1)) // step
+            if write:
+                sums[i] = sums[i] - level * step if value > 0 else sums[i] + level * step
+            code = i - last - 1
+            tail = rice
+            used += code >> rice
+            field = 0
+            while field < 2:
+                if write:
+                    code |= 1 << tail
+                    while tail >= 0:
+                        out[used >> 3] = out[used >> 3] | (code >> tail & 1) << (used & 7)
+                        used += 1
+                        tail -= 1
+                else:
+                    used += tail + 1
+                field += 1
+                if field == 1:
+                    code = (level - 1) * 2 + (0 if value > 0 else 1) + (1 << golomb)
+                    tail = golomb
+                    while code >> tail > 1:
+                        tail += 1
+                        used += 1
+            last = i
+        i += 1
+    return used
+
+
+@micropython.viper
+def decode(
+    data: ptr8, used: int, end: int, step: int, rice: int, golomb: int, sums: ptr32, count: int
+) -> int:
+    """Set the entries held in bits `used` to `end`. Return how many, or -1 if they make no sense."""
+    entries = 0
+    place = -1
+    field = 0
+    while True:
+        zeros = 0
+        while used < end and data[used >> 3] >> (used & 7) & 1 == 0:
+            zeros += 1
+            used += 1
+        if used == end:
+            return -1 if field or zeros > 7 else entries
+        tail = zeros + golomb if field else rice
+        used += 1
+        if tail > 29 or used + tail > end or (field == 0 and zeros > count >> rice):
+            return -1
+        code = 1 if field else zeros
+        while tail:
+            code = code << 1 | data[used >> 3] >> (used & 7) & 1
+            used += 1
+            tail -= 1
+        if field:
+            code -= 1 << golomb
+            if (code >> 1) + 1 > _ZERO // step:
+                return -1
+            size = ((code >> 1) + 1) * step
+            sums[place] = _ZERO - size if code & 1 else _ZERO + size
+            entries += 1
+        else:
+            place += code + 1
+            if place >= count:
+                return -1
+        field ^= 1

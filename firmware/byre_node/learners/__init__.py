@@ -1,0 +1,29 @@
+"""The models. Each module has a `Learner(task, vector)`; the task names the module."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    from byre_node.compat import ptr8, ptr16, ptr32
+
+    class Learner(Protocol):
+        """`vector` is the model: flat parameters, then the node's own scaling."""
+
+        levels: ptr8  # the last window's features, standardised
+        logits: ptr32
+        probabilities: ptr16
+
+        def look(self, features: ptr16, at: int) -> int:
+            """Set `levels`, and return a bit for each modality present."""
+
+        def score(self, features: ptr16, at: int) -> int:
+            """Set `probabilities`, and return the likeliest class, or -1 with nothing to go on."""
+
+        def accumulate(self, label: int, weight: int, clip: int, sums: ptr32) -> None:
+            """Add the last scored window's clipped descent direction."""
+
+        def norm_squared(self, clip: int) -> int:
+            """The most that `accumulate` adds for one unit, whose windows share `clip`."""
+
+        def explain(self, best: int, out: bytearray) -> None:
+            """What drove the last score towards class `best`. See docs/protocol.md."""

@@ -1,0 +1,133 @@
+"""The node on MQTT: rounds, records, alerts, scores and its status."""
+
+import asyncio
+import gc
+import json
+from array import array
+from struct import unpack_from
+
+from byre_node import frames, mqtt
+from byre_node.compat import const, ticks_diff, ticks_ms
+from byre_node.kernels.readings import MISSING
+from byre_node.node import Node
+from byre_node.task import OUTCOMES
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_RECEIPT_MS = const(2000)
+_STATUS_MS = const(600000)
+
+
+class Link:
+    def __init__(self, node: Node, settings: "dict[str, Any]") -> None:
+        self._node = node
+        self._topic = "byre/%s/" % settings["node"]
+        host, port, tls = settings["host"], settings["port"], settings.get("tls")
+        self.client = mqtt.Client(
+            lambda: node.board.open_stream(host, port, tls),
+            settings["node"],
+            (self._topic + "down",),
+            self._receive,
+            user=settings.get("user"),
+            password=settings.get("password"),
+            will=(self._topic + "status", '{"online": false}'),
+            max_message_bytes=frames.MAX_BYTES,
+        )
+        self._request: frames.Frame | None = None
+        self._answering: frames.Frame | None = None
+        self._asked = asyncio.Event()
+        self._receipts: list[int] = []
+        self._batch = b""  # the alerts that await a receipt
+        self._batch_frame = b""
+        self._batch_ms = 0
+
+    async def answer_rounds(self) -> None:
+        while True:
+            await self._asked.wait()
+            self._asked.clear()
+            request = self._answering = self._request
+            if request:
+                reply = await self._node.trainer.answer(request)
+                self._answering = None
+                await self.client.publish(self._topic + "up", reply)  # the coordinator asks again if need be
+                self._node.wake.set()
+
+    async def report(self) -> None:
+        """Send whatever waits, each time that the node wakes this."""
+        node, client = self._node, self.client
+        told, told_ms = None, 0
+        while True:
+            await client.up.wait()
+            node.wake.clear()
+            now_ms = ticks_ms()
+            state = (client.sessions, node.model.live_version)
+            if state != told or ticks_diff(now_ms, told_ms) > _STATUS_MS:
+                told, told_ms = state, now_ms
+                await client.publish(self._topic + "status", self._status(), 1, True)
+            while self._receipts:
+                receipt = frames.encode(frames.RECEIPT, node.task.id, model=self._receipts.pop(0))
+                await client.publish(self._topic + "alerts", receipt)
+            if node.alerts.waiting and (not self._batch or ticks_diff(now_ms, self._batch_ms) > _RECEIPT_MS):
+                self._batch, self._batch_ms = self._batch or node.alerts.oldest(), now_ms
+                self._batch_frame = frames.encode(frames.ALERTS, node.task.id, self._batch)
+                await client.publish(self._topic + "alerts", self._batch_frame)
+            if node.scorer.batch:
+                scores = frames.encode(
+                    frames.SCORES, node.task.id, node.scorer.batch, 0, node.model.live_version
+                )
+                node.scorer.batch = bytearray()
+                await client.publish(self._topic + "scores", scores)
+            await node.wake.wait()
+
+    def _receive(self, _topic: bytes, payload: bytes) -> None:
+        node, frame = self._node, frames.Frame(payload)
+        if frame.kind in (frames.ASK, frames.ADOPT):
+            if not (self._answering and self._answering.checksum == frame.checksum):
+                self._request = frame
+                self._asked.set()
+        elif frame.kind == frames.RECEIPT:
+            if self._batch and frame.model == unpack_from("<I", self._batch_frame[-4:])[0]:
+                node.alerts.delivered(self._batch)
+                self._batch = self._batch_frame = b""
+                node.wake.set()
+        elif frame.task != node.task.id:
+            pass
+        elif frame.kind == frames.RECORD:
+            self._take_record(frame.body)
+            self._receipts.append(frame.checksum)
+            node.wake.set()
+        elif frames.DELTA <= frame.kind <= frames.SCALING and not self._answering:
+            node.model.receive(frame, node.trainer.sums)
+
+    def _take_record(self, body: bytes) -> None:
+        """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
+        node = self._node
+        task = node.task
+        time_ms, subject, _, channel, value = unpack_from(frames.EVENT_FORMAT, body)
+        if task.labels == OUTCOMES and channel == task.label_channel:
+            node.labels.record(subject, time_ms, value)
+        else:
+            values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
+            values[channel] = value
+            node.pipeline.take(subject, time_ms, values)
+            node.pipeline.save()
+
+    def _status(self) -> str:
+        node = self._node
+        gc.collect()
+        return json.dumps(
+            {
+                "online": True,
+                "task": node.task.id,
+                "model": node.model.live_version,
+                "ready": node.model.ready,
+                "readings": node.pipeline.readings,
+                "animals": node.pipeline.herd.count,
+                "turned_away": node.pipeline.turned_away,
+                "alerts_lost": node.alerts.lost,
+                "spent": node.ledger.most_spent(),
+                "heap_free": gc.mem_free() if hasattr(gc, "mem_free") else None,
+            }
+        )

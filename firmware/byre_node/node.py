@@ -1,0 +1,58 @@
+"""The parts of a node, put together. Nothing here touches the network."""
+
+import asyncio
+
+from byre_node.alerts import Alerts
+from byre_node.compat import const
+from byre_node.model import Model
+from byre_node.scorer import Scorer
+from byre_node.sensing.pipeline import Pipeline
+from byre_node.storage import Storage
+from byre_node.task import Task
+from byre_node.training.history import History
+from byre_node.training.labels import Labels
+from byre_node.training.ledger import Ledger
+from byre_node.training.trainer import Trainer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from byre_node.boards import Board
+    from byre_node.learners import Learner
+
+SETTINGS_FORMAT = const(1)
+
+
+def plug_in(package: str, name: str) -> "Any":
+    return __import__("byre_node.%s.%s" % (package, name), None, None, ("_",))
+
+
+class Node:
+    """`settings` are those set at flashing. No message changes them."""
+
+    def __init__(
+        self, board: "Board", settings: "dict[str, Any]", task: Task, storage: Storage, trains: bool = True
+    ) -> None:
+        if settings["format"] != SETTINGS_FORMAT:
+            raise ValueError("settings format %s needs other firmware" % settings["format"])
+        self.board = board
+        self.task = task
+        self.storage = storage
+        self.permitted: str = settings["releases"]
+        self.wake = asyncio.Event()  # there is something to send
+        # The largest buffers come first, while the heap is in one piece.
+        self.trainer = Trainer(self)
+        self.model = Model(storage, task)
+        self.learner: Learner = plug_in("learners", task.learner).Learner(task, self.model.vector)
+        self.ledger = Ledger(storage, task, settings["budget"])
+        blocks = storage.folder("history")
+        if self.ledger.fresh:
+            blocks.wipe()
+            storage.folder("herd").wipe()
+            self.ledger.restart()
+        self.history = History(blocks, task, self.ledger)
+        self.labels = Labels(storage, task)
+        self.alerts = Alerts(storage, self.wake)
+        self.scorer = Scorer(self, settings["shares_scores"])
+        self.pipeline = Pipeline(self, trains)

@@ -1,0 +1,75 @@
+"""Score a window, say what drove it, and raise one audit trigger for sustained risk."""
+
+from struct import pack
+
+from byre_node import alerts
+from byre_node.compat import const, ptr16
+from byre_node.kernels.readings import CALM, RISK
+from byre_node.kernels.trees import CERTAIN
+from byre_node.model import LIVE, THRESHOLD
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.node import Node
+
+SCORE_FORMAT = "<iBHB"  # milliseconds after the batch's time, class, probability, length of the subject
+_BATCH_BYTES = const(900)
+
+
+class Scorer:
+    """Scores gather in `batch` until the link takes it. A full batch drops scores, never alerts."""
+
+    def __init__(self, node: "Node", shares_scores: bool) -> None:
+        self._node = node
+        self._shares = shares_scores
+        self._first_ms = 0
+        self.batch = bytearray()
+        self.drivers = bytearray(1 + node.task.shape[2])
+        self.best = 0
+        self.probability = 0  # of yes, or of the likeliest of several classes
+        self.at_risk = False
+
+    @property
+    def crowded(self) -> bool:
+        return len(self.batch) > _BATCH_BYTES // 2
+
+    def score(self, subject: bytes, time_ms: int, state: ptr16, new_slot: bool, features: ptr16) -> bool:
+        node = self._node
+        node.model.use(LIVE)
+        self.best = node.learner.score(features, 0)
+        if self.best < 0:
+            return False
+        yes_no = node.task.classes == 2
+        self.probability = node.learner.probabilities[1 if yes_no else self.best]
+        self.at_risk = yes_no and self.probability >= min(node.model.vector[THRESHOLD], CERTAIN)
+        trigger = new_slot and self._follow(subject, time_ms, state)
+        if self._shares or trigger:
+            node.learner.explain(self.best, self.drivers)
+        if trigger:
+            node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
+        if self._shares:
+            self._share(subject.rstrip(b"\0"), time_ms)
+        return True
+
+    def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:
+        """Count windows at risk and at ease. True when a trigger starts."""
+        task = self._node.task
+        state[RISK] = min(state[RISK] + 1, task.sustain) if self.at_risk else 0
+        if state[RISK] == task.sustain:
+            starts = not state[CALM]
+            state[CALM] = task.calm
+            return starts
+        if state[CALM]:
+            state[CALM] -= 1
+            if not state[CALM]:
+                self._node.alerts.add(time_ms, subject, alerts.AT_RISK + 1, 0, self.probability)
+        return False
+
+    def _share(self, name: bytes, time_ms: int) -> None:
+        if not self.batch:
+            self._first_ms = time_ms
+            self.batch.extend(pack("<q", time_ms))
+        if len(self.batch) < _BATCH_BYTES and abs(time_ms - self._first_ms) < 1 << 30:
+            head = pack(SCORE_FORMAT, time_ms - self._first_ms, self.best, self.probability, len(name))
+            self.batch.extend(head + name + self.drivers)
+        self._node.wake.set()

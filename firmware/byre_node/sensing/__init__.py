@@ -1,0 +1,1 @@
+"""From readings to windows, alerts and training units."""

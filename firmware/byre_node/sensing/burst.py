@@ -1,0 +1,50 @@
+"""Channels that come from a short three-axis accelerometer burst, which shows what a slow sample can't."""
+
+from byre_node.compat import const, ptr16, zeros
+from byre_node.kernels import spectrum
+from byre_node.kernels.numbers import root
+from byre_node.kernels.readings import BAD, MISSING, TOP
+from byre_node.task import Task
+
+BURST_ZERO = const(16384)  # a sample is milli-g plus this; a burst is all of x, then y, then z
+
+# What a burst measures, in milli-g or milli-hertz. A row of `task.derived` is a channel, one of these,
+# and the channel's range in the same unit: its low end plus 32768, and its width.
+MEANS = const(0)
+DEVIATIONS = const(3)
+PEAK = const(6)  # on the liveliest axis
+ACTIVITY = const(7)  # the root mean square about the means; then the same within each band
+
+
+class Burst:
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._work = zeros("I", 2 * task.burst_samples)
+        self._energies = zeros("I", len(task.burst_bins) // 2)  # the first band is the whole spectrum
+
+    def derive(self, samples: ptr16, values: ptr16) -> None:
+        """Fill in those of the burst's channels that `values` lacks."""
+        task, work, energies = self._task, self._work, self._energies
+        points = task.burst_samples
+        measures = [0] * (ACTIVITY + len(energies))
+        liveliest = -1
+        for axis in range(3):
+            first = axis * points
+            mean = sum(memoryview(samples)[first : first + points]) // points
+            shift = spectrum.load(samples, first, points, mean, points, work)
+            spectrum.transform(work, points, task.burst_cosine)
+            peak = spectrum.energies(work, points, shift, task.burst_bins, 0, len(energies), energies, 0)
+            measures[MEANS + axis] = mean - BURST_ZERO
+            measures[DEVIATIONS + axis] = root(energies[0])
+            if energies[0] > liveliest:
+                liveliest = energies[0]
+                measures[PEAK] = peak * task.burst_rate_hz * 1000 // points
+            for band, energy in enumerate(energies):
+                measures[ACTIVITY + band] += energy
+        for i in range(ACTIVITY, len(measures)):
+            measures[i] = root(measures[i])
+        for row in range(0, len(task.derived), 4):
+            channel, measure, low, width = task.derived[row : row + 4]
+            if values[channel] == MISSING:
+                above = measures[measure] + 32768 - low
+                values[channel] = (above * TOP + (width >> 1)) // width if 0 <= above <= width else BAD

@@ -1,0 +1,51 @@
+"""Which stored windows have a label, and the recorded outcomes that give them one."""
+
+from array import array
+
+from byre_node.compat import const, ptr16, zeros
+from byre_node.kernels.outcomes import UNKNOWN, label
+from byre_node.storage import Storage
+from byre_node.task import OUTCOMES, Task
+from byre_node.training.history import WINDOWS_AT, minute_of, subject_key
+
+MAX_OUTCOMES = const(400)
+
+
+class Labels:
+    """The outcomes file is `I` words: subject key, minute and class, for each outcome."""
+
+    def __init__(self, storage: Storage, task: Task) -> None:
+        self._storage = storage
+        self._task = task
+
+    def outcomes(self) -> "array[int]":
+        outcomes = zeros("I", self._storage.size("outcomes") // 4)
+        self._storage.read("outcomes", outcomes)
+        return outcomes
+
+    def record(self, subject: bytes, time_ms: int, value: int) -> None:
+        """Keep an outcome, durably. It replaces one of the same animal and minute; UNKNOWN withdraws that."""
+        outcomes = self.outcomes()
+        key, minute = subject_key(subject), time_ms // 60000
+        for at in range(0, len(outcomes), 3):
+            if outcomes[at] == key and outcomes[at + 1] == minute:
+                outcomes[at : at + 3] = array("I")
+                break
+        if value < self._task.classes:
+            outcomes.extend(array("I", (key, minute, value)))
+        self._storage.write("outcomes", memoryview(outcomes)[-3 * MAX_OUTCOMES :], durable=True)
+
+    def labelled(self, unit: ptr16, outcomes: "array[int]", now_minute: int) -> list[int]:
+        """Write the labels into `unit`, and return where each labelled window's features start."""
+        task = self._task
+        found = []
+        at = WINDOWS_AT
+        for back in range(task.unit_windows):
+            if task.labels == OUTCOMES and unit[at] != UNKNOWN:
+                minute = minute_of(unit) - back * task.period_ms // 60000
+                key = unit[0] | unit[1] << 16
+                unit[at] = label(outcomes, len(outcomes) // 3, key, minute, now_minute, task.spans)
+            if unit[at] < task.classes:
+                found.append(at + 1)
+            at += 1 + task.features
+        return found

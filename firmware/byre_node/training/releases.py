@@ -1,0 +1,138 @@
+"""The only things that a node computes for the coordinator: sums over training units.
+
+Changing one reading replaces one unit, so each release states how far that can move its sums. A unit's
+labelled windows split its weight equally; `ways` is their number.
+"""
+
+from struct import unpack_from
+
+from byre_node.compat import const, ptr16, ptr32
+from byre_node.kernels.numbers import ZERO, root
+from byre_node.kernels.trees import ABSENT, RESIDUAL
+from byre_node.task import Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.learners import Learner
+
+UNIT = const(60)  # what one unit counts for
+BINS = const(32)
+_REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
+GRADIENT_FORMAT = "<HHBIHH"  # top k, clip, local steps, divisor, retention, feedback; then class weights
+
+
+class Census:
+    """Units in each class."""
+
+    name = "census"
+    steps = 1
+    top_k = 0
+    feedback = 0  # how much of what the last reply left out is added to this one, in 4096ths
+
+    def __init__(self, task: Task, learner: "Learner", sums: ptr32, arguments: bytes) -> None:
+        self._learner = learner
+        self._sums = sums
+        self.count = task.classes
+        self.sensitivity_squared = 2 * UNIT * UNIT
+        self._prepare(task, arguments)
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        pass
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+        if self._learner.look(unit, at):
+            self._sums[label] += UNIT // ways
+
+
+class Histogram(Census):
+    """Of each of the features that the arguments list, standardised."""
+
+    name = "histogram"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        if max(arguments) >= task.features:
+            raise ValueError("no such feature")
+        self._features = arguments
+        self.count = len(arguments) * BINS
+        self.sensitivity_squared *= len(arguments)
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+        self._learner.look(unit, at)
+        for i, feature in enumerate(self._features):
+            level = self._learner.levels[feature]
+            if level != ABSENT:
+                self._sums[i * BINS + (level >> 2)] += UNIT // ways
+
+
+def summary_weights(features: int) -> tuple[int, int]:
+    """The norm to which a summary clips a window's levels, and what a feature's presence counts for."""
+    return root(_REACH * _REACH * features), _REACH // 2
+
+
+class Summary(Histogram):
+    """How often each listed feature is present; then for each class, its units and each feature's sum."""
+
+    name = "summary"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        super()._prepare(task, arguments)
+        self.count = len(arguments) + task.classes * (1 + len(arguments))
+        self._bound, self._presence = summary_weights(len(arguments))
+        # A window may swing to its opposite or change class, and gain or lose any feature.
+        self.sensitivity_squared = (4 * self._bound**2 + len(arguments) * self._presence**2) * UNIT * UNIT
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+        if self._learner.look(unit, at):
+            sums, weight, bound = self._sums, UNIT // ways, self._bound
+            levels = [self._learner.levels[feature] for feature in self._features]
+            norm = max(bound, root(sum((level - 64) ** 2 for level in levels if level != ABSENT)) + 1)
+            row = len(levels) + label * (1 + len(levels))
+            sums[row] += bound * weight
+            for i, level in enumerate(levels):
+                if level != ABSENT:
+                    sums[i] += self._presence * weight
+                    size = abs(level - 64) * weight * bound // norm
+                    sums[row + 1 + i] += size if level > 64 else -size
+
+
+class Evaluation(Census):
+    """For no and for yes, a histogram of the logit in halves from -8 to 8."""
+
+    name = "evaluation"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        self.count = 2 * BINS
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+        if self._learner.score(unit, at) >= 0:
+            place = max(0, min(BINS - 1, ((self._learner.logits[1] - ZERO) >> 10) + BINS // 2))
+            self._sums[min(label, 1) * BINS + place] += UNIT // ways
+
+
+class Gradient(Census):
+    """The clipped descent direction. One more sum, at `count`, is the weight of the windows it gets wrong."""
+
+    name = "gradient"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        self.top_k, self._clip, self.steps, self.divisor, self.retention, self.feedback = unpack_from(
+            GRADIENT_FORMAT, arguments
+        )
+        self._weights = arguments[13:]
+        if not (self.steps and 0 < self._clip <= 2 * RESIDUAL and len(self._weights) == task.classes):
+            raise ValueError("bad gradient arguments")
+        if max(self.retention, self.feedback) > 4096 or not 0 < self.divisor < ZERO:
+            raise ValueError("bad gradient arguments")
+        self.count = task.parameters
+        self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+        best = self._learner.score(unit, at)
+        if best >= 0:
+            weight = self._weights[label]
+            self._learner.accumulate(label, weight, self._clip // ways, self._sums)
+            if best != label:
+                self._sums[self.count] += weight // ways
+
+
+RELEASES = (Census, Histogram, Summary, Evaluation, Gradient)  # a request names one by its place

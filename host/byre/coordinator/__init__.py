@@ -1,0 +1,1 @@
+"""The coordinator: one round engine, its store, and their connection to the broker."""

@@ -1,0 +1,104 @@
+"""Get models to nodes: sparse deltas with error feedback, and a full resync for a node that is off the chain."""
+
+import struct
+import zlib
+from array import array
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byre.coordinator.phases import Vector
+from byre_node import frames, sparse
+from byre_node.kernels.numbers import PARAMETER_ZERO, ZERO
+
+_CHUNK_BYTES = frames.MAX_BYTES - frames.OVERHEAD - 4
+_CHUNKS_AT_ONCE = 8
+_FINAL_ROUNDS = 4  # a finished model gets this many rounds' worth of bytes
+
+
+@dataclass
+class Whereabouts:
+    """What a node is known to hold, as CRCs."""
+
+    parameters: int
+    scaling: int
+    download: int = 0
+    downloaded_bytes: int = 0
+
+
+@dataclass
+class _Line:
+    held: NDArray[np.uint16]
+    chain: list[tuple[int, bytes]] = field(default_factory=list)  # each delta's base and frame
+    version: int = 0
+
+    def __post_init__(self) -> None:
+        self.version = zlib.crc32(self.held.tobytes())
+
+
+def unpack_sums(data: bytes, length: int) -> Vector:
+    sums = array("I", bytes(4 * length))
+    sparse.expand(data, sums, length)
+    return np.array(sums, dtype=np.float64) - ZERO
+
+
+class Delivery:
+    def __init__(self, task_id: int, size: int, round_bytes: int, held: dict[int, list[int]]) -> None:
+        self._task_id = task_id
+        self._round_bytes = round_bytes
+        self.blank = np.full(size, PARAMETER_ZERO, dtype="<u2")
+        self._lines = {key: _Line(np.array(model, dtype="<u2")) for key, model in held.items()}
+
+    def held(self, key: int) -> NDArray[np.uint16]:
+        return self._line(key).held
+
+    def version(self, key: int) -> int:
+        return self._line(key).version
+
+    def ship(self, key: int, wanted: Vector, final: bool = False) -> None:
+        """Move a model towards `wanted`. What doesn't fit is still owed, and goes with the next delta."""
+        line = self._line(key)
+        goal = np.rint(wanted + PARAMETER_ZERO).clip(0, 65535).astype(np.int64)
+        room = self._round_bytes * (_FINAL_ROUNDS if final else 1)
+        while (limit := min(room, frames.MAX_BYTES) - frames.OVERHEAD - 4) >= sparse.MIN_BYTES:
+            if np.array_equal(goal, line.held):
+                break
+            delta = bytes(sparse.compress(array("I", (goal - line.held + ZERO).tolist()), len(goal), limit))
+            base = line.version
+            line.held = (line.held + unpack_sums(delta, len(goal))).clip(0, 65535).astype("<u2")
+            line.version = zlib.crc32(line.held.tobytes())
+            if line.version == base:
+                break
+            line.chain.append(
+                (base, self._frame(frames.DELTA, struct.pack("<I", base) + delta, line.version))
+            )
+            room -= frames.MAX_BYTES
+        while sum(len(frame) for _, frame in line.chain) > max(
+            line.held.nbytes, _FINAL_ROUNDS * self._round_bytes
+        ):
+            del line.chain[0]
+
+    def route(self, node: Whereabouts, key: int, scaling: bytes) -> list[bytes]:
+        """The frames that take a node to a model, or some of the way."""
+        line = self._line(key)
+        route = [] if node.scaling == zlib.crc32(scaling) else [self._frame(frames.SCALING, scaling, 0)]
+        if node.parameters == line.version:
+            return route
+        for i, (base, _) in reversed(list(enumerate(line.chain))):
+            if base == node.parameters:
+                return route + [frame for _, frame in line.chain[i:]]
+        whole = line.held.tobytes()
+        start = min(node.downloaded_bytes, len(whole)) if node.download == line.version else 0
+        for at in range(start, len(whole), _CHUNK_BYTES)[:_CHUNKS_AT_ONCE] or [start]:
+            chunk = struct.pack("<I", at) + whole[at : at + _CHUNK_BYTES]
+            route.append(self._frame(frames.CHUNK, chunk, line.version))
+        return route
+
+    def _line(self, key: int) -> _Line:
+        if key not in self._lines:
+            self._lines[key] = _Line(self.blank)
+        return self._lines[key]
+
+    def _frame(self, kind: int, body: bytes, version: int) -> bytes:
+        return frames.encode(kind, self._task_id, body, model=version)

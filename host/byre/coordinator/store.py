@@ -1,0 +1,140 @@
+"""The coordinator's SQLite database. Nothing is acknowledged to a node before `commit`."""
+
+import json
+import sqlite3
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from byre.coordinator.phases import Outcome
+from byre.errors import ByreError
+
+# Entry n takes a database from version n to n + 1. A released entry never changes.
+_MIGRATIONS = [
+    """
+    CREATE TABLE nodes (
+        name TEXT PRIMARY KEY, farm TEXT NOT NULL, status TEXT NOT NULL DEFAULT '{}',
+        paid_step INTEGER NOT NULL DEFAULT 0, claimed_step INTEGER NOT NULL DEFAULT 0);
+    CREATE TABLE campaigns (
+        id INTEGER PRIMARY KEY, task INTEGER NOT NULL, plan TEXT NOT NULL, first_round INTEGER NOT NULL,
+        ended INTEGER NOT NULL DEFAULT 0, outcome TEXT);
+    CREATE TABLE phases (
+        step INTEGER PRIMARY KEY, campaign INTEGER NOT NULL REFERENCES campaigns, label TEXT NOT NULL,
+        digest INTEGER NOT NULL, closed INTEGER NOT NULL DEFAULT 0, notes TEXT NOT NULL DEFAULT '{}');
+    CREATE TABLE exchanges (
+        step INTEGER NOT NULL, node TEXT NOT NULL, answer BLOB, result TEXT,
+        bytes_up INTEGER NOT NULL DEFAULT 0, bytes_down INTEGER NOT NULL DEFAULT 0,
+        PRIMARY KEY (step, node)) WITHOUT ROWID;
+    CREATE TABLE alerts (
+        id INTEGER PRIMARY KEY, node TEXT NOT NULL, time_ms INTEGER NOT NULL, subject TEXT NOT NULL,
+        kind TEXT NOT NULL, ended INTEGER NOT NULL, about TEXT NOT NULL, value REAL,
+        UNIQUE (node, time_ms, subject, kind, ended, about));
+    CREATE TABLE records (
+        id INTEGER PRIMARY KEY, node TEXT NOT NULL, time_ms INTEGER NOT NULL, subject TEXT NOT NULL,
+        channel TEXT NOT NULL, value REAL, delivered INTEGER NOT NULL DEFAULT 0);
+    CREATE INDEX undelivered ON records (node, id) WHERE NOT delivered;
+    """
+]
+
+
+@dataclass(frozen=True)
+class Campaign:
+    id: int
+    plan: dict[str, Any]
+    first_round: int
+
+
+class Store:
+    def __init__(self, path: Path | str) -> None:
+        try:
+            self.db = sqlite3.connect(path, timeout=30)
+            self.db.row_factory = sqlite3.Row
+            version = self.db.execute("PRAGMA user_version").fetchone()[0]
+        except sqlite3.DatabaseError as error:
+            raise ByreError(
+                f"Cannot open the database {path} ({error}); restore it from a backup."
+            ) from error
+        if version > len(_MIGRATIONS):
+            raise ByreError(f"{path} has format {version}, from a newer Byre; upgrade Byre to open it.")
+        self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+            self.db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+
+    def commit(self) -> None:
+        self.db.commit()
+
+    def close(self) -> None:
+        self.db.close()
+
+    def add_node(self, name: str, farm: str) -> None:
+        """A farm has one or more nodes."""
+        self.db.execute("INSERT OR IGNORE INTO nodes (name, farm) VALUES (?, ?)", (name, farm))
+
+    def nodes(self) -> dict[str, sqlite3.Row]:
+        return {row["name"]: row for row in self.db.execute("SELECT * FROM nodes ORDER BY name")}
+
+    def node(self, name: str) -> sqlite3.Row:
+        return self.db.execute("SELECT * FROM nodes WHERE name = ?", (name,)).fetchone()  # type: ignore[no-any-return]
+
+    def set_status(self, node: str, status: dict[str, Any]) -> None:
+        update = "UPDATE nodes SET status = json_patch(status, ?) WHERE name = ?"
+        self.db.execute(update, (json.dumps(status), node))
+
+    def note_claimed_step(self, node: str, step: int) -> None:
+        self.db.execute("UPDATE nodes SET claimed_step = max(claimed_step, ?) WHERE name = ?", (step, node))
+
+    def begin_campaign(self, task_id: int, plan: dict[str, Any]) -> Campaign:
+        """Its rounds come after any that a node has seen, even if this database was restored from a copy."""
+        steps = "SELECT max(step) AS step FROM phases UNION ALL SELECT max(claimed_step) FROM nodes"
+        first_round = (
+            self.db.execute(f"SELECT coalesce(max(step), 0) FROM ({steps})").fetchone()[0] >> 8
+        ) + 1
+        self.db.execute("UPDATE campaigns SET ended = 1 WHERE NOT ended")
+        insert = "INSERT INTO campaigns (task, plan, first_round) VALUES (?, ?, ?)"
+        cursor = self.db.execute(insert, (task_id, json.dumps(plan), first_round))
+        return Campaign(cursor.lastrowid or 0, plan, first_round)
+
+    def open_campaign(self, task_id: int) -> Campaign | None:
+        row = self.db.execute("SELECT * FROM campaigns WHERE NOT ended AND task = ?", (task_id,)).fetchone()
+        return row and Campaign(row["id"], json.loads(row["plan"]), row["first_round"])  # type: ignore[no-any-return]
+
+    def end_campaign(self, campaign: Campaign, outcome: Outcome | None) -> None:
+        """With no outcome it is abandoned. Its updates are of no more use either way."""
+        text = outcome and outcome.model_dump_json()
+        self.db.execute("UPDATE campaigns SET ended = 1, outcome = ? WHERE id = ?", (text, campaign.id))
+        self.db.execute("UPDATE exchanges SET answer = NULL WHERE step >= ?", (campaign.first_round << 8,))
+
+    def last_outcome(self, task_id: int) -> Outcome | None:
+        query = "SELECT outcome FROM campaigns WHERE task = ? AND outcome NOT NULL ORDER BY id DESC LIMIT 1"
+        row = self.db.execute(query, (task_id,)).fetchone()
+        return Outcome.model_validate_json(row[0]) if row else None
+
+    def open_phase(self, campaign: Campaign, step: int, label: str, digest: int) -> sqlite3.Row:
+        """The phase as stored, which may be from before a restart."""
+        insert = "INSERT OR IGNORE INTO phases (step, campaign, label, digest) VALUES (?, ?, ?, ?)"
+        self.db.execute(insert, (step, campaign.id, label, digest))
+        return self.db.execute("SELECT * FROM phases WHERE step = ?", (step,)).fetchone()  # type: ignore[no-any-return]
+
+    def close_phase(self, step: int, notes: dict[str, Any], payers: Iterable[str]) -> None:
+        self.db.execute("UPDATE phases SET closed = 1, notes = ? WHERE step = ?", (json.dumps(notes), step))
+        update = "UPDATE nodes SET paid_step = max(paid_step, ?) WHERE name = ?"
+        self.db.executemany(update, ((step, node) for node in payers))
+
+    def answers(self, step: int) -> dict[str, bytes]:
+        query = "SELECT node, answer FROM exchanges WHERE step = ? AND answer NOT NULL"
+        return dict(map(tuple, self.db.execute(query, (step,))))
+
+    def add_answer(self, step: int, node: str, answer: bytes, result: str) -> None:
+        self.db.execute(
+            "INSERT INTO exchanges (step, node, answer, result) VALUES (?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET answer = excluded.answer, result = excluded.result",
+            (step, node, answer, result),
+        )
+
+    def count_bytes(self, step: int, node: str, up: int, down: int) -> None:
+        self.db.execute(
+            "INSERT INTO exchanges (step, node, bytes_up, bytes_down) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET bytes_up = bytes_up + excluded.bytes_up, bytes_down = bytes_down + excluded.bytes_down",
+            (step, node, up, down),
+        )

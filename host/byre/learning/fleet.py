@@ -1,0 +1,110 @@
+"""What the summaries mean for training: each farm's scaling and weight, and the classes' balance."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byre.coordinator.phases import Vector
+from byre.learning.memory import Memory
+from byre.learning.optimiser import Population
+from byre.learning.scaling import Scaling
+from byre.learning.summary import Summaries
+from byre.learning.survey import Evidence, summarised_features
+from byre.task import Compiled
+
+_MOST_IMBALANCE = 4  # a commoner class is weighted down to this many times the rarer, and calibrated back
+_RECORD_COVERAGE = 0.1  # assumed, for the preconditioner
+_BASELINE_FADE = 0.9
+
+
+@dataclass(frozen=True)
+class Fleet:
+    pooled: Scaling
+    trained_scale: Vector
+    offsets: dict[str, Vector]  # each farm's healthy level, in pooled scales
+    offset_units: dict[str, float]
+    counts: dict[str, Vector]  # by node and class
+    units: dict[str, float]  # by node, as weighted for training
+    kept_units: float
+    evidence: Evidence
+    class_weights: list[int]  # in 255ths
+    population: Population
+
+    @classmethod
+    def measure(
+        cls,
+        compiled: Compiled,
+        summaries: Summaries,
+        kept: NDArray[np.bool_],
+        pooled: Scaling,
+        memory: Memory,
+    ) -> "Fleet":
+        features, size = summarised_features(compiled), len(compiled.features)
+        evidence = Evidence(summaries.counts[kept].sum(axis=0), summaries.count_error * np.sqrt(kept.sum()))
+        totals = np.maximum(evidence.counts, max(1, evidence.error))
+        weights = np.ones(len(totals))
+        if len(totals) == 2:
+            weights = np.minimum(1, _MOST_IMBALANCE * totals[::-1] / totals)
+        class_weights = np.rint(255 * weights).clip(1, 255)
+        units = np.maximum(np.maximum(summaries.counts, 0) @ class_weights / 255, 1)
+
+        # A farm's level is that of its healthy windows alone, so neither an outbreak nor slow illness moves it.
+        own = [compiled.task.model.centre == "farm" and compiled.features[i].is_level for i in features]
+        healthy = summaries.means[:, 0] * own
+        offsets = {node: np.array(offset) for node, offset in memory.offsets.items()}
+        offset_units = dict(memory.offset_units)
+        for node, offset, count in zip(summaries.nodes, healthy, summaries.counts[:, 0].clip(1), strict=True):
+            offset_units[node] = _BASELINE_FADE * offset_units.get(node, 0) + count
+            blended = offsets.setdefault(node, np.zeros(size))
+            blended[features] += count / offset_units[node] * (offset - blended[features])
+
+        # With the farms' own levels gone, what is left of a feature's spread is less.
+        within = np.ones(size)
+        between = np.ma.var(np.ma.array(healthy, mask=~summaries.has)[kept], axis=0).filled(0)
+        within[features] = np.sqrt(np.maximum(1 - between, 0.25))
+        trained_scale = np.array(memory.trained_scale) if memory.trained_scale else pooled.scale * within
+
+        means, coverage = np.zeros((len(totals), size)), np.full(size, _RECORD_COVERAGE)
+        means[:, features] = summaries.pooled_means(kept, healthy)
+        coverage[features] = np.average(summaries.coverage[kept], axis=0, weights=units[kept])
+        prior = totals * class_weights / (totals @ class_weights)
+        return cls(
+            pooled,
+            trained_scale,
+            offsets,
+            offset_units,
+            dict(zip(summaries.nodes, summaries.counts, strict=True)),
+            dict(zip(summaries.nodes, units.tolist(), strict=True)),
+            float(units[kept].sum()),
+            evidence,
+            class_weights.astype(int).tolist(),
+            Population(prior, means * pooled.scale / trained_scale, coverage),
+        )
+
+    def scaling(self, node: str) -> Scaling:
+        """A node that has given no summary gets the fleet's centre."""
+        return Scaling(self.pooled.centre + self.pooled.scale * self.offsets.get(node, 0), self.trained_scale)
+
+    @property
+    def bias(self) -> Vector:
+        """The logits that the weighted classes have before any evidence."""
+        logs = np.log(self.population.prior)
+        return logs[1:] - logs[0] if len(logs) == 2 else logs  # type: ignore[no-any-return]
+
+    @property
+    def true_offset(self) -> Vector:
+        """What undoes the class weights."""
+        if len(self.class_weights) > 2:
+            return np.zeros(len(self.class_weights))
+        return np.log([self.class_weights[0] / self.class_weights[1]])
+
+    def class_counts(self, nodes: Iterable[str]) -> Vector:
+        return np.sum([self.counts[node] for node in nodes], axis=0)  # type: ignore[no-any-return]
+
+    def remember(self, memory: Memory) -> None:
+        memory.centre, memory.scale = self.pooled.centre.tolist(), self.pooled.scale.tolist()
+        memory.trained_scale = self.trained_scale.tolist()
+        memory.offsets = {node: offset.tolist() for node, offset in self.offsets.items()}
+        memory.offset_units = self.offset_units

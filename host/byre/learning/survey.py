@@ -1,0 +1,94 @@
+"""The releases before training: is there evidence enough, where do the features lie, what is each farm like."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from byre import privacy
+from byre.coordinator.phases import Phase, Release, Reply, Steps, Vector
+from byre.learning.scaling import Scaling
+from byre.learning.summary import Summaries
+from byre.task import Compiled
+from byre_node.training import releases
+from byre_node.training.releases import BINS, RELEASES, UNIT
+from byre_node.training.trainer import HISTOGRAMS
+
+# Makes the phase in which every node, holding this scaling, gives this release.
+Asker = Callable[[str, Release, Scaling], Phase]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Noisy counts of labelled units, by class."""
+
+    counts: Vector
+    error: float
+
+    def __add__(self, other: "Evidence") -> "Evidence":
+        return Evidence(self.counts + other.counts, float(np.hypot(self.error, other.error)))
+
+    def shortfall(self, compiled: Compiled) -> str | None:
+        """What is being waited for, if two classes are not surely well represented."""
+        task = compiled.task
+        needed = task.strategy.min_examples + 2 * self.error
+        second = int(np.argsort(self.counts)[-2])
+        if self.counts[second] >= max(needed, 1):
+            return None
+        name = (task.target.classes or ("healthy", "at-risk"))[second]
+        return (
+            f"labelled examples: there are about {max(self.counts[second], 0):.0f} {name} windows, "
+            f"and {max(needed, 1):.0f} are needed"
+        )
+
+
+def release(kind: type[releases.Census], cost: int, length: int, arguments: bytes = b"") -> Release:
+    return Release(RELEASES.index(kind), cost, length, arguments)
+
+
+def pooled(replies: dict[str, Reply], length: int, sensitivity: float, cost: int) -> tuple[Vector, float]:
+    """The nodes' counts summed, and the noise in each."""
+    total = sum((reply.sums for reply in replies.values()), np.zeros(length))
+    return total / UNIT, privacy.deviation(sensitivity, cost) * np.sqrt(len(replies))
+
+
+def census(compiled: Compiled, ask: Asker, cost: int) -> Steps[Evidence]:
+    classes = compiled.task.classes
+    replies = yield ask("census", release(releases.Census, cost, classes), Scaling.declared(compiled))
+    return Evidence(*pooled(replies, classes, np.sqrt(2), cost))
+
+
+def histogram_groups(compiled: Compiled) -> list[list[int]]:
+    """The features that need locating, in groups that fit a release."""
+    channels = compiled.channels
+    features = [i for i, feature in enumerate(compiled.features) if not channels[feature.channel].usual]
+    count = -(-len(features) // HISTOGRAMS)
+    return [features[i::count] for i in range(count)]
+
+
+def locate(compiled: Compiled, ask: Asker, cost: int) -> Steps[Scaling]:
+    """Histograms over the declared ranges, and then again where the readings turn out to lie."""
+    scaling = Scaling.declared(compiled)
+    groups = histogram_groups(compiled)
+    for zoom in (True, False):
+        for features in groups:
+            each, length = cost // (2 * len(groups)), len(features) * BINS
+            replies = yield ask(
+                "histogram", release(releases.Histogram, each, length, bytes(features)), scaling
+            )
+            counts, noise = pooled(replies, length, np.sqrt(2 * len(features)), each)
+            scaling = scaling.refined(features, counts.reshape(-1, BINS), noise, zoom)
+    return scaling
+
+
+def summarised_features(compiled: Compiled) -> list[int]:
+    """The sensors' features. Records are too sparse to tell farms apart, unless there is nothing else."""
+    every = list(range(len(compiled.features)))
+    return [i for i in every if not compiled.features[i].is_record] or every
+
+
+def summarise(compiled: Compiled, ask: Asker, cost: int, scaling: Scaling) -> Steps[Summaries | None]:
+    features, classes = summarised_features(compiled), compiled.task.classes
+    length = len(features) + classes * (1 + len(features))
+    replies = yield ask("summary", release(releases.Summary, cost, length, bytes(features)), scaling)
+    return Summaries.read(replies, classes, len(features), cost) if replies else None

@@ -1,0 +1,23 @@
+"""A run's reports: report.json for programs, and report.html for people."""
+
+import json
+from typing import Any
+
+from byre.runs import Run
+
+
+def write_json(run: Run, facts: dict[str, Any]) -> None:
+    (run.folder / "report.json").write_text(json.dumps(facts, indent=1, allow_nan=False), encoding="utf-8")
+
+
+def write_html(run: Run, facts: dict[str, Any]) -> None:
+    """One file that needs nothing else."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    from byre.report import plots
+
+    environment = Environment(loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined)
+    page = environment.get_template("report.html").render(
+        facts=facts, plots=plots.draw(facts), task=run.compiled.task
+    )
+    (run.folder / "report.html").write_text(page, encoding="utf-8")

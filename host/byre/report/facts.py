@@ -1,0 +1,91 @@
+"""What a finished run's store and ledgers say."""
+
+import json
+import math
+from contextlib import closing
+from typing import Any
+
+from byre import privacy
+from byre.coordinator.phases import Outcome, Standing
+from byre.coordinator.store import Store
+from byre.runs import FORMAT, Run
+from byre_node.storage import Storage
+from byre_node.training.ledger import Ledger
+
+_TRAFFIC = """
+    SELECT node, step >> 8 AS round, sum(bytes_up) AS up, sum(bytes_down) AS down
+    FROM exchanges GROUP BY node, round
+"""
+
+
+def gather(run: Run) -> dict[str, Any]:
+    compiled, settings = run.compiled, run.compiled.task.privacy
+    with closing(Store(run.database)) as store:
+        outcome = store.last_outcome(compiled.id) or Outcome()
+        phases = store.db.execute(
+            "SELECT step >> 8 AS round, label, notes FROM phases ORDER BY step"
+        ).fetchall()
+        traffic = store.db.execute(_TRAFFIC).fetchall()
+        refusals = dict(
+            map(tuple, store.db.execute("SELECT node, result FROM exchanges WHERE result != 'ok'"))
+        )
+        alerts = dict(
+            map(tuple, store.db.execute("SELECT kind, count(*) FROM alerts WHERE NOT ended GROUP BY 1"))
+        )
+
+    history: dict[int, dict[str, Any]] = {}
+    for phase in phases:
+        entry = history.setdefault(
+            phase["round"], {"round": phase["round"], "phases": [], "up": 0, "down": 0}
+        )
+        entry["phases"].append(phase["label"])
+        entry |= json.loads(phase["notes"])
+    totals = {node: {"up": 0, "down": 0} for node in run.nodes.values()}
+    for row in traffic:
+        for way in ("up", "down"):
+            totals[row["node"]][way] += row[way]
+            history[row["round"]][way] = max(history[row["round"]][way], row[way])
+    for entry in history.values():
+        spent = entry.pop("spent", 0)
+        entry["epsilon"] = _epsilon(spent, settings.delta) if compiled.budget else None
+
+    # What was spent is read from the nodes' own ledgers, not from what the coordinator asked for.
+    ledgers = [Ledger(Storage(str(run.private(node) / "data")), compiled.node, None) for node in totals]
+    spent = max(ledger.most_spent() for ledger in ledgers)
+    return {
+        "format": FORMAT,
+        "task": compiled.task.name,
+        "strategy": compiled.task.strategy.name,
+        "rounds": len(history),
+        "ready": bool(outcome.memory.get("ready")),
+        "waiting": outcome.waiting,
+        "privacy": {"epsilon": _epsilon(spent, settings.delta), "delta": settings.delta}
+        if compiled.budget
+        else None,
+        "bytes": {
+            f"{way}link_per_round": math.ceil(max(node[way] for node in totals.values()) / len(history))
+            for way in ("up", "down")
+        },
+        "nodes": {
+            name: _node(node, outcome.nodes.get(node, Standing()), refusals.get(node))
+            for name, node in run.nodes.items()
+        },
+        "alerts": alerts,
+        "history": list(history.values()),
+    }
+
+
+def _epsilon(spent: int, delta: float) -> float:
+    return math.ceil(privacy.epsilon(spent, delta) * 1000) / 1000
+
+
+def _node(node: str, standing: Standing, refusal: str | None) -> dict[str, Any]:
+    return {
+        "id": node,
+        "cluster": standing.cluster,
+        "excluded": standing.excluded is not None,
+        "reason": standing.excluded,
+        "refused": refusal,
+        "units": round(standing.units),
+        "position": standing.position,
+    }

@@ -1,0 +1,21 @@
+"""Strategies, one to a file. Each file has a `Strategy(compiled, plan, previous)` with a `campaign()`."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any
+
+from byre.coordinator.phases import Outcome, Steps
+from byre.errors import ByreError
+from byre.task import Compiled
+
+
+def planner(compiled: Compiled) -> Callable[[dict[str, Any], Outcome | None], Steps[Outcome]]:
+    """What the engine needs to run the task's strategy. A task that it can't run is refused here."""
+    name = compiled.task.strategy.name
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    if name not in names:
+        raise ByreError(f"{compiled.task.name}, strategy.name: there is no {name!r}; use {', '.join(names)}.")
+    strategy = importlib.import_module(f"{__name__}.{name}").Strategy
+    strategy.check(compiled)
+    return lambda plan, previous: strategy(compiled, plan, previous).campaign()

@@ -1,0 +1,245 @@
+"""FedAvg (McMahan et al. 2017), with client sampling and a preconditioned step at the coordinator.
+
+A campaign counts the evidence, locates the features, summarises each farm, descends, calibrates, and has the
+nodes adopt the result. Other strategies change a part of that.
+"""
+
+import struct
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from byre import privacy
+from byre.coordinator.phases import CONSENSUS, NEWCOMER, Ask, Outcome, Phase, Release, Standing, Steps, Vector
+from byre.learning import survey
+from byre.learning.calibration import calibrate
+from byre.learning.fleet import Fleet
+from byre.learning.memory import Memory
+from byre.learning.optimiser import Optimiser
+from byre.learning.scaling import Scaling
+from byre.learning.schedule import Schedule
+from byre.learning.summary import Summaries
+from byre.task import Compiled
+from byre_node.kernels.trees import RESIDUAL
+from byre_node.training import releases
+
+_FEEDBACK = 0.5  # undamped error feedback is unstable with momentum
+_FADE = 0.8  # what the earlier campaigns' evidence counts for, each time
+
+
+class Strategy:
+    def __init__(self, compiled: Compiled, plan: dict[str, Any], previous: Outcome | None) -> None:
+        self.compiled, self.settings = compiled, compiled.task.strategy
+        self.rng = np.random.default_rng(plan["seed"])
+        self._plan, self._nodes = plan, plan["nodes"]
+        self._outcome = (previous or Outcome()).model_copy(deep=True)
+        self.standings = self._outcome.nodes
+        self.memory = Memory.model_validate(self._outcome.memory)
+        self._schedule = Schedule.plan(compiled, locates=self.memory.scaling is None)
+        self._phases = 0
+        self._spent: Counter[str] = Counter()
+        self.several_clusters = False
+
+    @staticmethod
+    def check(compiled: Compiled) -> None:
+        Schedule.plan(compiled, locates=True)
+
+    # What other strategies change.
+
+    def group(self, summaries: Summaries) -> None:
+        """Set the standing of each node that has a summary."""
+        self.standings.update((node, Standing(cluster=0)) for node in summaries.nodes)
+
+    def regroup(self, round_: int, gradients: dict[str, Vector]) -> None:
+        """A chance to change standings after each round's gradients."""
+
+    def trains(self, node: str) -> bool:
+        """Whether the node is asked for gradients."""
+        return not self.standings[node].excluded
+
+    def retention(self) -> float:
+        """How much of its earlier local steps a node keeps at each new one."""
+        return 1
+
+    def campaign(self) -> Steps[Outcome]:
+        trained = self._plan["train"] and (yield from self._train())
+        outcome = self._outcome
+        if outcome.models and not trained:  # nodes that are new since the last model still get it
+            asks = {node: Ask(*outcome.holding(node), None) for node in [*self._nodes, NEWCOMER]}
+            yield Phase("adopt", asks, {})
+        outcome.memory = self.memory.model_dump(mode="json")
+        return outcome
+
+    def _train(self) -> Steps[bool]:
+        compiled, memory, costs = self.compiled, self.memory, self._schedule.costs
+        evidence = memory.with_waiting((yield from survey.census(compiled, self._ask_all, costs["census"])))
+        self._outcome.waiting = evidence.shortfall(compiled)
+        if self._outcome.waiting and not self._plan["insist"]:
+            if compiled.budget:  # each block is counted once; with privacy off, every time
+                memory.counts, memory.count_error = evidence.counts.tolist(), evidence.error
+            return False
+        memory.counts, memory.count_error = [], 0
+        scaling = memory.scaling or (yield from survey.locate(compiled, self._ask_all, costs["histogram"]))
+        summaries = yield from survey.summarise(compiled, self._ask_all, costs["summary"], scaling)
+        if summaries is None:
+            self._outcome.waiting = "history: no node has any that is ready to train on"
+            return False
+
+        self.group(summaries)
+        kept = np.array([not self.standings[node].excluded for node in summaries.nodes])
+        fleet = Fleet.measure(compiled, summaries, kept, scaling, memory)
+        for node, units in zip(summaries.nodes, summaries.units, strict=True):
+            self.standings[node].units = float(units)
+        self._outcome.waiting = fleet.evidence.shortfall(compiled)
+        if self._outcome.waiting and not self._plan["insist"]:
+            return False
+        optimiser = Optimiser(compiled, fleet.population, self.rng)
+        models = yield from self._descend(fleet, optimiser)
+        yield from self._finish(fleet, optimiser, self._remember(fleet, models))
+        return True
+
+    def _descend(self, fleet: Fleet, optimiser: Optimiser) -> Steps[dict[int, Vector]]:
+        """Each cluster's model, averaged over the last half of the rounds."""
+        settings, schedule, clip = self.settings, self._schedule, self.compiled.task.privacy.clip
+        nodes = [node for node in fleet.units if self.trains(node)]
+        samples = schedule.samples(nodes, settings.fraction, self.rng)
+        turns = Counter(node for sample in samples for node in sample)
+        costs = {
+            node: schedule.costs["gradient"] // (count * settings.local_steps)
+            for node, count in turns.items()
+        }
+        noise = {
+            node: privacy.deviation(2 * clip, cost * settings.local_steps) for node, cost in costs.items()
+        }
+        scale_up = len(nodes) / len(samples[0])
+        optimiser.expect(
+            fleet.kept_units, scale_up * float(np.linalg.norm([noise[node] for node in samples[0]]))
+        )
+
+        earlier = {key: np.array(model) for key, model in self.memory.models.items()}
+        models: dict[int, Vector] = {}
+        sums: dict[int, Vector] = {}
+        for round_, sample in enumerate(samples):
+            for key in self._clusters() - models.keys():  # a new cluster starts from the consensus
+                start = self._consensus(models) if models else earlier.get(CONSENSUS, optimiser.start)
+                models[key] = earlier.get(key, start).copy()
+            asks = {}
+            for node in sample:
+                gradient = self._gradient(fleet, costs[node], optimiser.local_divisor(fleet.units[node]))
+                asks[node] = Ask(self._key(node), fleet.scaling(node).pack(), gradient)
+            phase = self._phase("gradient", asks, self._parameters(optimiser, models, fleet.bias, asks))
+            replies = yield phase
+            gradients = {
+                node: optimiser.gradient(reply.sums) / settings.local_steps for node, reply in replies.items()
+            }
+            self.regroup(round_, gradients)
+            if used := [node for node in replies if not self.standings[node].excluded]:
+                units = np.array([fleet.units[node] for node in used])
+                noise_norms = np.sqrt(len(optimiser.start)) * np.array([noise[node] for node in used])
+                updates = np.array([gradients[node] for node in used])
+                optimiser.step(
+                    models,
+                    updates,
+                    units,
+                    [self._key(node) for node in used],
+                    2 * (clip * units + noise_norms),
+                )
+                phase.notes["error"] = float(
+                    np.clip(sum(replies[node].errors for node in used) / 255 / units.sum(), 0, 1)
+                )
+            if round_ >= len(samples) // 2:
+                for key, model in models.items():
+                    sums[key] = sums.get(key, 0) + np.append(model, 1)
+        averages = {key: total[:-1] / total[-1] for key, total in sums.items()}
+        return {key: averages.get(key, self._consensus(averages)) for key in self._clusters()}
+
+    def _remember(self, fleet: Fleet, models: dict[int, Vector]) -> dict[int, Vector]:
+        """Blend the new models with the earlier ones, by the evidence behind each."""
+        memory = self.memory
+        weight = (
+            _FADE * memory.units / (_FADE * memory.units + fleet.kept_units) if self.compiled.budget else 0
+        )
+        if weight:
+            for key, model in models.items():
+                model += weight * (np.array(memory.models.get(key, memory.models[CONSENSUS])) - model)
+        models[CONSENSUS] = self._consensus(models)
+        memory.models = {key: model.tolist() for key, model in models.items()}
+        memory.units = _FADE * memory.units + fleet.kept_units
+        memory.ready = memory.ready or not self._outcome.waiting
+        fleet.remember(memory)
+        return models
+
+    def _finish(self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector]) -> Steps[None]:
+        alerts, slope, offset = self.compiled.task.alerts, 1.0, fleet.true_offset
+        threshold = alerts.threshold
+        if self._schedule.calibrates:
+            cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
+            evaluation = survey.release(releases.Evaluation, cost, length)
+            kept = [node for node in fleet.units if not self.standings[node].excluded]
+            asks = {node: Ask(self._key(node), fleet.scaling(node).pack(), evaluation) for node in kept}
+            phase = self._phase("evaluation", asks, self._parameters(optimiser, models, fleet.bias, asks))
+            if replies := (yield phase):
+                counts = survey.pooled(replies, length, np.sqrt(2), cost)[0].reshape(2, -1)
+                calibration = calibrate(counts, fleet.class_counts(replies), float(offset[0]))
+                slope, offset = calibration.slope, np.array([calibration.offset])
+                threshold = calibration.threshold(alerts.specificity) if alerts.specificity else threshold
+                phase.notes.update(auc=calibration.auc, slope=slope, threshold=threshold)
+        asks = {
+            node: Ask(self._key(node), fleet.scaling(node).pack(threshold, self.memory.ready), None)
+            for node in [*self._nodes, NEWCOMER]
+        }
+        parameters = self._parameters(optimiser, models, slope * fleet.bias + offset, asks, slope)
+        yield Phase("adopt", asks, parameters, new_round=False)
+
+    def _gradient(self, fleet: Fleet, cost: int, divisor: int) -> Release:
+        settings = self.settings
+        clip = round(self.compiled.task.privacy.clip * RESIDUAL)
+        fractions = round(4096 * self.retention()), round(4096 * _FEEDBACK)
+        fields = settings.top_k or 0, clip, settings.local_steps, divisor, *fractions
+        arguments = struct.pack(releases.GRADIENT_FORMAT, *fields) + bytes(fleet.class_weights)
+        return survey.release(releases.Gradient, cost, self.compiled.node.parameters, arguments)
+
+    def _ask_all(self, label: str, release: Release, scaling: Scaling) -> Phase:
+        """Whatever model a node holds will do for a survey."""
+        holdings, tail = self._outcome.holdings, scaling.pack()
+        asks = {node: Ask(holdings.get(node, (CONSENSUS, ""))[0], tail, release) for node in self._nodes}
+        return self._phase(label, asks, {})
+
+    def _phase(self, label: str, asks: dict[str, Ask], models: dict[int, Vector]) -> Phase:
+        schedule, index = self._schedule, self._phases
+        self._phases += 1
+        # The census takes fresh history alone. Training takes any that has paid for no more than a census.
+        needs = {0: schedule.spendable, 1: schedule.spendable - schedule.costs["census"]}
+        steps = self.settings.local_steps if label == "gradient" else 1
+        self._spent.update({node: ask.release.cost * steps for node, ask in asks.items() if ask.release})
+        notes = {"spent": self.compiled.node.baseline_cost + max(self._spent.values(), default=0)}
+        return Phase(label, asks, models, not 0 < index <= schedule.packed_phases, needs.get(index), notes)
+
+    def _parameters(
+        self,
+        optimiser: Optimiser,
+        models: dict[int, Vector],
+        bias: Vector,
+        asks: dict[str, Ask],
+        slope: float = 1,
+    ) -> dict[int, Vector]:
+        keys = sorted({ask.model for ask in asks.values()})
+        wanted = {key: models[key] if key in models else self._consensus(models) for key in keys}
+        return {key: optimiser.parameters(model, bias, slope) for key, model in wanted.items()}
+
+    def _clusters(self) -> set[int]:
+        """The keys of the models in training."""
+        return {self._key(node) for node, standing in self.standings.items() if not standing.excluded}
+
+    def _key(self, node: str) -> int:
+        """A lone cluster's model is the consensus."""
+        cluster = self.standings[node].cluster if node in self.standings else None
+        return cluster if cluster is not None and self.several_clusters else CONSENSUS
+
+    def _consensus(self, models: dict[int, Vector]) -> Vector:
+        weights = dict.fromkeys(models, 1e-9)
+        for node, standing in self.standings.items():
+            if self._key(node) in weights and not standing.excluded:
+                weights[self._key(node)] += standing.units
+        return np.average(list(models.values()), axis=0, weights=list(weights.values()))  # type: ignore[no-any-return]

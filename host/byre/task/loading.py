@@ -1,0 +1,122 @@
+"""From a file or an example's name, and `--set` overrides, to a checked task."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+
+import byre
+from byre.errors import ByreError
+from byre.task.schema import Task
+
+MAX_BYTES = 1_000_000
+
+
+def _examples() -> Path:
+    package = Path(byre.__file__).parent
+    return package / "examples" if (package / "examples").is_dir() else package.parents[1] / "examples"
+
+
+def example_names() -> list[str]:
+    return sorted(path.stem for path in _examples().glob("*.toml"))
+
+
+def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Task:
+    """`overrides` are "section.key=value". A `profile` in the file supplies what the file leaves out."""
+    path = _locate(str(source), Path(), _examples(), "task")
+    settings = _read(path)
+    settings.setdefault("name", path.stem)
+    overridden = [_override(settings, override) for override in overrides]
+    if (profile := settings.pop("profile", None)) is not None:
+        found = _locate(str(profile), path.parent, _examples() / "profiles", f"{source}: profile")
+        settings = _merge(_read(found), settings)
+    return _validate(settings, str(source), overridden)
+
+
+def restore_task(settings: dict[str, Any], place: str, overrides: Iterable[str] = ()) -> Task:
+    """The task that `model_dump(mode="json")` gave `settings`."""
+    return _validate(settings, place, [_override(settings, override) for override in overrides])
+
+
+def _locate(name: str, beside: Path, folder: Path, what: str) -> Path:
+    built_in = {path.stem: path for path in sorted(folder.glob("*.toml"))}
+    if (beside / name).is_file():
+        return beside / name
+    if name in built_in:
+        return built_in[name]
+    raise ByreError(f"{what} {name!r} is not a file; give a path, or one of: {', '.join(built_in)}.")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > MAX_BYTES:
+        raise ByreError(f"{path} is over {MAX_BYTES:,} bytes; is it really a task file?")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise ByreError(f"{path}, byte {error.start}: not UTF-8 text; save the task as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise ByreError(f"{path}: {error}; correct the TOML there.") from error
+
+
+def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(under)
+    for key, value in over.items():
+        nested = isinstance(value, dict) and isinstance(under.get(key), dict)
+        merged[key] = _merge(under[key], value) if nested else value
+    return merged
+
+
+def _override(settings: dict[str, Any], override: str) -> str:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not (key and equals):
+        raise ByreError(f"--set {override}: write it as key=value, such as privacy.epsilon=4.")
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    *sections, last = key.split(".")
+    for section in sections:
+        settings[section] = settings.get(section) or {}
+        settings = settings[section]
+        if not isinstance(settings, dict):
+            raise ByreError(f"--set {override}: {section!r} is a value, not a section; set it whole.")
+    settings[last] = value
+    return key
+
+
+def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> Task:
+    try:
+        return Task.model_validate(settings)
+    except ValidationError as failure:
+        # A misspelt key also makes the right one go missing; the misspelling is the better clue.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        path = [str(part) for part in error["loc"] if "[" not in str(part)]
+        key = ".".join(path)
+        if error["type"] == "extra_forbidden":
+            known = _keys_at(path[:-1])
+            close = difflib.get_close_matches(path[-1], known, 1)
+            problem = "no such setting; " + (
+                f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
+            )
+        elif error["type"] == "missing":
+            problem = "this is missing; add it"
+        elif error["type"] == "value_error":
+            problem = error["msg"].removeprefix("Value error, ")
+        else:
+            given = "" if isinstance(error["input"], dict) else f", not {error['input']!r}"
+            problem = error["msg"].replace("Input should", "it should") + given
+        if key and any(f"{name}.".startswith(f"{key}.") for name in overridden):
+            place += " with --set"
+        raise ByreError(f"{place}{', ' if key else ''}{key}: {problem}") from failure
+
+
+def _keys_at(path: list[str]) -> list[str]:
+    section: type[BaseModel] = Task
+    for part in path:
+        if field := section.model_fields.get(part):  # else it is a channel's or a target's own name
+            kinds = (field.annotation, *get_args(field.annotation))
+            section = next((kind for kind in kinds if hasattr(kind, "model_fields")), section)  # type: ignore[assignment]
+    return list(section.model_fields)
