@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,9 +30,13 @@ from byre_emulation.feed import Feed
 MAX_NODES = 500
 _RETRY_S = {"unix": 10.0, "qemu": 60.0, "renode": 240.0}  # so long that a sound link never needs it
 _FAULTY_RETRY_S = {"unix": 0.05, "qemu": 0.5, "renode": 2.0}
-_INSPECT_S = 0.5
+_INSPECT_S = 0.25
 
 Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
+
+
+class NodeStopped(ByreError):
+    """A node's firmware has died."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Options:
     target: str = "unix"
     seed: int | None = None  # of the boards' entropy, the faults and the coordinator
     faults: dict[str, float] = field(default_factory=dict)
+    board: dict[str, Any] = field(default_factory=dict)  # passed on to each board
 
 
 def check_fleet(compiled: Compiled, readings: Readings, options: Options) -> None:
@@ -91,13 +96,13 @@ class Fleet:
     def __exit__(self, *error: object) -> None:
         self._stack.close()
 
-    def start(self) -> None:
-        """Connect the coordinator, then flash and start each board."""
+    def start(self, files: dict[str, bytes] | None = None) -> None:
+        """Connect the coordinator, then flash and start each board, with any further `files`."""
         self._stack.enter_context(self.coordinator)
         self._stack.callback(self._stop_boards)
         for done, (name, readings) in enumerate(self._readings.by_node()):
             self._progress("Starting nodes", done, len(self.run.nodes))
-            self._add_board(name, readings)
+            self._add_board(name, readings, files or {})
         for board in self.boards.values():
             board.start()
 
@@ -118,16 +123,20 @@ class Fleet:
         """Let the coordinator work for a moment. Raises if a node has died."""
         self.coordinator.poll(0.01)
         if time.monotonic() - self._inspected > _INSPECT_S:
-            self._inspected = time.monotonic()
-            for name, board in self.boards.items():
-                if not board.running or image.STOPPED in _console_tail(board):
-                    time.sleep(_INSPECT_S)  # for its last words
-                    last = _console_tail(board).decode(errors="replace").replace(">>>", "").splitlines() or [
-                        ""
-                    ]
-                    words = next((line for line in last[::-1] if "Error" in line), last[-1]).strip()
-                    log = self.run.private(self.run.nodes[name]) / "console.log"
-                    raise ByreError(f"The node {name!r} stopped ({words}); see {log}.")
+            self.inspect()
+
+    def inspect(self) -> None:
+        """Running out of memory counts as death, even where the node carries on."""
+        self._inspected = time.monotonic()
+        for name, board in self.boards.items():
+            console = _console_tail(board)
+            if not board.running or image.STOPPED in console or b"MemoryError" in console:
+                time.sleep(_INSPECT_S)  # for its last words
+                lines = _console_tail(board).decode(errors="replace").splitlines()
+                errors = [line for line in lines if "Error" in line] or ["it lost power"]
+                words = next((line for line in errors if "MemoryError" in line), errors[-1]).strip()
+                log = self.run.private(self.run.nodes[name]) / "console.log"
+                raise NodeStopped(f"The node {name!r} stopped ({words}); see {log}.")
 
     def keep_flash(self) -> None:
         """Copy what each node has stored into the run's folder."""
@@ -138,10 +147,10 @@ class Fleet:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(data)
 
-    def _add_board(self, name: str, readings: Readings) -> None:
+    def _add_board(self, name: str, readings: Readings, files: dict[str, bytes]) -> None:
         compiled, options, node = self.run.compiled, self._options, self.run.nodes[name]
         seed = None if options.seed is None else hashlib.sha256(f"{options.seed} {name}".encode()).digest()
-        board = self.boards[name] = board_class(options.target)(self._scratch / node, seed=seed)
+        board = self.boards[name] = board_class(options.target)(self._scratch / node, seed=seed, **options.board)
         source = self.feed.open()
         settings = {"board": TARGETS[options.target][1], "node": node, "sources": [source]}
         settings |= {"host": self._way.host, "port": self._way.port}  # type: ignore[dict-item]
@@ -151,7 +160,7 @@ class Fleet:
         units = gaps + slots / compiled.node.size
         keep_every = max(compiled.node.keep_every, math.ceil(units / compiled.history_units))
         changes = {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
-        board.write_files(image.node_files(compiled, board.arch, settings, **changes))
+        board.write_files(image.node_files(compiled, board.arch, settings, **changes) | files)
         self.tokens[name] = source["feed"]
         self.feed.push(source["feed"], readings, pause=True)
 

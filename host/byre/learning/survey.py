@@ -1,5 +1,6 @@
-"""The releases before training: is there evidence enough, where do the features lie, what is each farm like."""
+"""Asking nodes for releases: is there evidence enough, where do the features lie, what is each farm like."""
 
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,9 +11,12 @@ from byre.coordinator.phases import Phase, Release, Reply, Steps, Vector
 from byre.learning.scaling import Scaling
 from byre.learning.summary import Summaries
 from byre.task import Compiled
+from byre_node.kernels.trees import RESIDUAL
 from byre_node.training import releases
 from byre_node.training.releases import BINS, RELEASES, UNIT
 from byre_node.training.trainer import HISTOGRAMS
+
+_FEEDBACK = 0.5  # undamped error feedback is unstable with momentum
 
 # Makes the phase in which every node, holding this scaling, gives this release.
 Asker = Callable[[str, Release, Scaling], Phase]
@@ -44,6 +48,16 @@ class Evidence:
 
 def release(kind: type[releases.Census], cost: int, length: int, arguments: bytes = b"") -> Release:
     return Release(RELEASES.index(kind), cost, length, arguments)
+
+
+def gradient_release(
+    compiled: Compiled, cost: int, divisor: int, retention: float, class_weights: list[int]
+) -> Release:
+    settings, clip = compiled.task.strategy, round(compiled.task.privacy.clip * RESIDUAL)
+    fractions = round(4096 * retention), round(4096 * _FEEDBACK)
+    fields = settings.top_k or 0, clip, settings.local_steps, divisor, *fractions
+    arguments = struct.pack(releases.GRADIENT_FORMAT, *fields) + bytes(class_weights)
+    return release(releases.Gradient, cost, compiled.node.parameters, arguments)
 
 
 def pooled(replies: dict[str, Reply], length: int, sensitivity: float, cost: int) -> tuple[Vector, float]:

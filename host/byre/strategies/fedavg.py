@@ -4,7 +4,6 @@ A campaign counts the evidence, locates the features, summarises each farm, desc
 nodes adopt the result. Other strategies change a part of that.
 """
 
-import struct
 from collections import Counter
 from typing import Any
 
@@ -21,10 +20,8 @@ from byre.learning.scaling import Scaling
 from byre.learning.schedule import Schedule
 from byre.learning.summary import Summaries
 from byre.task import Compiled
-from byre_node.kernels.trees import RESIDUAL
 from byre_node.training import releases
 
-_FEEDBACK = 0.5  # undamped error feedback is unstable with momentum
 _FADE = 0.8  # what the earlier campaigns' evidence counts for, each time
 
 
@@ -126,7 +123,8 @@ class Strategy:
                 models[key] = earlier.get(key, start).copy()
             asks = {}
             for node in sample:
-                gradient = self._gradient(fleet, costs[node], optimiser.local_divisor(fleet.units[node]))
+                divisor, weights = optimiser.local_divisor(fleet.units[node]), fleet.class_weights
+                gradient = survey.gradient_release(self.compiled, costs[node], divisor, self.retention(), weights)
                 asks[node] = Ask(self._key(node), fleet.scaling(node).pack(), gradient)
             phase = self._phase("gradient", asks, self._parameters(optimiser, models, fleet.bias, asks))
             replies = yield phase
@@ -191,14 +189,6 @@ class Strategy:
         }
         parameters = self._parameters(optimiser, models, slope * fleet.bias + offset, asks, slope)
         yield Phase("adopt", asks, parameters, new_round=False)
-
-    def _gradient(self, fleet: Fleet, cost: int, divisor: int) -> Release:
-        settings = self.settings
-        clip = round(self.compiled.task.privacy.clip * RESIDUAL)
-        fractions = round(4096 * self.retention()), round(4096 * _FEEDBACK)
-        fields = settings.top_k or 0, clip, settings.local_steps, divisor, *fractions
-        arguments = struct.pack(releases.GRADIENT_FORMAT, *fields) + bytes(fleet.class_weights)
-        return survey.release(releases.Gradient, cost, self.compiled.node.parameters, arguments)
 
     def _ask_all(self, label: str, release: Release, scaling: Scaling) -> Phase:
         """Whatever model a node holds will do for a survey."""

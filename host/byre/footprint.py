@@ -1,0 +1,47 @@
+"""What a task needs of a board's flash, at the worst."""
+
+import math
+
+from byre.app import compile_app
+from byre.task import Compiled
+from byre.task.fields import DAY_MS
+from byre_node import alerts
+from byre_node.sensing.herd import NAME_BYTES, page_size
+from byre_node.training.labels import MAX_OUTCOMES
+
+_BLOCK_BYTES = 4096
+_USABLE_BYTES = 4080  # littlefs links a file's blocks, with eight bytes of each on average
+_FOLDER_BLOCKS = 4  # a pair for its entries, and another once small files crowd them
+_SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
+
+
+def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
+    """With both app slots, the herd at its most, and the history and the alerts full."""
+    task = compiled.node
+    app = compile_app(arch)
+    slot = [*map(len, app.values()), len(compiled.json())]
+    model_bytes = 2 * (task.parameters + 2 * task.features + 5)
+    pages = math.ceil(task.max_subjects / page_size(task))
+    files = [
+        *slot * 2,
+        *[task.block_units * task.unit_words * 2] * (task.max_blocks + 1),
+        *[page_size(task) * task.animal_words * 2] * pages,
+        task.max_subjects * (NAME_BYTES + 1),
+        task.barn_words * 2,
+        *[model_bytes] * 4,  # live, draft, local and incoming
+        *[4 * task.parameters] * 3,  # unsent, local steps, and one being replaced
+        alerts.MAX_BYTES,
+        12 * MAX_OUTCOMES,
+        compiled.task.strategy.uplink_bytes + 512,  # the ledger
+        _BLOCK_BYTES,  # the settings, with a certificate
+    ]
+    folders = 2 * len({name.rpartition("/")[0] for name in app}) + 6
+    blocks = sum(math.ceil(size / _USABLE_BYTES) for size in files) + folders * _FOLDER_BLOCKS + _SPARE_BLOCKS
+    return blocks * _BLOCK_BYTES
+
+
+def history_days(compiled: Compiled) -> float:
+    """How long a full herd's history lasts."""
+    task = compiled.node
+    keep_every = task.keep_every + (task.max_subjects * task.thinning >> 10)
+    return compiled.history_units * keep_every / task.max_subjects * task.size * task.period_ms / DAY_MS
