@@ -72,7 +72,7 @@ def score(run: Run, readings: Readings, progress: Progress, with_features: bool 
         files["readings"] = pack_readings(compiled, own)
         with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
             board = UnixBoard(Path(scratch), heap_bytes=_HEAP_BYTES)
-            run_on(board, _SCRIPT.format(with_features), files, timeout_s=60 + len(own) / 100)
+            run_on(board, _SCRIPT.format(with_features), files, timeout_s=60 + len(own) / 100, linked=True)
             return (board.flash / "scores").read_bytes(), (board.flash / "events").read_bytes()
 
     parts = list(readings.by_node())

@@ -6,27 +6,33 @@ It gives the same bits there, and on 32- and 64-bit words, if it keeps three rul
 - Pointers come from arguments, and are arrays of their width: `B`, `H` or `I`.
 - What is stored is never negative and fits its array. Signed values are stored with a bias.
 - No signed intermediate leaves 32 bits, and no literal passes 0x3FFFFFFF.
+
+MicroPython looks for a large function's frame in the heap, which can take 50,000 instructions a call, and
+uses the stack only if that fails. So hot code that makes no objects runs between `lock_heap` and `unlock_heap`.
 """
 
 from array import array
 
-__all__ = ["const", "micropython", "ptr8", "ptr16", "ptr32", "ticks_diff", "ticks_ms", "zeros"]
+__all__ = ["const", "lock_heap", "unlock_heap", "micropython", "ptr8", "ptr16", "ptr32", "ticks_diff", "ticks_ms", "zeros"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import TypeAlias, TypeVar
 
-    _Function = TypeVar("_Function")
+    _Same = TypeVar("_Same")
     ptr8: TypeAlias = array[int] | bytearray
     ptr16: TypeAlias = array[int]
     ptr32: TypeAlias = array[int]
 
     class micropython:
         @staticmethod
-        def viper(function: _Function) -> _Function: ...
+        def viper(function: _Same) -> _Same: ...
 
-    const: Callable[[int], int]
+    def const(value: _Same) -> _Same: ...
+
+    lock_heap: Callable[[], object]
+    unlock_heap: Callable[[], object]
     ticks_ms: Callable[[], int]
     ticks_diff: Callable[[int, int], int]
 else:
@@ -36,11 +42,16 @@ else:
 
         import micropython
         from micropython import const
+        from micropython import heap_lock as lock_heap
+        from micropython import heap_unlock as unlock_heap
     except ImportError:
         from operator import sub as ticks_diff
         from time import monotonic_ns
 
-        const = int
+        lock_heap = unlock_heap = int
+
+        def const(value):
+            return value
 
         def ticks_ms():
             return monotonic_ns() // 1000000

@@ -6,10 +6,10 @@ from struct import pack, unpack_from
 from byre_node.compat import const
 
 VERSION = const(1)
-_HEADER = "<BBIIBI"
+_HEADER = const("<BBIIBI")
 _HEADER_BYTES = const(15)
 OVERHEAD = const(19)
-MAX_BYTES = const(1024)  # of a frame going down; a larger model takes several
+MAX_BYTES = const(512)  # of a frame going down; a larger model takes several
 
 # Going down.
 ASK = const(1)
@@ -27,9 +27,11 @@ ALERTS = const(20)
 # Either way.
 RECEIPT = const(32)
 
-ASK_FORMAT = "<BIIIIH"  # release, selection, need, cost, last step seen, reply bytes; then its arguments
+ASK_FORMAT = const("<BIIIIH")  # release, selection, need, cost, last step seen, reply bytes; then its arguments
 ASK_BYTES = const(19)
-EVENT_FORMAT = "<q16sBBH"  # an alert or a record: time, subject, kind, channel, value
+REPLY_FORMAT = const("<iB")  # errors, and the power of two that the sums are in; then the sparse sums
+REPLY_BYTES = const(5)
+EVENT_FORMAT = const("<q16sBBH")  # an alert or a record: time, subject, kind, channel, value
 EVENT_BYTES = const(28)
 
 # Why a node refuses.

@@ -1,4 +1,4 @@
-"""The model's vector: shared parameters, then this node's scaling.
+"""The model: parameters that a cluster shares, and a scaling that is this node's own.
 
 The heap has room for one copy, so the others wait on flash. The draft follows training, and only a draft
 that the coordinator has finished becomes the live model that scores.
@@ -9,18 +9,18 @@ from binascii import crc32
 from struct import pack, unpack_from
 
 from byre_node import frames, sparse
-from byre_node.compat import const, ptr32, zeros
+from byre_node.compat import const, ptr16, zeros
 from byre_node.download import Download
 from byre_node.kernels.numbers import PARAMETER_ZERO, move
 from byre_node.storage import Storage
 from byre_node.task import Task
 
 _FORMAT = const(1)
-LIVE = "live"
-DRAFT = "draft"
-LOCAL = "local"  # the draft after this node's own steps in a round
+LIVE = const("live")
+DRAFT = const("draft")
+LOCAL = const("local")  # the draft after this node's own steps in a round
 
-# The scaling is each feature's centre, each feature's gain, and then these, counted from the end.
+# The scaling is the learner's, but it ends with these.
 THRESHOLD = const(-2)  # the probability that counts as at risk
 READY = const(-1)  # whether there was evidence enough to show scores
 
@@ -31,30 +31,31 @@ def stamp(task: Task) -> bytes:
 
 
 class Model:
-    def __init__(self, storage: Storage, task: Task) -> None:
+    def __init__(self, storage: Storage, task: Task, parameters: bytearray) -> None:
         self._storage = storage
-        self._size = task.parameters
         self._stamp = stamp(task)
         self._download = Download(storage, "incoming")
         self._held = ""
-        self.vector = zeros("H", task.parameters + 2 * task.features + 2)
+        self.parameters = parameters
+        self.scaling = zeros("H", task.scaling)
         self.use(LIVE)
         self._note_live()
         self.use(DRAFT)
         self._note_draft()
 
     def use(self, name: str) -> None:
-        """Make `vector` the named copy. One that is absent, or another task's, is blank."""
+        """Bring the named copy into the heap. One that is absent, or another task's, is blank."""
         if name != self._held:
             found = bytearray(len(self._stamp))
-            if not self._storage.read(name, found, self.vector) or found != self._stamp:
-                for i in range(len(self.vector)):
-                    self.vector[i] = PARAMETER_ZERO if i < self._size else 0
+            if not self._storage.read(name, found, self.parameters, self.scaling) or found != self._stamp:
+                for i in range(len(self.parameters)):
+                    self.parameters[i] = PARAMETER_ZERO
+                self.scaling[:] = zeros("H", len(self.scaling))
             self._held = name
 
     def save(self, name: str) -> None:
         self._held = ""  # in case the write fails
-        self._storage.write(name, self._stamp, self.vector)
+        self._storage.write(name, self._stamp, self.parameters, self.scaling)
         self._held = name
 
     def adopt(self) -> None:
@@ -62,25 +63,25 @@ class Model:
         self.save(LIVE)
         self._note_live()
 
-    def receive(self, frame: frames.Frame, scratch: ptr32) -> None:
+    def receive(self, frame: frames.Frame, scratch: ptr16) -> None:
         """Apply a delta, chunk or scaling to the draft. One that doesn't fit it changes nothing."""
         self.use(DRAFT)
-        view = memoryview(self.vector)
+        parameters = self.parameters
         if frame.kind == frames.SCALING:
-            if len(frame.body) != 2 * (len(view) - self._size):
+            if len(frame.body) != 2 * len(self.scaling):
                 return
-            view[self._size :] = array("H", frame.body)
+            self.scaling[:] = array("H", frame.body)
         else:
             if frame.kind == frames.DELTA:
                 if unpack_from("<I", frame.body)[0] != self._parameters_crc:
                     return
-                sparse.expand(frame.body[4:], scratch, self._size)
-                move(self.vector, scratch, self._size, 1)
-            elif self._download.add(frame, 2 * self._size):
-                self._download.take(view[: self._size])
+                sparse.expand(frame.body[4:], scratch, len(parameters))
+                move(parameters, scratch, len(parameters), 1)
+            elif self._download.add(frame, len(parameters)):
+                self._download.take(parameters)
             else:
                 return
-            if crc32(view[: self._size]) != frame.model:
+            if crc32(parameters) != frame.model:
                 self._held = ""
                 return
         self.save(DRAFT)
@@ -88,17 +89,13 @@ class Model:
 
     def whereabouts(self) -> bytes:
         """What the coordinator must know to bring the draft up to date."""
-        return pack("<IIII", self._parameters_crc, self._scaling_crc, *self._download.progress())
-
-    def _checksums(self) -> tuple[int, int]:
-        view = memoryview(self.vector)
-        return crc32(view[: self._size]), crc32(view[self._size :])
+        scaling_crc = self.draft_version ^ self._parameters_crc
+        return pack("<IIII", self._parameters_crc, scaling_crc, *self._download.progress())
 
     def _note_draft(self) -> None:
-        self._parameters_crc, self._scaling_crc = self._checksums()
-        self.draft_version = self._parameters_crc ^ self._scaling_crc
+        self._parameters_crc = crc32(self.parameters)
+        self.draft_version = self._parameters_crc ^ crc32(self.scaling)
 
     def _note_live(self) -> None:
-        parameters, scaling = self._checksums()
-        self.live_version = parameters ^ scaling
-        self.ready = bool(self.vector[READY])
+        self.live_version = crc32(self.parameters) ^ crc32(self.scaling)
+        self.ready = bool(self.scaling[READY])

@@ -3,7 +3,8 @@
 import asyncio
 
 from byre_node.alerts import Alerts
-from byre_node.compat import const
+from byre_node.compat import const, ptr16
+from byre_node.learners import trees
 from byre_node.model import Model
 from byre_node.scorer import Scorer
 from byre_node.sensing.pipeline import Pipeline
@@ -29,22 +30,22 @@ def plug_in(package: str, name: str) -> "Any":
 
 
 class Node:
-    """`settings` are those set at flashing. No message changes them."""
+    """`settings` are set at flashing, and no message changes them. `start.load` makes the buffers."""
 
     def __init__(
-        self, board: "Board", settings: "dict[str, Any]", task: Task, storage: Storage, trains: bool = True
+        self, board: "Board", settings: "dict[str, Any]", task: Task, folder: str, sums: ptr16, parameters: bytearray, trains: bool
     ) -> None:
         if settings["format"] != SETTINGS_FORMAT:
             raise ValueError("settings format %s needs other firmware" % settings["format"])
         self.board = board
         self.task = task
-        self.storage = storage
+        self.storage = storage = Storage(folder)
         self.permitted: str = settings["releases"]
         self.wake = asyncio.Event()  # there is something to send
-        # The largest buffers come first, while the heap is in one piece.
-        self.trainer = Trainer(self)
-        self.model = Model(storage, task)
-        self.learner: Learner = plug_in("learners", task.learner).Learner(task, self.model.vector)
+        self.trainer = Trainer(self, sums)
+        self.model = Model(storage, task, parameters)
+        kind = trees.Learner if task.learner == "trees" else plug_in("learners", task.learner).Learner
+        self.learner: Learner = kind(task, self.model)
         self.ledger = Ledger(storage, task, settings["budget"])
         blocks = storage.folder("history")
         if self.ledger.fresh:

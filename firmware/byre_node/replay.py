@@ -2,12 +2,13 @@
 
 from struct import calcsize, pack, unpack
 
+from byre_node.compat import const
 from byre_node.frames import EVENT_FORMAT
 from byre_node.kernels.readings import BASE, HEADER, PERIODS, RULE
 from byre_node.node import Node
 from byre_node.sources import packed
 
-RESULT_FORMAT = "<IHH"  # the reading's place in the file, the class and its probability; then the features
+RESULT_FORMAT = const("<IHH")  # the reading's place in the file, the class and its probability; then the features
 
 
 def replay(node: Node, with_features: bool) -> None:

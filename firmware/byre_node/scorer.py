@@ -5,15 +5,14 @@ from struct import pack
 from byre_node import alerts
 from byre_node.compat import const, ptr16
 from byre_node.kernels.readings import CALM, RISK
-from byre_node.kernels.trees import CERTAIN
-from byre_node.model import LIVE, THRESHOLD
+from byre_node.model import THRESHOLD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from byre_node.node import Node
 
-SCORE_FORMAT = "<iBHB"  # milliseconds after the batch's time, class, probability, length of the subject
-_BATCH_BYTES = const(900)
+SCORE_FORMAT = const("<iBHB")  # milliseconds after the batch's time, class, probability, length of the subject
+_BATCH_BYTES = const(440)
 
 
 class Scorer:
@@ -24,7 +23,7 @@ class Scorer:
         self._shares = shares_scores
         self._first_ms = 0
         self.batch = bytearray()
-        self.drivers = bytearray(1 + node.task.shape[2])
+        self.drivers = bytearray(2 + node.task.shape[2])
         self.best = 0
         self.probability = 0  # of yes, or of the likeliest of several classes
         self.at_risk = False
@@ -33,23 +32,24 @@ class Scorer:
     def crowded(self) -> bool:
         return len(self.batch) > _BATCH_BYTES // 2
 
-    def score(self, subject: bytes, time_ms: int, state: ptr16, new_slot: bool, features: ptr16) -> bool:
+    def score(self, features: ptr16) -> bool:
+        """False with nothing to go on. The live model must be in the heap. This makes no object."""
         node = self._node
-        node.model.use(LIVE)
         self.best = node.learner.score(features, 0)
         if self.best < 0:
             return False
         yes_no = node.task.classes == 2
         self.probability = node.learner.probabilities[1 if yes_no else self.best]
-        self.at_risk = yes_no and self.probability >= min(node.model.vector[THRESHOLD], CERTAIN)
-        trigger = new_slot and self._follow(subject, time_ms, state)
-        if self._shares or trigger:
+        self.at_risk = yes_no and self.probability >= node.model.scaling[THRESHOLD]
+        if self._shares or self.at_risk:
             node.learner.explain(self.best, self.drivers)
-        if trigger:
-            node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
+        return True
+
+    def report(self, subject: bytes, time_ms: int, state: ptr16, new_slot: bool) -> None:
+        if new_slot and self._follow(subject, time_ms, state):
+            self._node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
         if self._shares:
             self._share(subject.rstrip(b"\0"), time_ms)
-        return True
 
     def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:
         """Count windows at risk and at ease. True when a trigger starts."""

@@ -1,17 +1,17 @@
 """Top-k sparsification: the largest entries of a vector, in a given number of bytes."""
 
-from struct import pack, unpack_from
+from struct import pack_into, unpack_from
 
-from byre_node.compat import const, ptr32
+from byre_node.compat import const, ptr16
 from byre_node.kernels import sparse
 from byre_node.kernels.numbers import clear
 
-_HEADER_BYTES = const(4)  # the step as a mantissa and a shift, then the two codes' parameters
+_HEADER_BYTES = const(4)  # the step, then the two codes' parameters
 MIN_BYTES = const(16)
-_RUNGS = const(232)  # eight thresholds to an octave, up to 2 ** 29
+_RUNGS = const(128)  # eight steps to an octave, up to 2 ** 16
 
 
-def compress(sums: ptr32, count: int, limit_bytes: int, top_k: int = 0) -> bytearray:
+def compress(sums: ptr16, count: int, limit_bytes: int, top_k: int = 0) -> bytearray:
     """Encode as much of sums[:count] as fits, and leave in `sums` what was not sent.
 
     `top_k` also limits the number of entries; the bytes that it frees make the values finer.
@@ -30,7 +30,7 @@ def compress(sums: ptr32, count: int, limit_bytes: int, top_k: int = 0) -> bytea
         return (threshold, step, rice, golomb, bits) if bits <= room else None
 
     out = bytearray()
-    best = (0x3FFFFFFF, 1, 0, 1, 0)
+    best = (65536, 1, 0, 1, 0)
     low, high = 0, _RUNGS
     while low < high:
         rung = (low + high) >> 1
@@ -47,23 +47,20 @@ def compress(sums: ptr32, count: int, limit_bytes: int, top_k: int = 0) -> bytea
             break
         best = found
     threshold, step, rice, golomb, bits = best
-    out = bytearray((bits + 7) >> 3)
-    sparse.encode(sums, count, threshold, step, rice, golomb, out, 1)
-    shift = 0
-    while step >> shift > 255:
-        shift += 1
-    return bytearray(pack("<BBBB", step >> shift, shift, rice, golomb)) + out
+    out = bytearray(_HEADER_BYTES + (bits + 7 >> 3))
+    pack_into("<HBB", out, 0, step, rice, golomb)
+    sparse.encode(sums, count, threshold, step, rice, golomb, out, 8 * _HEADER_BYTES)
+    return out
 
 
-def expand(data: bytes, sums: ptr32, count: int) -> int:
+def expand(data: bytes, sums: ptr16, count: int) -> int:
     """Set sums[:count] to the vector in `data`, and return its number of entries. Raises ValueError."""
     entries = -1
     if len(data) >= _HEADER_BYTES:
-        step, shift, rice, golomb = unpack_from("<BBBB", data)
-        if step and shift < 23 and rice < 30 and golomb < 30:
+        step, rice, golomb = unpack_from("<HBB", data)
+        if step and rice < 24 and golomb < 24:
             clear(sums, count)
-            bits = bytearray(data)
-            entries = sparse.decode(bits, 32, len(bits) * 8, step << shift, rice, golomb, sums, count)
+            entries = sparse.decode(data, 8 * _HEADER_BYTES, 8 * len(data), step, rice, golomb, sums, count)  # type: ignore[arg-type]
     if entries < 0:
         raise ValueError("not a sparse vector of %d entries" % count)
     return entries

@@ -33,6 +33,7 @@ class Task:
     max_subjects: int
 
     period_ms: int
+    period_minutes: int
     size: int  # slots in a window, and in a training unit
     max_step: int  # a longer step is a gap
     min_readings: int
@@ -65,6 +66,9 @@ class Task:
     max_blocks: int
 
     parameters: int
+    scaling: int  # its length
+    sums: int  # the most that any release has
+    wide_sums: int  # and any but a gradient
     modalities: ptr8  # of each feature
     shape: ptr16  # see kernels.trees
     tests: ptr8

@@ -1,5 +1,6 @@
 """Compile the node's firmware to the .mpy files that go on a board."""
 
+import functools
 import hashlib
 import re
 import subprocess
@@ -11,6 +12,7 @@ import mpy_cross
 
 import byre_node
 from byre.errors import ByreError
+from byre.linker import link
 from byre.programs import cache_dir
 
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
@@ -18,18 +20,23 @@ _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
 _RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
 
 
-def compile_app(arch: str | None) -> dict[str, bytes]:
-    """Every module of `byre_node`, by its path on flash. `arch` is for `mpy-cross -march`.
+def compile_app(arch: str | None, script: str | None = None, linked: bool = True) -> dict[str, bytes]:
+    """The firmware's files, by their paths on flash. `arch` is for `mpy-cross -march`.
 
-    With None the kernels are compiled to bytecode, which runs anywhere.
+    With None the kernels are compiled to bytecode, which runs anywhere. A `script` becomes `script.mpy`.
+    Unless `linked`, each module stays as it is written, for tests that reach inside it.
     """
     package = Path(byre_node.__file__).parent
+    sources = {} if script is None else {"script.py": script}
+    for path in sorted(package.rglob("*.py")):
+        sources[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
+    if linked:
+        sources = _link(tuple(sources.items()))
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
     app = {}
-    for path in sorted(package.rglob("*.py")):
-        name = path.relative_to(package.parent).as_posix()
-        source = path.read_bytes()
+    for name, text in sources.items():
+        source = text.encode()
         cached = cache / hashlib.sha256(f"{name}\0{arch}\0".encode() + _prepare(source, arch)).hexdigest()
         if not cached.exists() or not cached.stat().st_size:  # a power cut can leave an empty file
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
@@ -38,6 +45,13 @@ def compile_app(arch: str | None) -> dict[str, bytes]:
                 draft.replace(cached)
         app[name.removesuffix(".py") + ".mpy"] = cached.read_bytes()
     return app
+
+
+@functools.lru_cache(maxsize=8)
+def _link(sources: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """A package's `__init__` holds only documentation and types, so a bare folder stands for it."""
+    modules = {name.removesuffix(".py").replace("/", "."): text for name, text in sources if "__init__" not in name}
+    return {name.replace(".", "/") + ".py": text for name, text in link(modules).items()}
 
 
 def compile_module(name: str, source: bytes, arch: str | None) -> bytes:

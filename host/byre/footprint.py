@@ -20,7 +20,7 @@ def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
     task = compiled.node
     app = compile_app(arch)
     slot = [*map(len, app.values()), len(compiled.json())]
-    model_bytes = 2 * (task.parameters + 2 * task.features + 5)
+    model_bytes = task.parameters + 2 * task.scaling + 5
     pages = math.ceil(task.max_subjects / page_size(task))
     files = [
         *slot * 2,
@@ -29,7 +29,7 @@ def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
         task.max_subjects * (NAME_BYTES + 1),
         task.barn_words * 2,
         *[model_bytes] * 4,  # live, draft, local and incoming
-        *[4 * task.parameters] * 3,  # unsent, local steps, and one being replaced
+        *[2 * task.parameters] * 3,  # unsent, local steps, and one being replaced
         alerts.MAX_BYTES,
         12 * MAX_OUTCOMES,
         compiled.task.strategy.uplink_bytes + 512,  # the ledger

@@ -59,7 +59,7 @@ def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES)
     source = Path(__file__).with_name("probe.py").read_text(encoding="utf-8") + f"\nmain({warm_up})"
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
         board = QemuBoard(Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True)
-        counts: dict[str, int] = json.loads(run_on(board, source, files, timeout_s=1800))
+        counts: dict[str, int] = json.loads(run_on(board, source, files, timeout_s=1800, linked=True))
     passes = workload.windows(compiled) * compiled.task.strategy.local_steps
     counts["train_instructions_per_example"] = -(-counts["round_instructions"] // passes)
     return dict(sorted(counts.items()))

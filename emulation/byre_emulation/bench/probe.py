@@ -4,11 +4,11 @@ import asyncio
 import json
 import struct
 import time
-from array import array
 
 import _board
 
 from byre_node import frames, model, start
+from byre_node.compat import lock_heap, unlock_heap
 from byre_node.node import Node
 from byre_node.sources import packed
 
@@ -36,13 +36,15 @@ def count_ticks(node: Node, warm_up: int) -> list[int]:
 def count_trees(node: Node) -> int:
     node.model.use(model.LIVE)
     node.learner.look(node.pipeline.window, 0)
-    walk, out = node.learner.walk, array("I", range(node.task.shape[1] * node.task.shape[2]))  # type: ignore[attr-defined]
+    walk = node.learner.walk  # type: ignore[attr-defined]
     for _ in range(2):  # the first fills the interpreter's caches
         began = ticks()
         idle = elapsed(ticks(), began)
+        lock_heap()  # as the node does
         began = ticks()
-        walk(255, out)
+        walk(255)
         took: int = elapsed(ticks(), began) - idle
+        unlock_heap()
     return took
 
 

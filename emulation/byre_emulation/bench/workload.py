@@ -4,13 +4,14 @@ import struct
 import tempfile
 import zlib
 from array import array
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from byre.coordinator.events import pack_subject
-from byre.learning.scaling import Scaling
+from byre.learning.scaling import Head, Scaling
 from byre.learning.survey import gradient_release
 from byre.readings import Readings
 from byre.task import Compiled
@@ -86,7 +87,7 @@ def stored_files(compiled: Compiled, wanted: int = WINDOWS) -> dict[str, bytes]:
 def gradient_request(compiled: Compiled) -> bytes:
     settings = compiled.task.strategy
     cost = (compiled.budget or 0) // 2 // (settings.rounds * settings.local_steps)
-    release = gradient_release(compiled, cost, WINDOWS * compiled.task.model.trees, 1, [255] * compiled.task.classes)
+    release = gradient_release(compiled, cost, 100 * WINDOWS, 1, [255] * compiled.task.classes)
     fields = release.kind, 1, 0, cost, 0, settings.uplink_bytes
     parameters, scaling = map(zlib.crc32, _model(compiled))
     body = struct.pack(frames.ASK_FORMAT, *fields) + release.arguments
@@ -94,5 +95,6 @@ def gradient_request(compiled: Compiled) -> bytes:
 
 
 def _model(compiled: Compiled) -> tuple[bytes, bytes]:
-    parameters = PARAMETER_ZERO + np.random.default_rng(2).integers(-100, 100, compiled.node.parameters)
-    return parameters.astype("<u2").tobytes(), Scaling.declared(compiled).pack(0.99, ready=True)
+    parameters = PARAMETER_ZERO + np.random.default_rng(2).integers(-16, 17, compiled.node.parameters)
+    head = replace(Head.blank(compiled), threshold=0.99, ready=True)
+    return parameters.astype(np.uint8).tobytes(), Scaling.declared(compiled).pack(head)

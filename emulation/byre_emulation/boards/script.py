@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from byre.app import compile_app, compile_module
+from byre.app import compile_app
 from byre.errors import ByreError
 from byre_emulation.boards.base import Board
 
@@ -27,17 +27,12 @@ class ScriptError(ByreError):
     """The script raised, hung or took the board down. The message ends with what it printed."""
 
 
-def run_on(
-    board: Board, source: str, files: Mapping[str, bytes] | None = None, timeout_s: float = 120
-) -> str:
+def run_on(board: Board, source: str, files: Mapping[str, bytes] | None = None, timeout_s: float = 120, linked: bool = False) -> str:
     """Put the app and `files` on a stopped board, run `source` to its end, and return what it printed.
 
     The script is compiled on the host, so its text takes none of the heap. The board is left stopped.
     """
-    script = compile_module("script.py", source.encode(), board.arch)
-    board.write_files(
-        {**compile_app(board.arch), **(files or {}), "script.mpy": script, "main.py": _MAIN.encode()}
-    )
+    board.write_files({**compile_app(board.arch, source, linked), **(files or {}), "main.py": _MAIN.encode()})
     board.console_log.touch()
     offset = board.console_log.stat().st_size
     deadline = time.monotonic() + timeout_s

@@ -29,9 +29,11 @@ def training_windows(run: Run, node: str) -> tuple[NDArray[np.float32], NDArray[
     ledger, labels = Ledger(storage, task, None), Labels(storage, task)
     history, outcomes = History(storage.folder("history"), task, ledger), labels.outcomes()
     rows = [
-        unit[at - 1 : at + task.features]
+        unit[at : at + 1 + task.features]
         for unit in history.units(ledger.blocks())
-        for at in labels.labelled(unit, outcomes, history.newest_minute)
+        if labels.apply(unit, outcomes, history.newest_minute)
+        for at in labels.places
+        if unit[at] < task.classes
     ]
     table = np.array(rows, dtype=np.uint16).reshape(len(rows), 1 + task.features)
     return with_gaps(table[:, 1:]), table[:, 0].astype(np.int64)

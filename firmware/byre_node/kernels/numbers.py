@@ -1,10 +1,14 @@
-"""Small arithmetic on whole vectors."""
+"""Small arithmetic on whole vectors.
 
-from byre_node.compat import const, micropython, ptr16, ptr32
+A vector as long as the model has 16 bits an entry, as the heap has no room for more. Adding to an entry
+saturates. That never moves two vectors further apart, so it leaves a sum's sensitivity as it was.
+"""
 
-ZERO = const(0x20000000)  # the bias of a signed sum in an `I` array
-PARAMETER_ZERO = const(32768)  # the bias of a model parameter in an `H` array
-_LARGEST = const(0x1FFFFFFF)
+from byre_node.compat import const, micropython, ptr8, ptr16, ptr32
+
+ZERO = const(0x20000000)  # the bias of a signed number in an `I` array
+SHORT_ZERO = const(32768)  # and in an `H` array
+PARAMETER_ZERO = const(128)  # and in a parameter's byte
 
 
 @micropython.viper
@@ -21,38 +25,43 @@ def root(value: int) -> int:
 
 
 @micropython.viper
-def clear(sums: ptr32, count: int) -> None:
+def clear(sums: ptr16, count: int) -> None:
     """sums[:count] = 0"""
-    i = 0
-    while i < count:
-        sums[i] = ZERO
-        i += 1
+    while count:
+        count -= 1
+        sums[count] = SHORT_ZERO
 
 
 @micropython.viper
-def blend(sums: ptr32, at: int, other: ptr32, count: int, weight: int) -> None:
-    """sums[at:at + count] += other * weight / 4096, saturating. `weight` is at most 4096."""
-    i = 0
-    while i < count:
-        value = other[i] - ZERO
-        value = sums[at + i] + (value >> 12) * weight + ((value & 4095) * weight >> 12)
-        if value < 0:
-            value = 0
-        if value > ZERO + _LARGEST:
-            value = ZERO + _LARGEST
-        sums[at + i] = value
-        i += 1
+def widen(sums: ptr16, at: int, count: int, wide: ptr32) -> None:
+    """wide[:count] = sums[at:at + count]"""
+    while count:
+        count -= 1
+        wide[count] = sums[at + count] + (ZERO - SHORT_ZERO)
 
 
 @micropython.viper
-def move(parameters: ptr16, sums: ptr32, count: int, divisor: int) -> None:
-    """parameters[:count] += round(sums / divisor), saturating."""
-    i = 0
-    while i < count:
-        value = parameters[i] + (sums[i] - ZERO + (divisor >> 1)) // divisor
-        if value < 0:
-            value = 0
-        if value > 65535:
-            value = 65535
-        parameters[i] = value
-        i += 1
+def narrow(wide: ptr32, count: int, shift: int, sums: ptr16, at: int) -> None:
+    """sums[at:at + count] = round(wide[:count] / 2 ** shift)"""
+    while count:
+        count -= 1
+        value = SHORT_ZERO + ((wide[count] - ZERO + (1 << shift >> 1)) >> shift)
+        sums[at + count] = 0 if value < 0 else 65535 if value > 65535 else value
+
+
+@micropython.viper
+def blend(sums: ptr16, at: int, other: ptr16, count: int, weight: int) -> None:
+    """sums[at:at + count] += other[:count] * weight / 4096"""
+    while count:
+        count -= 1
+        value = sums[at + count] + ((other[count] - SHORT_ZERO) * weight + 2048 >> 12)
+        sums[at + count] = 0 if value < 0 else 65535 if value > 65535 else value
+
+
+@micropython.viper
+def move(parameters: ptr8, sums: ptr16, count: int, divisor: int) -> None:
+    """parameters[:count] += sums / divisor. Rounding is dithered, so that small steps are not all lost."""
+    while count:
+        count -= 1
+        value = parameters[count] + (sums[count] - SHORT_ZERO + (divisor * (count * 157 & 255) >> 8)) // divisor
+        parameters[count] = 0 if value < 0 else 255 if value > 255 else value

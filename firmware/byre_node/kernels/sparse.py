@@ -1,16 +1,17 @@
 """Top-k vectors as bits.
 
 An entry is its distance from the one before, Rice-coded, then 2 * (level - 1) + sign, Exp-Golomb-coded.
-Its value is level * step. Both codes are a run of zeros, a one, and a tail of plain bits.
+Its size is level * step, or 32767 if that is less.
+Both codes are a run of zeros, a one, and a tail of plain bits.
 """
 
-from byre_node.compat import const, micropython, ptr8, ptr32
+from byre_node.compat import const, micropython, ptr8, ptr16
 
-_ZERO = const(0x20000000)
+_ZERO = const(32768)
 
 
 @micropython.viper
-def survey(sums: ptr32, count: int, threshold: int, step: int) -> int:
+def survey(sums: ptr16, count: int, threshold: int, step: int) -> int:
     """How many entries reach `threshold`, times 32, plus the mean bit length of their levels."""
     kept = 0
     length = 0
@@ -28,13 +29,14 @@ def survey(sums: ptr32, count: int, threshold: int, step: int) -> int:
 
 @micropython.viper
 def encode(
-    sums: ptr32, count: int, threshold: int, step: int, rice: int, golomb: int, out: ptr8, write: int
+    sums: ptr16, count: int, threshold: int, step: int, rice: int, golomb: int, out: ptr8, write: int
 ) -> int:
     """Return the bits that the entries reaching `threshold` take.
 
-    With `write`, set them in the zeroed `out`, and take what they stand for from `sums`.
+    Unless `write` is 0, set them in the zeroed `out` from that bit on, and
+    take what they stand for from `sums`.
     """
-    used = 0
+    used = write
     last = -1
     i = 0
     while i < count:
@@ -43,7 +45,8 @@ def encode(
         if size >= threshold:
             level = (size + (step >> 1)) // step
             if write:
-                sums[i] = sums[i] - level * step if value > 0 else sums[i] + level * step
+                size = 32767 if level * step > 32767 else level * step
+                sums[i] = sums[i] - size if value > 0 else sums[i] + size
             code = i - last - 1
             tail = rice
             used += code >> rice
@@ -66,12 +69,12 @@ def encode(
                         used += 1
             last = i
         i += 1
-    return used
+    return used - write
 
 
 @micropython.viper
 def decode(
-    data: ptr8, used: int, end: int, step: int, rice: int, golomb: int, sums: ptr32, count: int
+    data: ptr8, used: int, end: int, step: int, rice: int, golomb: int, sums: ptr16, count: int
 ) -> int:
     """Set the entries held in bits `used` to `end`. Return how many, or -1 if they make no sense."""
     entries = 0
@@ -86,7 +89,7 @@ def decode(
             return -1 if field or zeros > 7 else entries
         tail = zeros + golomb if field else rice
         used += 1
-        if tail > 29 or used + tail > end or (field == 0 and zeros > count >> rice):
+        if tail > 24 or used + tail > end or (field == 0 and zeros > count >> rice):
             return -1
         code = 1 if field else zeros
         while tail:
@@ -95,9 +98,8 @@ def decode(
             tail -= 1
         if field:
             code -= 1 << golomb
-            if (code >> 1) + 1 > _ZERO // step:
-                return -1
-            size = ((code >> 1) + 1) * step
+            size = ((code >> 1) + 1) * step if code < 65536 // step else 32767
+            size = 32767 if size > 32767 else size
             sums[place] = _ZERO - size if code & 1 else _ZERO + size
             entries += 1
         else:

@@ -7,6 +7,16 @@ _BIAS = const(0x100000)
 
 
 @micropython.viper
+def total(values: ptr16, first: int, count: int) -> int:
+    """sum(values[first:first + count])"""
+    result = 0
+    while count:
+        count -= 1
+        result += values[first + count]
+    return result
+
+
+@micropython.viper
 def load(values: ptr16, first: int, count: int, mean: int, points: int, work: ptr32) -> int:
     """Put values[first:first + count] less `mean` in `work`, zero-padded and in bit-reversed order.
 

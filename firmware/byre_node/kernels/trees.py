@@ -9,18 +9,18 @@ from byre_node.compat import const, micropython, ptr8, ptr16, ptr32
 _TOP = const(32767)
 _ZERO = const(0x20000000)
 ABSENT = const(192)  # in `levels`: the centre, with the top bit set
-LOGIT = const(2048)  # one logit, as a parameter or a sum
+LOGIT = const(2048)  # one logit, as a bias or a sum
 CERTAIN = const(32767)  # a probability of one
-RESIDUAL = const(4096)  # a residual of one
+RESIDUAL = const(128)  # a residual of one
 
 
 @micropython.viper
 def standardise(
-    features: ptr16, at: int, count: int, model: ptr16, scaling: int, groups: ptr8, levels: ptr8, words: ptr32
+    features: ptr16, at: int, count: int, scaling: ptr16, groups: ptr8, levels: ptr8, words: ptr32
 ) -> int:
     """levels = clip(64 + (features - centre) * gain / 4096, 0, 127); `words` repeats each, top bit set.
 
-    The centres are at model[scaling], then the gains. Returns a bit for each modality that has a feature.
+    `scaling` has the centres, then the gains. Returns a bit for each modality that has a feature.
     """
     present = 0
     i = 0
@@ -29,7 +29,7 @@ def standardise(
         if level > _TOP:
             level = ABSENT
         else:
-            level = 64 + ((level - model[scaling + i]) * model[scaling + count + i] >> 12)
+            level = 64 + ((level - scaling[i]) * scaling[count + i] >> 12)
             level = 0 if level < 0 else 127 if level > 127 else level
             present |= 1 << groups[i]
         levels[i] = level
@@ -40,9 +40,9 @@ def standardise(
 
 @micropython.viper
 def walk(
-    x: ptr32, tests: ptr8, cuts: ptr32, leaves: ptr16, paths: ptr32, shape: ptr16, mask: int, out: ptr32
+    x: ptr32, tests: ptr8, cuts: ptr32, leaves: ptr8, paths: ptr32, shape: ptr16, mask: int, step: int, out: ptr32
 ) -> None:
-    """out[output * modalities + m] = the sum of the leaves that `x` reaches, for each modality in `mask`.
+    """out[output * modalities + m] = step / 16 * the sum of the leaves that `x` reaches, for m in `mask`.
 
     `shape` is depth, outputs, modalities, then the first pack of each modality and one past the last.
     paths[pack] gets a byte for each tree: its leaf's place in the pack.
@@ -57,7 +57,7 @@ def walk(
             p = shape[3 + m] << 2
             end = shape[4 + m] << 2
             base = (n // modalities * shape[3 + modalities] + (p >> 2)) * width
-            total = _ZERO - ((end - p) << 15)
+            total = (p - end) << 7
             while p < end:
                 i = (
                     (x[tests[p]] - cuts[p]) >> 7 & 0x01010101
@@ -75,13 +75,13 @@ def walk(
                 )
                 base += width
                 p += 4
-            out[n] = total
+            out[n] = _ZERO + (total * step >> 4)
         n += 1
 
 
 @micropython.viper
 def combine(
-    parts: ptr32, shape: ptr16, mask: int, weights: ptr16, model: ptr16, bias: int, logits: ptr32
+    parts: ptr32, shape: ptr16, mask: int, weights: ptr16, scaling: ptr16, bias: int, logits: ptr32
 ) -> None:
     """logits = bias + sum(parts * weights / 256) over `mask`. A lone output is class 1's."""
     outputs = shape[1]
@@ -89,7 +89,7 @@ def combine(
     logits[0] = _ZERO
     k = 0
     while k < outputs:
-        total = _ZERO + model[bias + k] - 32768
+        total = _ZERO + scaling[bias + k] - 32768
         m = 0
         while m < modalities:
             if mask >> m & 1:
@@ -129,19 +129,22 @@ def softmax(logits: ptr32, count: int, mask: int, out: ptr16) -> int:
 
 
 @micropython.viper
-def residuals(probabilities: ptr16, outputs: int, label: int, weight: int, clip: int, out: ptr32) -> None:
-    """out = (one-hot label - probabilities) * weight / 255, scaled down to a norm of at most `clip`."""
+def residuals(probabilities: ptr16, outputs: int, label: int, weight: int, dither: int, clip: int, out: ptr32) -> None:
+    """out = (one-hot label - probabilities) * weight / 255, scaled down to a norm of at most `clip`.
+
+    Rounding adds `dither` 256ths, so that it is fair on average over many windows.
+    """
     square = 0
     k = 0
     while k < outputs:
         c = k if outputs > 1 else 1
-        size = ((CERTAIN - probabilities[c] if c == label else probabilities[c]) * weight + 1020) // 2040
+        size = ((CERTAIN - probabilities[c] if c == label else probabilities[c]) * weight // 255 + dither) >> 8
         out[k] = size
         square += size * size
         k += 1
     norm = clip
-    while norm * norm < square:  # Newton's method from below ends at or above the root
-        norm = (norm + square // norm + 2) >> 1
+    while norm * norm < square:
+        norm += 1
     k = 0
     while k < outputs:
         size = out[k] * clip // norm
@@ -150,7 +153,7 @@ def residuals(probabilities: ptr16, outputs: int, label: int, weight: int, clip:
 
 
 @micropython.viper
-def scatter(sums: ptr32, paths: ptr32, shape: ptr16, mask: int, weights: ptr16, residuals: ptr32) -> None:
+def scatter(sums: ptr16, paths: ptr32, shape: ptr16, mask: int, weights: ptr16, residuals: ptr32) -> None:
     """Add residual * weight / 256, rounded towards zero, at each leaf that `walk` reached."""
     width = 4 << shape[0]
     modalities = shape[2]
@@ -164,15 +167,16 @@ def scatter(sums: ptr32, paths: ptr32, shape: ptr16, mask: int, weights: ptr16, 
             end = shape[4 + m]
             base = (n // modalities * shape[3 + modalities] + p) * width
             while p < end:
-                i = paths[p]
-                leaf = base + (i & 255)
-                sums[leaf] = sums[leaf] + step
-                leaf = base + (i >> 8 & 255)
-                sums[leaf] = sums[leaf] + step
-                leaf = base + (i >> 16 & 255)
-                sums[leaf] = sums[leaf] + step
-                leaf = base + (i >> 24)
-                sums[leaf] = sums[leaf] + step
+                places = paths[p]
+                left = 4
+                while left:
+                    leaf = base + (places & 255)
+                    value = sums[leaf] + step
+                    if value >> 16:
+                        value = 0 if step < 0 else 65535
+                    sums[leaf] = value
+                    places >>= 8
+                    left -= 1
                 base += width
                 p += 1
         n += 1

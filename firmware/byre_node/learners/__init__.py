@@ -1,4 +1,4 @@
-"""The models. Each module has a `Learner(task, vector)`; the task names the module."""
+"""The models. Each module has a `Learner(task, model)`; the task names the module."""
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -7,8 +7,6 @@ if TYPE_CHECKING:
     from byre_node.compat import ptr8, ptr16, ptr32
 
     class Learner(Protocol):
-        """`vector` is the model: flat parameters, then the node's own scaling."""
-
         levels: ptr8  # the last window's features, standardised
         logits: ptr32
         probabilities: ptr16
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
         def score(self, features: ptr16, at: int) -> int:
             """Set `probabilities`, and return the likeliest class, or -1 with nothing to go on."""
 
-        def accumulate(self, label: int, weight: int, clip: int, sums: ptr32) -> None:
+        def accumulate(self, label: int, weight: int, dither: int, clip: int, sums: ptr16) -> None:
             """Add the last scored window's clipped descent direction."""
 
         def norm_squared(self, clip: int) -> int:

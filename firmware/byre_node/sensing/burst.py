@@ -3,7 +3,7 @@
 from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels import spectrum
 from byre_node.kernels.numbers import root
-from byre_node.kernels.readings import BAD, MISSING, TOP
+from byre_node.kernels.readings import BAD, MISSING
 from byre_node.task import Task
 
 BURST_ZERO = const(16384)  # a sample is milli-g plus this; a burst is all of x, then y, then z
@@ -21,16 +21,18 @@ class Burst:
         self._task = task
         self._work = zeros("I", 2 * task.burst_samples)
         self._energies = zeros("I", len(task.burst_bins) // 2)  # the first band is the whole spectrum
+        self._measures = [0] * (ACTIVITY + len(self._energies))
 
     def derive(self, samples: ptr16, values: ptr16) -> None:
-        """Fill in those of the burst's channels that `values` lacks."""
+        """Fill in those of the burst's channels that `values` lacks. This makes no object."""
         task, work, energies = self._task, self._work, self._energies
         points = task.burst_samples
-        measures = [0] * (ACTIVITY + len(energies))
-        liveliest = -1
+        measures, derived, liveliest = self._measures, task.derived, -1
+        for i in range(ACTIVITY, len(measures)):
+            measures[i] = 0
         for axis in range(3):
             first = axis * points
-            mean = sum(memoryview(samples)[first : first + points]) // points
+            mean = spectrum.total(samples, first, points) // points
             shift = spectrum.load(samples, first, points, mean, points, work)
             spectrum.transform(work, points, task.burst_cosine)
             peak = spectrum.energies(work, points, shift, task.burst_bins, 0, len(energies), energies, 0)
@@ -39,12 +41,12 @@ class Burst:
             if energies[0] > liveliest:
                 liveliest = energies[0]
                 measures[PEAK] = peak * task.burst_rate_hz * 1000 // points
-            for band, energy in enumerate(energies):
-                measures[ACTIVITY + band] += energy
+            for band in range(len(energies)):
+                measures[ACTIVITY + band] += energies[band]
         for i in range(ACTIVITY, len(measures)):
             measures[i] = root(measures[i])
-        for row in range(0, len(task.derived), 4):
-            channel, measure, low, width = task.derived[row : row + 4]
+        for row in range(0, len(derived), 4):
+            channel, width = derived[row], derived[row + 3]
             if values[channel] == MISSING:
-                above = measures[measure] + 32768 - low
-                values[channel] = (above * TOP + (width >> 1)) // width if 0 <= above <= width else BAD
+                above = measures[derived[row + 1]] + 32768 - derived[row + 2]
+                values[channel] = ((above << 14) + (width >> 2)) // width * 2 - (above == width) if 0 <= above <= width else BAD

@@ -5,9 +5,14 @@ from byre_node.kernels import spectrum, window
 from byre_node.kernels.readings import AGE, BASE, FILLED, HEAD, LAST, PERIODS, RING
 from byre_node.task import Task
 
-# A row of `task.inputs`, one for each channel with features: where its section starts, whether it is the
-# barn's, the slots for which a slow channel's value holds (0 for a fast one), whether a constant window
-# means a stuck sensor, its first feature and one past its last, its first band and its number of bands.
+# A row of `task.inputs`, for each channel with features. It starts with where the channel's section does.
+_BARN = const(1)
+_VALID = const(2)  # the slots for which a record's value holds, or 0 for a sensor
+_STICKS = const(3)  # whether a constant window means a stuck sensor
+_FIRST = const(4)  # its first feature, and one past its last
+_LAST = const(5)
+_BAND = const(6)  # its first band, and how many it has
+_BANDS = const(7)
 _INPUT = const(8)
 MAX_BANDS = const(8)
 ALL = const(65535)
@@ -28,11 +33,13 @@ class Features:
         """Write the features of the `slots` slots that end `back` before the animal's newest.
 
         Her records count if they came in the last `own` slots, and the barn's channels in its last `shared`.
+        This makes no object.
         """
-        task, stats, values, ordered = self._task, self._stats, self._values, self._ordered
-        inputs = task.inputs
+        task, stats = self._task, self._stats
+        values, ordered = self._values, self._ordered
+        inputs, size, least = task.inputs, task.size, task.min_readings
         for row in range(0, len(inputs), _INPUT):
-            section, barn, valid, sticks, first, last, band, bands = inputs[row : row + _INPUT]
+            section, barn, valid = inputs[row], inputs[row + _BARN], inputs[row + _VALID]
             state = self._barn if barn else animal
             usable = 0
             if valid:
@@ -40,21 +47,21 @@ class Features:
                 stats[window.LATEST] = state[section + LAST]
             else:
                 count = min(state[FILLED], shared) if barn else slots
-                if count >= task.min_readings:
+                if count >= least:
                     end = state[HEAD] - (0 if barn else back)
-                    present = window.gather(state, section + RING, task.size, end, count, values, ordered)
+                    present = window.gather(state, section + RING, size, end, count, values, ordered)
                     present = window.describe(values, count, task.recent, ordered, present, stats)
-                    stuck = sticks and present == task.size and not stats[window.RANGE]
-                    usable = present >= task.min_readings and not stuck
+                    stuck = inputs[row + _STICKS] and present == size and not stats[window.RANGE]
+                    usable = present >= least and not stuck
                 if usable:
                     mean = stats[window.MEAN]
                     known = state[section + PERIODS]
                     stats[window.DEVIATION] = (
                         (mean - state[section + BASE] + 32768) >> 1 if known else window.NONE
                     )
-                    if bands:
+                    if inputs[row + _BANDS]:
                         work, points = self._work, 2 * len(task.cosine)
                         shift = spectrum.load(values, 0, count, mean, points, work)
                         spectrum.transform(work, points, task.cosine)
-                        spectrum.energies(work, points, shift, task.bins, band, bands, stats, window.BANDS)
-            window.pick(stats, task.wanted, first, last, usable, out, at)
+                        spectrum.energies(work, points, shift, task.bins, inputs[row + _BAND], inputs[row + _BANDS], stats, window.BANDS)
+            window.pick(stats, task.wanted, inputs[row + _FIRST], inputs[row + _LAST], usable, out, at)

@@ -8,7 +8,7 @@ from byre_node.task import Task
 
 NAME_BYTES = const(16)  # UTF-8, padded with zeros
 _ENTRY_BYTES = const(17)
-_MARK = b"\xff"  # never in UTF-8, so a search of the roll can't straddle two names
+_MARK = const(b"\xff")  # never in UTF-8, so a search of the roll can't straddle two names
 _PAGE_BYTES = const(4000)  # within one flash block
 
 

@@ -3,9 +3,10 @@
 from struct import pack, pack_into
 
 from byre_node import alerts
-from byre_node.compat import ptr16, zeros
+from byre_node.compat import lock_heap, ptr16, unlock_heap, zeros
 from byre_node.kernels import readings
 from byre_node.kernels.readings import DAY, FILLED, HEAD, LAST, POSITION, RULE, TOP
+from byre_node.model import LIVE
 from byre_node.sensing import baseline
 from byre_node.sensing.features import ALL, Features
 from byre_node.sensing.herd import NAME_BYTES, Herd, time_of
@@ -53,7 +54,11 @@ class Pipeline:
         task, herd = self._task, self.herd
         self.readings += 1
         if burst and self._derive:
-            self._derive(burst, values)
+            lock_heap()
+            try:
+                self._derive(burst, values)
+            finally:
+                unlock_heap()
         steps = self._steps(herd.barn, time_ms)
         self._enter(BARN, herd.barn, time_ms, steps, values, task.barn_rules, task.animal_channels)
         if subject == BARN:
@@ -77,8 +82,17 @@ class Pipeline:
             self._end_period(subject, state)
         if steps < 0 or not self._node.model.ready:
             return False
-        self._features.extract(state, 0, state[FILLED], ALL, ALL, self.window, 0)
-        return self._node.scorer.score(subject, time_ms, state, steps > 0, self.window)
+        scorer = self._node.scorer
+        self._node.model.use(LIVE)
+        lock_heap()
+        try:
+            self._features.extract(state, 0, state[FILLED], ALL, ALL, self.window, 0)
+            scored = scorer.score(self.window)
+        finally:
+            unlock_heap()
+        if scored:
+            scorer.report(subject, time_ms, state, steps > 0)
+        return scored
 
     def finish(self) -> None:
         """No more readings are coming for now: close every open unit."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 HAS_BURST = const(1)
 PAUSE = const(2)  # not a reading: close the open units, and answer with one byte
-_BUFFER_BYTES = const(1024)
+_BUFFER_BYTES = const(512)
 
 
 def record_format(task: Task) -> str:

@@ -17,6 +17,7 @@ class Labels:
     def __init__(self, storage: Storage, task: Task) -> None:
         self._storage = storage
         self._task = task
+        self.places = tuple(range(WINDOWS_AT, task.unit_words, 1 + task.features))  # of a unit's labels
 
     def outcomes(self) -> "array[int]":
         outcomes = zeros("I", self._storage.size("outcomes") // 4)
@@ -35,17 +36,16 @@ class Labels:
             outcomes.extend(array("I", (key, minute, value)))
         self._storage.write("outcomes", memoryview(outcomes)[-3 * MAX_OUTCOMES :], durable=True)
 
-    def labelled(self, unit: ptr16, outcomes: "array[int]", now_minute: int) -> list[int]:
-        """Write the labels into `unit`, and return where each labelled window's features start."""
-        task = self._task
-        found = []
-        at = WINDOWS_AT
-        for back in range(task.unit_windows):
+    def apply(self, unit: ptr16, outcomes: "array[int]", now_minute: int) -> int:
+        """Write the labels into `unit`, and return how many of its windows have one."""
+        task, found = self._task, 0
+        key, minute = unit[0] | unit[1] << 16, minute_of(unit)
+        for at in self.places:
             if task.labels == OUTCOMES and unit[at] != UNKNOWN:
-                minute = minute_of(unit) - back * task.period_ms // 60000
-                key = unit[0] | unit[1] << 16
                 unit[at] = label(outcomes, len(outcomes) // 3, key, minute, now_minute, task.spans)
+                minute -= task.period_minutes
             if unit[at] < task.classes:
-                found.append(at + 1)
-            at += 1 + task.features
+                found += 1
+            else:
+                unit[at] = UNKNOWN
         return found

@@ -1,7 +1,8 @@
 """The only things that a node computes for the coordinator: sums over training units.
 
 Changing one reading replaces one unit, so each release states how far that can move its sums. A unit's
-labelled windows split its weight equally; `ways` is their number.
+labelled windows split its weight equally; `ways` is their number, and `turn` is the unit's place in history.
+`add` runs with the heap locked, so it must make no object.
 """
 
 from struct import unpack_from
@@ -17,8 +18,9 @@ if TYPE_CHECKING:
 
 UNIT = const(60)  # what one unit counts for
 BINS = const(32)
+HISTOGRAMS = const(12)  # the most features in one release of them
 _REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
-GRADIENT_FORMAT = "<HHBIHH"  # top k, clip, local steps, divisor, retention, feedback; then class weights
+GRADIENT_FORMAT = const("<HHBIHH")  # top k, clip, local steps, divisor, retention, feedback; then class weights
 
 
 class Census:
@@ -30,6 +32,7 @@ class Census:
     feedback = 0  # how much of what the last reply left out is added to this one, in 4096ths
 
     def __init__(self, task: Task, learner: "Learner", sums: ptr32, arguments: bytes) -> None:
+        """`sums` has 32 bits an entry, but for a gradient 16."""
         self._learner = learner
         self._sums = sums
         self.count = task.classes
@@ -39,7 +42,7 @@ class Census:
     def _prepare(self, task: Task, arguments: bytes) -> None:
         pass
 
-    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.look(unit, at):
             self._sums[label] += UNIT // ways
 
@@ -56,10 +59,10 @@ class Histogram(Census):
         self.count = len(arguments) * BINS
         self.sensitivity_squared *= len(arguments)
 
-    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         self._learner.look(unit, at)
-        for i, feature in enumerate(self._features):
-            level = self._learner.levels[feature]
+        for i in range(len(self._features)):
+            level = self._learner.levels[self._features[i]]
             if level != ABSENT:
                 self._sums[i * BINS + (level >> 2)] += UNIT // ways
 
@@ -81,18 +84,23 @@ class Summary(Histogram):
         # A window may swing to its opposite or change class, and gain or lose any feature.
         self.sensitivity_squared = (4 * self._bound**2 + len(arguments) * self._presence**2) * UNIT * UNIT
 
-    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.look(unit, at):
-            sums, weight, bound = self._sums, UNIT // ways, self._bound
-            levels = [self._learner.levels[feature] for feature in self._features]
-            norm = max(bound, root(sum((level - 64) ** 2 for level in levels if level != ABSENT)) + 1)
-            row = len(levels) + label * (1 + len(levels))
+            sums, levels = self._sums, self._learner.levels
+            weight, bound = UNIT // ways, self._bound
+            square = i = 0
+            for feature in self._features:
+                square += ((levels[feature] & 127) - 64) ** 2
+            norm = max(bound, root(square) + 1)
+            row = len(self._features) + label * (1 + len(self._features))
             sums[row] += bound * weight
-            for i, level in enumerate(levels):
+            for feature in self._features:
+                level = levels[feature]
                 if level != ABSENT:
                     sums[i] += self._presence * weight
                     size = abs(level - 64) * weight * bound // norm
                     sums[row + 1 + i] += size if level > 64 else -size
+                i += 1
 
 
 class Evaluation(Census):
@@ -103,14 +111,14 @@ class Evaluation(Census):
     def _prepare(self, task: Task, arguments: bytes) -> None:
         self.count = 2 * BINS
 
-    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.score(unit, at) >= 0:
             place = max(0, min(BINS - 1, ((self._learner.logits[1] - ZERO) >> 10) + BINS // 2))
             self._sums[min(label, 1) * BINS + place] += UNIT // ways
 
 
 class Gradient(Census):
-    """The clipped descent direction. One more sum, at `count`, is the weight of the windows it gets wrong."""
+    """The clipped descent direction. `errors` is the weight of the windows that the model gets wrong."""
 
     name = "gradient"
 
@@ -121,18 +129,18 @@ class Gradient(Census):
         self._weights = arguments[13:]
         if not (self.steps and 0 < self._clip <= 2 * RESIDUAL and len(self._weights) == task.classes):
             raise ValueError("bad gradient arguments")
-        if max(self.retention, self.feedback) > 4096 or not 0 < self.divisor < ZERO:
+        if max(self.retention, self.feedback) > 4096 or not 0 < self.divisor < 1 << 22:
             raise ValueError("bad gradient arguments")
-        self.count = task.parameters
+        self.count, self.errors = task.parameters, 0
         self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)
 
-    def add(self, unit: ptr16, at: int, label: int, ways: int) -> None:
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         best = self._learner.score(unit, at)
         if best >= 0:
             weight = self._weights[label]
-            self._learner.accumulate(label, weight, self._clip // ways, self._sums)
+            self._learner.accumulate(label, weight, turn * 157 & 255, self._clip // ways, self._sums)
             if best != label:
-                self._sums[self.count] += weight // ways
+                self.errors += weight // ways
 
 
 RELEASES = (Census, Histogram, Summary, Evaluation, Gradient)  # a request names one by its place

@@ -4,27 +4,26 @@ import asyncio
 from struct import pack, unpack_from
 
 from byre_node import frames, sparse
-from byre_node.compat import const, zeros
-from byre_node.kernels.numbers import ZERO, blend, clear, move
+from byre_node.compat import const, lock_heap, ptr16, unlock_heap, zeros
+from byre_node.kernels.numbers import ZERO, blend, clear, move, narrow, widen
+from byre_node.kernels.outcomes import UNKNOWN
 from byre_node.model import DRAFT, LOCAL
 from byre_node.training.noise import Noise
-from byre_node.training.releases import BINS, RELEASES, Census, Gradient
+from byre_node.training.releases import RELEASES, Census, Gradient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from byre_node.node import Node
 
 ERROR_SHARE = const(32)  # a gradient's count of errors takes this fraction of its cost
-HISTOGRAMS = const(12)  # the most features in one histogram release
 _UNITS_AT_A_TIME = const(32)
 
 
 class Trainer:
-    def __init__(self, node: "Node") -> None:
+    def __init__(self, node: "Node", sums: ptr16) -> None:
         self._node = node
-        task = node.task
-        summary = (task.classes + 1) * (task.features + 1)
-        self.sums = zeros("I", max(task.parameters + 1, HISTOGRAMS * BINS, summary))
+        self.sums = sums
+        self._wide = zeros("I", node.task.wide_sums)
 
     async def answer(self, request: frames.Frame) -> bytes:
         """The reply to an ASK or an ADOPT."""
@@ -46,14 +45,15 @@ class Trainer:
             node.history.in_use = False
 
     async def _release(self, request: frames.Frame) -> bytes:
-        node, sums = self._node, self.sums
+        node, sums, wide = self._node, self.sums, self._wide
         ledger = node.ledger
         kind, selection, need, cost, seen, limit_bytes = unpack_from(frames.ASK_FORMAT, request.body)
         if RELEASES[kind].name not in node.permitted:
             return self._refuse(request, frames.NOT_PERMITTED)
-        release = RELEASES[kind](node.task, node.learner, sums, request.body[frames.ASK_BYTES :])
-        limit_bytes -= frames.OVERHEAD + 4
-        if release.count > len(sums) or limit_bytes < sparse.MIN_BYTES:
+        room = sums if RELEASES[kind] is Gradient else wide
+        release = RELEASES[kind](node.task, node.learner, room, request.body[frames.ASK_BYTES :])
+        limit_bytes -= frames.OVERHEAD + frames.REPLY_BYTES
+        if release.count > len(room) or limit_bytes < sparse.MIN_BYTES:
             raise ValueError("bad size")
         if seen > ledger.step:
             node.history.seal()
@@ -65,70 +65,91 @@ class Trainer:
             node.storage.remove("unsent")
         if not ledger.blocks(selected=1):
             return self._refuse(request, frames.NO_DATA)
-        if not ledger.affords(cost * release.steps):
+        if cost < 2 and ledger.budget is not None or not ledger.affords(cost * release.steps):
             return self._refuse(request, frames.OVER_BUDGET)
 
         node.history.in_use = True
         noise = Noise(node.board.entropy(), pack("<II", request.step, request.checksum))
-        errors = 0
+        count, errors, shift = release.count, 0, 0
         if isinstance(release, Gradient):
-            errors = await self._descend(release, noise, cost)
+            errors, shift = await self._descend(release, noise, cost)
         else:
+            for i in range(count):
+                wide[i] = ZERO
             await self._sum(release, DRAFT)
-            await self._privatise(noise, 0, release.count, ledger.sigma(release.sensitivity_squared, cost))
+            await self._privatise(noise, count, ledger.sigma(release.sensitivity_squared, cost))
+            for i in range(count):
+                while abs(wide[i] - ZERO) >> shift > 32766:
+                    shift += 1
+            narrow(wide, count, shift, sums, 0)
         # From here on, all is a function of noisy sums, so it costs nothing more.
-        self._add_file("unsent", release.count, release.feedback)
-        body = pack("<i", errors) + sparse.compress(sums, release.count, limit_bytes, release.top_k)
-        reply = self._frame(frames.REPLY, request, body)
+        self._add_file("unsent", count, release.feedback)
+        head = pack(frames.REPLY_FORMAT, errors, shift)
+        reply = self._frame(frames.REPLY, request, head + sparse.compress(sums, count, limit_bytes, release.top_k))
         ledger.charge(cost * release.steps, request.step, request.checksum, reply)
         if release.feedback:
-            node.storage.write("unsent", memoryview(sums)[: release.count])
+            node.storage.write("unsent", memoryview(sums)[:count])
         return reply
 
-    async def _descend(self, release: Gradient, noise: Noise, cost: int) -> int:
-        """Leave the sum of the local steps in `sums`, and return the first step's count of errors."""
-        node, sums, count = self._node, self.sums, release.count
-        error_cost = cost // ERROR_SHARE
-        errors = 0
+    async def _descend(self, release: Gradient, noise: Noise, cost: int) -> tuple[int, int]:
+        """Leave the sum of the local steps in `sums`. Returns the first step's errors, and the sum's shift."""
+        node, sums, wide, count = self._node, self.sums, self._wide, release.count
+        error_cost = max(1, cost // ERROR_SHARE)
+        sigma = node.ledger.sigma(release.sensitivity_squared, cost - error_cost)
+        errors = shift = 0
+        while (32767 + 4 * sigma) * release.steps >> shift > 32767:
+            shift += 1
         for step in range(release.steps):
             if step:
                 node.storage.write("steps", memoryview(sums)[:count])
                 node.model.use(DRAFT)
-                move(node.model.vector, sums, count, release.divisor)
+                move(node.model.parameters, sums, count, (release.divisor >> shift) + 1)
                 node.model.save(LOCAL)
+            clear(sums, count)
             await self._sum(release, LOCAL if step else DRAFT)
-            sigma = node.ledger.sigma(release.sensitivity_squared, cost - max(1, error_cost))
-            await self._privatise(noise, 0, count, sigma)
+            for at in range(0, count, len(wide)):
+                part = min(len(wide), count - at)
+                widen(sums, at, part, wide)
+                await self._privatise(noise, part, sigma)
+                narrow(wide, part, shift, sums, at)
             if step:
                 self._add_file("steps", count, release.retention)  # under 4096, it is FedProx's pull back
             else:
-                await self._privatise(noise, count, count + 1, node.ledger.sigma(255 * 255, error_cost))
-                errors = sums[count] - ZERO
-        return errors
+                wide[0] = ZERO + release.errors
+                await self._privatise(noise, 1, node.ledger.sigma(255 * 255, error_cost))
+                errors = wide[0] - ZERO
+        return errors, shift
 
     async def _sum(self, release: Census, copy: str) -> None:
         node = self._node
-        clear(self.sums, min(release.count + 1, len(self.sums)))
-        outcomes, now_minute = node.labels.outcomes(), node.pipeline.now_minute
-        for i, unit in enumerate(node.history.units(node.ledger.blocks(selected=1))):
-            if i % _UNITS_AT_A_TIME == 0:
+        labels, turn = node.labels, 0
+        outcomes, now_minute = labels.outcomes(), node.pipeline.now_minute
+        for unit in node.history.units(node.ledger.blocks(selected=1)):
+            if turn % _UNITS_AT_A_TIME == 0:
                 await asyncio.sleep(0)  # scoring goes on, and may swap the model
                 node.model.use(copy)
-            windows = node.labels.labelled(unit, outcomes, now_minute)
-            for at in windows:
-                release.add(unit, at, unit[at - 1], len(windows))
+            lock_heap()
+            try:
+                ways = labels.apply(unit, outcomes, now_minute)
+                for at in labels.places:
+                    if unit[at] != UNKNOWN:
+                        release.add(unit, at + 1, unit[at], ways, turn)
+            finally:
+                unlock_heap()
+            turn += 1
 
-    async def _privatise(self, noise: Noise, at: int, end: int, sigma: int) -> None:
-        while at < end:
-            at = noise.add(self.sums, at, end, sigma)
-            await asyncio.sleep(0)
+    async def _privatise(self, noise: Noise, count: int, sigma: int) -> None:
+        at = 0
+        while at < count:
+            at = noise.add(self._wide, at, count, sigma)
+        await asyncio.sleep(0)
 
     def _add_file(self, name: str, count: int, weight: int) -> None:
-        if weight and self._node.storage.size(name) == 4 * count:
-            part = zeros("I", 64)
+        if weight and self._node.storage.size(name) == 2 * count:
+            part = zeros("H", 64)
             with self._node.storage.open(name) as file:
                 for at in range(0, count, 64):
-                    blend(self.sums, at, part, file.readinto(part) >> 2, weight)  # type: ignore[attr-defined]
+                    blend(self.sums, at, part, file.readinto(part) >> 1, weight)  # type: ignore[attr-defined]
 
     def _refuse(self, request: frames.Frame, reason: int) -> bytes:
         return self._frame(frames.REFUSED, request, pack("<BI", reason, self._node.ledger.step))

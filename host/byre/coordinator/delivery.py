@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from byre.coordinator.phases import Vector
 from byre_node import frames, sparse
-from byre_node.kernels.numbers import PARAMETER_ZERO, ZERO
+from byre_node.kernels.numbers import PARAMETER_ZERO, SHORT_ZERO
 
 _CHUNK_BYTES = frames.MAX_BYTES - frames.OVERHEAD - 4
 _CHUNKS_AT_ONCE = 8
-_FINAL_ROUNDS = 4  # a finished model gets this many rounds' worth of bytes
+_FINAL_ROUNDS = 3  # a finished model gets this many rounds' worth of bytes
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Whereabouts:
 
 @dataclass
 class _Line:
-    held: NDArray[np.uint16]
+    held: NDArray[np.uint8]
     chain: list[tuple[int, bytes]] = field(default_factory=list)  # each delta's base and frame
     version: int = 0
 
@@ -38,19 +38,19 @@ class _Line:
 
 
 def unpack_sums(data: bytes, length: int) -> Vector:
-    sums = array("I", bytes(4 * length))
+    sums = array("H", bytes(2 * length))
     sparse.expand(data, sums, length)
-    return np.array(sums, dtype=np.float64) - ZERO
+    return np.array(sums, dtype=np.float64) - SHORT_ZERO
 
 
 class Delivery:
     def __init__(self, task_id: int, size: int, round_bytes: int, held: dict[int, list[int]]) -> None:
         self._task_id = task_id
         self._round_bytes = round_bytes
-        self.blank = np.full(size, PARAMETER_ZERO, dtype="<u2")
-        self._lines = {key: _Line(np.array(model, dtype="<u2")) for key, model in held.items()}
+        self.blank = np.full(size, PARAMETER_ZERO, dtype=np.uint8)
+        self._lines = {key: _Line(np.array(model, dtype=np.uint8)) for key, model in held.items()}
 
-    def held(self, key: int) -> NDArray[np.uint16]:
+    def held(self, key: int) -> NDArray[np.uint8]:
         return self._line(key).held
 
     def version(self, key: int) -> int:
@@ -59,14 +59,14 @@ class Delivery:
     def ship(self, key: int, wanted: Vector, final: bool = False) -> None:
         """Move a model towards `wanted`. What doesn't fit is still owed, and goes with the next delta."""
         line = self._line(key)
-        goal = np.rint(wanted + PARAMETER_ZERO).clip(0, 65535).astype(np.int64)
+        goal = np.rint(wanted + PARAMETER_ZERO).clip(0, 255).astype(np.int64)
         room = self._round_bytes * (_FINAL_ROUNDS if final else 1)
         while (limit := min(room, frames.MAX_BYTES) - frames.OVERHEAD - 4) >= sparse.MIN_BYTES:
             if np.array_equal(goal, line.held):
                 break
-            delta = bytes(sparse.compress(array("I", (goal - line.held + ZERO).tolist()), len(goal), limit))
+            delta = bytes(sparse.compress(array("H", (goal - line.held + SHORT_ZERO).tolist()), len(goal), limit))
             base = line.version
-            line.held = (line.held + unpack_sums(delta, len(goal))).clip(0, 65535).astype("<u2")
+            line.held = (line.held + unpack_sums(delta, len(goal))).clip(0, 255).astype(np.uint8)
             line.version = zlib.crc32(line.held.tobytes())
             if line.version == base:
                 break

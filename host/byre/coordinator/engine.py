@@ -251,4 +251,7 @@ class Engine:
 def _decode(ask: Ask, frame: frames.Frame) -> Reply:
     if not ask.release:
         return Reply(np.zeros(0), 0)
-    return Reply(unpack_sums(frame.body[4:], ask.release.length), struct.unpack_from("<i", frame.body)[0])
+    errors, shift = struct.unpack_from(frames.REPLY_FORMAT, frame.body)
+    if shift > 15:
+        raise ValueError("its sums are too large")
+    return Reply(unpack_sums(frame.body[frames.REPLY_BYTES :], ask.release.length) * 2**shift, errors)

@@ -78,7 +78,7 @@ class Outcome(BaseModel):
     def vector(self, node: str) -> tuple[bytes, bytes]:
         """Those as the node holds them."""
         key, scaling = self.holding(node)
-        return np.array(self.models[key], dtype="<u2").tobytes(), scaling
+        return bytes(self.models[key]), scaling
 
     def version(self, node: str) -> int:
         parameters, scaling = self.vector(node)

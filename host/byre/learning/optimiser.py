@@ -11,9 +11,12 @@ import numpy as np
 from scipy import linalg, sparse
 
 from byre.coordinator.phases import CONSENSUS, Vector
+from byre.learning.scaling import LEAF_STEP
 from byre.task import Compiled
+from byre.task.compiler import MAX_UNITS
 from byre.task.forest import LEVELS_PER_SCALE
-from byre_node.kernels.trees import LOGIT, RESIDUAL, walk
+from byre_node.kernels.attention import WEIGHT
+from byre_node.kernels.trees import RESIDUAL, walk
 from byre_node.learners.attention import BOOST
 
 _RATE, _MOMENTUM = 6.0, 0.3
@@ -48,26 +51,23 @@ class Optimiser:
         self._gram = (self._design @ self._design.T).toarray()
         self._ridge = 0.0
         self._momenta: dict[int, Vector] = {}
-        self.start = np.zeros(node.parameters - self._outputs)
+        self.start = np.zeros(node.parameters)
         inputs = node.features + 1
         self.start[self._leaves : self._leaves + node.hidden * inputs] = rng.normal(
             0, 2 / np.sqrt(inputs), node.hidden * inputs
         )
 
-    def parameters(self, model: Vector, bias: Vector, slope: float = 1) -> Vector:
+    def parameters(self, model: Vector) -> Vector:
         """As nodes hold them."""
-        leaves, network = np.split(model, [self._leaves])
-        return LOGIT * np.concatenate([slope * leaves / self._root_trees, bias, network])
+        return np.concatenate([model[: self._leaves] / LEAF_STEP, model[self._leaves :] * WEIGHT])
 
     def gradient(self, sums: Vector) -> Vector:
         """From a node's sums. Its norm is at most the clip for each unit."""
-        return (
-            np.delete(sums, np.s_[self._leaves : self._leaves + self._outputs]) / RESIDUAL / self._root_trees
-        )
+        return sums / RESIDUAL / self._root_trees  # type: ignore[no-any-return]
 
     def local_divisor(self, units: float) -> int:
         """What a node divides its sums by to take a step of its own."""
-        return max(1, round(max(units, 20) * self._root_trees**2 * RESIDUAL / LOGIT / LOCAL_RATE))
+        return round(np.clip(units, 20, MAX_UNITS) * self._root_trees * RESIDUAL * LEAF_STEP / LOCAL_RATE)  # type: ignore[no-any-return]
 
     def expect(self, units: float, noise: float) -> None:
         """Set the ridge for this many units in all, and this much noise in their summed gradient."""
@@ -127,11 +127,11 @@ def _design(compiled: Compiled, population: Population, rng: np.random.Generator
 
     packs, width = node.shape[-1], 4 << node.shape[0]
     shape = array("H", [node.shape[0], 1, *node.shape[2:]])
-    leaves, parts = array("H", bytes(2 * packs * width)), array("I", bytes(4 * node.shape[2]))
+    leaves, parts = bytearray(packs * width), array("I", bytes(4 * node.shape[2]))
     paths = np.empty((_SAMPLES, packs), dtype="<u4")
     for row, words in enumerate(((levels | 128) * 0x01010101).tolist()):
         path = array("I", [0xFFFFFFFF]) * packs  # stays so where a modality is absent
-        walk(words, node.tests, node.cuts, leaves, path, shape, int(masks[row]), parts)
+        walk(words, node.tests, node.cuts, leaves, path, shape, int(masks[row]), 0, parts)
         paths[row] = path
     places = paths.view(np.uint8)
     rows, trees = np.nonzero(places != 255)

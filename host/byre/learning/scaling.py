@@ -9,11 +9,26 @@ from byre.coordinator.phases import Vector
 from byre.task import Compiled
 from byre.task.forest import LEVELS_PER_SCALE
 from byre_node.kernels.readings import TOP
-from byre_node.kernels.trees import CERTAIN
+from byre_node.kernels.trees import CERTAIN, LOGIT
 from byre_node.training.releases import BINS
 
+LEAF_STEP = 1 / 16  # of a leaf's byte, in logits times the root of the number of trees
 _GAIN = 4096 * LEVELS_PER_SCALE  # of a feature whose scale is one step of its channel
 _SPAN = 64 / LEVELS_PER_SCALE  # the scales from the centre to either end
+
+
+@dataclass(frozen=True)
+class Head:
+    """What turns the sums of leaves into a score."""
+
+    bias: Vector  # in logits, by output
+    leaf_step: float  # in logits
+    threshold: float = 1
+    ready: bool = False
+
+    @classmethod
+    def blank(cls, compiled: Compiled) -> "Head":
+        return cls(np.zeros(compiled.node.shape[1]), LEAF_STEP / np.sqrt(compiled.task.model.trees))
 
 
 @dataclass(frozen=True)
@@ -38,10 +53,11 @@ class Scaling:
         """The nearest that a node can hold."""
         return Scaling(np.rint(self.centre).clip(0, TOP), _GAIN / self._gains())
 
-    def pack(self, threshold: float = 1, ready: bool = False) -> bytes:
-        """The tail of a node's model."""
-        tail = [*self.rounded().centre, *self._gains(), max(1, round(threshold * CERTAIN)), ready]
-        return np.array(tail).astype("<u2").tobytes()
+    def pack(self, head: "Head") -> bytes:
+        """As a node holds it."""
+        bias = (32768 + LOGIT * head.bias).clip(0, 65535)
+        ends = [16 * LOGIT * head.leaf_step, max(1, head.threshold * CERTAIN), head.ready]
+        return np.rint([*self.rounded().centre, *self._gains(), *bias, *ends]).astype("<u2").tobytes()
 
     def refined(self, features: list[int], counts: Vector, noise: float, zoom: bool) -> "Scaling":
         """From pooled histograms of `features` under this scaling, each count with `noise`.

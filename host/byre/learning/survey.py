@@ -13,8 +13,7 @@ from byre.learning.summary import Summaries
 from byre.task import Compiled
 from byre_node.kernels.trees import RESIDUAL
 from byre_node.training import releases
-from byre_node.training.releases import BINS, RELEASES, UNIT
-from byre_node.training.trainer import HISTOGRAMS
+from byre_node.training.releases import BINS, HISTOGRAMS, RELEASES, UNIT
 
 _FEEDBACK = 0.5  # undamped error feedback is unstable with momentum
 

@@ -5,6 +5,7 @@ nodes adopt the result. Other strategies change a part of that.
 """
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from byre.learning.calibration import calibrate
 from byre.learning.fleet import Fleet
 from byre.learning.memory import Memory
 from byre.learning.optimiser import Optimiser
-from byre.learning.scaling import Scaling
+from byre.learning.scaling import Head, Scaling
 from byre.learning.schedule import Schedule
 from byre.learning.summary import Summaries
 from byre.task import Compiled
@@ -114,6 +115,7 @@ class Strategy:
             fleet.kept_units, scale_up * float(np.linalg.norm([noise[node] for node in samples[0]]))
         )
 
+        head = replace(Head.blank(self.compiled), bias=fleet.bias)
         earlier = {key: np.array(model) for key, model in self.memory.models.items()}
         models: dict[int, Vector] = {}
         sums: dict[int, Vector] = {}
@@ -125,8 +127,8 @@ class Strategy:
             for node in sample:
                 divisor, weights = optimiser.local_divisor(fleet.units[node]), fleet.class_weights
                 gradient = survey.gradient_release(self.compiled, costs[node], divisor, self.retention(), weights)
-                asks[node] = Ask(self._key(node), fleet.scaling(node).pack(), gradient)
-            phase = self._phase("gradient", asks, self._parameters(optimiser, models, fleet.bias, asks))
+                asks[node] = Ask(self._key(node), fleet.scaling(node).pack(head), gradient)
+            phase = self._phase("gradient", asks, self._parameters(optimiser, models, asks))
             replies = yield phase
             gradients = {
                 node: optimiser.gradient(reply.sums) / settings.local_steps for node, reply in replies.items()
@@ -170,29 +172,26 @@ class Strategy:
 
     def _finish(self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector]) -> Steps[None]:
         alerts, slope, offset = self.compiled.task.alerts, 1.0, fleet.true_offset
-        threshold = alerts.threshold
+        threshold, head = alerts.threshold, replace(Head.blank(self.compiled), bias=fleet.bias)
         if self._schedule.calibrates:
             cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
             evaluation = survey.release(releases.Evaluation, cost, length)
             kept = [node for node in fleet.units if not self.standings[node].excluded]
-            asks = {node: Ask(self._key(node), fleet.scaling(node).pack(), evaluation) for node in kept}
-            phase = self._phase("evaluation", asks, self._parameters(optimiser, models, fleet.bias, asks))
+            asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation) for node in kept}
+            phase = self._phase("evaluation", asks, self._parameters(optimiser, models, asks))
             if replies := (yield phase):
                 counts = survey.pooled(replies, length, np.sqrt(2), cost)[0].reshape(2, -1)
                 calibration = calibrate(counts, fleet.class_counts(replies), float(offset[0]))
                 slope, offset = calibration.slope, np.array([calibration.offset])
                 threshold = calibration.threshold(alerts.specificity) if alerts.specificity else threshold
                 phase.notes.update(auc=calibration.auc, slope=slope, threshold=threshold)
-        asks = {
-            node: Ask(self._key(node), fleet.scaling(node).pack(threshold, self.memory.ready), None)
-            for node in [*self._nodes, NEWCOMER]
-        }
-        parameters = self._parameters(optimiser, models, slope * fleet.bias + offset, asks, slope)
-        yield Phase("adopt", asks, parameters, new_round=False)
+        head = Head(slope * head.bias + offset, slope * head.leaf_step, threshold, self.memory.ready)
+        asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), None) for node in [*self._nodes, NEWCOMER]}
+        yield Phase("adopt", asks, self._parameters(optimiser, models, asks), new_round=False)
 
     def _ask_all(self, label: str, release: Release, scaling: Scaling) -> Phase:
         """Whatever model a node holds will do for a survey."""
-        holdings, tail = self._outcome.holdings, scaling.pack()
+        holdings, tail = self._outcome.holdings, scaling.pack(Head.blank(self.compiled))
         asks = {node: Ask(holdings.get(node, (CONSENSUS, ""))[0], tail, release) for node in self._nodes}
         return self._phase(label, asks, {})
 
@@ -206,17 +205,10 @@ class Strategy:
         notes = {"spent": self.compiled.node.baseline_cost + max(self._spent.values(), default=0)}
         return Phase(label, asks, models, not 0 < index <= schedule.packed_phases, needs.get(index), notes)
 
-    def _parameters(
-        self,
-        optimiser: Optimiser,
-        models: dict[int, Vector],
-        bias: Vector,
-        asks: dict[str, Ask],
-        slope: float = 1,
-    ) -> dict[int, Vector]:
+    def _parameters(self, optimiser: Optimiser, models: dict[int, Vector], asks: dict[str, Ask]) -> dict[int, Vector]:
         keys = sorted({ask.model for ask in asks.values()})
         wanted = {key: models[key] if key in models else self._consensus(models) for key in keys}
-        return {key: optimiser.parameters(model, bias, slope) for key, model in wanted.items()}
+        return {key: optimiser.parameters(model) for key, model in wanted.items()}
 
     def _clusters(self) -> set[int]:
         """The keys of the models in training."""

@@ -19,6 +19,7 @@ from byre.task.schema import Task
 from byre_node import task as firmware
 from byre_node.kernels.readings import TOP
 from byre_node.training.ledger import MAX_BLOCKS
+from byre_node.training.releases import BINS, HISTOGRAMS
 
 MAX_FEATURES = 128
 MAX_MODALITIES = 8
@@ -96,6 +97,7 @@ def _compile(task: Task) -> Compiled:
         "barn_words": barn_words,
         "waiting_at": animal_words,
         "period_ms": window.period,
+        "period_minutes": round(window.period / MINUTE_MS),
         "size": window.size,
         "recent": max(1, window.size // 3),
         "features": len(features),
@@ -174,14 +176,21 @@ def _model(task: Task, modalities: list[int]) -> tuple[dict[str, Any], dict[str,
     outputs = 1 if task.classes == 2 else task.classes
     count = len(grown.starts) - 1
     hidden = model.hidden if model.kind == "attention" else 0
-    parameters = outputs * ((model.trees << model.depth) + 1)
+    parameters = outputs * model.trees << model.depth
     if hidden:
         parameters += hidden * (len(modalities) + 1) + count * (hidden + 1)
     if parameters > MAX_PARAMETERS:
         raise ValueError(
             f"model: {parameters:,} parameters are more than {MAX_PARAMETERS:,}; use fewer trees"
         )
-    return {"learner": model.kind, "parameters": parameters, "hidden": hidden}, {
+    wide_sums = max(max(2, min(HISTOGRAMS, len(modalities))) * BINS, (task.classes + 1) * (len(modalities) + 1))
+    sizes = {
+        "parameters": parameters,
+        "scaling": 2 * len(modalities) + outputs + 3,
+        "sums": max(parameters, wide_sums),
+        "wide_sums": wide_sums,
+    }
+    return {"learner": model.kind, "hidden": hidden, **sizes}, {
         "modalities": ("B", modalities),
         "shape": ("H", [model.depth, outputs, count, *grown.starts]),
         "tests": ("B", grown.tests.ravel().tolist()),
