@@ -13,7 +13,19 @@ uses the stack only if that fails. So hot code that makes no objects runs betwee
 
 from array import array
 
-__all__ = ["const", "lock_heap", "unlock_heap", "micropython", "ptr8", "ptr16", "ptr32", "ticks_diff", "ticks_ms", "zeros"]
+__all__ = [
+    "const",
+    "lock_heap",
+    "unlock_heap",
+    "micropython",
+    "ptr8",
+    "ptr16",
+    "ptr32",
+    "ticks_diff",
+    "ticks_ms",
+    "words",
+    "zeros",
+]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,3 +78,8 @@ def zeros(typecode: str, count: int) -> "array[int]":
     for i in range(count):
         numbers[i] = 0
     return numbers
+
+
+def words(buffer: bytearray) -> "array[int]":
+    """The same bytes, for a kernel to read as `ptr32`."""
+    return memoryview(buffer).cast("I") if hasattr(memoryview, "cast") else buffer  # type: ignore[return-value]

@@ -27,7 +27,9 @@ ALERTS = const(20)
 # Either way.
 RECEIPT = const(32)
 
-ASK_FORMAT = const("<BIIIIH")  # release, selection, need, cost, last step seen, reply bytes; then its arguments
+ASK_FORMAT = const(
+    "<BIIIIH"
+)  # release, selection, need, cost, last step seen, reply bytes; then its arguments
 ASK_BYTES = const(19)
 REPLY_FORMAT = const("<iB")  # errors, and the power of two that the sums are in; then the sparse sums
 REPLY_BYTES = const(5)

@@ -33,7 +33,14 @@ class Node:
     """`settings` are set at flashing, and no message changes them. `start.load` makes the buffers."""
 
     def __init__(
-        self, board: "Board", settings: "dict[str, Any]", task: Task, folder: str, sums: ptr16, parameters: bytearray, trains: bool
+        self,
+        board: "Board",
+        settings: "dict[str, Any]",
+        task: Task,
+        folder: str,
+        sums: ptr16,
+        parameters: bytearray,
+        trains: bool,
     ) -> None:
         if settings["format"] != SETTINGS_FORMAT:
             raise ValueError("settings format %s needs other firmware" % settings["format"])

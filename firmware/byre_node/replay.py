@@ -8,7 +8,9 @@ from byre_node.kernels.readings import BASE, HEADER, PERIODS, RULE
 from byre_node.node import Node
 from byre_node.sources import packed
 
-RESULT_FORMAT = const("<IHH")  # the reading's place in the file, the class and its probability; then the features
+RESULT_FORMAT = const(
+    "<IHH"
+)  # the reading's place in the file, the class and its probability; then the features
 
 
 def replay(node: Node, with_features: bool) -> None:

@@ -11,7 +11,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from byre_node.node import Node
 
-SCORE_FORMAT = const("<iBHB")  # milliseconds after the batch's time, class, probability, length of the subject
+SCORE_FORMAT = const(
+    "<iBHB"
+)  # milliseconds after the batch's time, class, probability, length of the subject
 _BATCH_BYTES = const(440)
 
 

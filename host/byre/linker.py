@@ -22,6 +22,8 @@ CORE = f"{PACKAGE}.core"
 _ROOT = f"{PACKAGE}.running"  # the core is this and what it imports
 _EARLY = (f"{PACKAGE}.start", f"{PACKAGE}.task", f"{PACKAGE}.compat")  # loaded before it
 _FOR_THE_COMPILER = {"const", "micropython", "ptr8", "ptr16", "ptr32", "TYPE_CHECKING", "__all__"}
+# A built-in is found only after a search of the module's whole dictionary has failed, unless it is in there.
+_PREAMBLE = "abs, divmod, len, max, min = abs, divmod, len, max, min\n"
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -42,7 +44,7 @@ def link(sources: Mapping[str, str]) -> dict[str, str]:
     _gather(_ROOT, modules, core)
     linker = _Linker(modules, core)
     linked = {name: linker.rewrite([name]) for name in modules if name not in core}
-    return linked | {CORE: linker.rewrite(core)}
+    return linked | {CORE: _PREAMBLE + linker.rewrite(core)}
 
 
 def _read(name: str, text: str, known: Mapping[str, str]) -> _Module:

@@ -31,7 +31,7 @@ def training_windows(run: Run, node: str) -> tuple[NDArray[np.float32], NDArray[
     rows = [
         unit[at : at + 1 + task.features]
         for unit in history.units(ledger.blocks())
-        if labels.apply(unit, outcomes, history.newest_minute)
+        if labels.apply(unit, outcomes, len(outcomes), history.newest_minute)
         for at in labels.places
         if unit[at] < task.classes
     ]

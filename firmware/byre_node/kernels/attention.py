@@ -1,8 +1,8 @@
 """The two dense layers that weigh the modalities.
 
-A weight is in 32nds. An activation is in 64ths, stored in a byte plus its layer's `offset`, and a layer's
-inputs end with a constant one for its bias. A derivative is in 256ths, stored plus 2048. A square that is
-returned is a vector's squared norm divided by 4096, and rounded up.
+A weight is in 32nds. An activation is in 64ths, stored in 7 bits plus its layer's `offset`. A layer's inputs
+are followed by a constant for its bias, and padded to a multiple of four. A derivative is in 256ths, stored
+plus 2048. A square that is returned is a vector's squared norm divided by 4096, and rounded up.
 """
 
 from byre_node.compat import const, micropython, ptr8, ptr16, ptr32
@@ -21,43 +21,63 @@ def inputs(levels: ptr8, count: int, out: ptr8) -> int:
         out[i] = value
         square += (value - 64) * (value - 64)
         i += 1
-    out[count] = 128
+    out[count] = 127
     return square >> 12
 
 
 @micropython.viper
-def dense(model: ptr8, at: int, x: ptr8, width: int, offset: int, rows: int, out: ptr32) -> None:
-    """out = W @ x as logits, where W is `rows` by `width` at model[at]. Two rows share each pass over x."""
-    bias = _ZERO
+def dense(
+    at: int,
+    i: int,
+    model: ptr32,
+    x: ptr8,
+    width: int,
+    offset: int,
+    rows: int,
+    pairs: ptr32,
+    out: ptr32,
+) -> None:
+    """out = W @ x as logits, where W is `rows` by `width` at byte `at` of the model. `pairs` is scratch.
+
+    Two weights in a word, times two inputs in the other order, leave their dot product in the upper half.
+    """
+    bias = _ZERO + (width * offset << 7)
     i = 0
     while i < width:
-        bias -= (x[i] - offset) << 7
-        i += 1
+        pairs[i >> 2] = x[i] << 16 | x[i + 2]
+        pairs[(i + width) >> 2] = x[i + 1] << 16 | x[i + 3]
+        bias -= (x[i] + x[i + 1] + x[i + 2] + x[i + 3]) << 7
+        i += 4
+    at >>= 2
+    width >>= 2
     row = 0
     while row < rows:
-        other = at + width if row + 1 < rows else at
-        first = bias
-        second = bias
-        i = 0
-        while i < width:
-            value = x[i] - offset
-            first += model[at + i] * value
-            second += model[other + i] * value
-            i += 1
-        out[row + 1 if row + 1 < rows else row] = second
-        out[row] = first
-        at += width << 1
-        row += 2
+        total = bias
+        weights = 0
+        at += width
+        i = width
+        while i:
+            i -= 1
+            at -= 1
+            word = model[at] & 0xFF00FF
+            weights = word + weights
+            total = (pairs[i] * word >> 16 & 65535) + total
+            word = model[at] >> 8 & 0xFF00FF
+            weights = word + weights
+            total = (pairs[i + width] * word >> 16 & 65535) + total
+        out[row] = total - ((weights & 65535) + (weights >> 16 & 65535)) * offset
+        at += width
+        row += 1
 
 
 @micropython.viper
 def rectify(sums: ptr32, count: int, out: ptr8) -> int:
-    """out = clip(sums, 0, 4) as activations, with no offset. Returns its square."""
+    """out = clip(sums, 0, 2) as activations, with no offset. Returns its square."""
     square = 8191
     i = 0
     while i < count:
         value = (sums[i] - _ZERO) >> 5
-        value = 0 if value < 0 else 255 if value > 255 else value
+        value = 0 if value < 0 else 127 if value > 127 else value
         out[i] = value
         square += value * value
         i += 1
@@ -103,39 +123,61 @@ def back_to_weights(parts: ptr32, shares: ptr16, weights: ptr16, count: int, boo
 
 
 @micropython.viper
-def back_to_hidden(model: ptr8, at: int, hidden: ptr8, count: int, above: ptr16, rows: int, out: ptr16) -> int:
+def back_to_hidden(
+    model: ptr8, at: int, width: int, hidden: ptr8, count: int, above: ptr16, rows: int, out: ptr16
+) -> int:
     """out = W.T @ above where the hidden unit is active, clipped. Returns its square."""
     square = 4095
-    i = 0
-    while i < count:
+    while count:
+        count -= 1
         value = 0
-        if hidden[i]:
+        if hidden[count]:
             row = 0
             while row < rows:
-                value += (model[at + row * (count + 1) + i] - 128) * (above[row] - 2048)
+                value = (model[row * width + at + count] - 128) * (above[row] - 2048) + value
                 row += 1
             value = (value + 16) >> 5
             value = -2047 if value < -2047 else 2047 if value > 2047 else value
-        out[i] = value + 2048
-        square += value * value
-        i += 1
+        out[count] = value + 2048
+        square = value * value + square
     return square >> 12
 
 
 @micropython.viper
-def outer(sums: ptr16, at: int, x: ptr8, width: int, offset: int, derivatives: ptr16, rows: int, residual: int) -> None:
-    """Add residual * outer(derivatives, x) at sums[at]. Each entry is at most half a unit too large."""
-    row = 0
-    while row < rows:
+def limit(residuals: ptr32, most: int) -> int:
+    """Clip the residual to `most` either way, and return it."""
+    value = residuals[0] - _ZERO
+    value = most if value > most else 0 - most if value + most < 0 else value
+    residuals[0] = _ZERO + value
+    return value
+
+
+@micropython.viper
+def outer(
+    value: int,
+    i: int,
+    sums: ptr16,
+    at: int,
+    x: ptr8,
+    width: int,
+    offset: int,
+    derivatives: ptr16,
+    row: int,
+    residual: int,
+) -> None:
+    """Add residual * outer(derivatives[:row], x) at sums[at]. Each entry is at most half a unit too large."""
+    while row:
+        row -= 1
         scale = (derivatives[row] - 2048) * residual
         if scale:
             shift = 8192 - scale * offset
-            i = 0
-            while i < width:
-                value = sums[at + i] + ((x[i] * scale + shift) >> 14)
-                if value >> 16:
-                    value = 0 if value < 0 else 65535
-                sums[at + i] = value
-                i += 1
-        at += width
-        row += 1
+            place = at + row * width
+            i = width
+            while i:
+                i -= 1
+                value = (x[i] * scale + shift) >> 14
+                if value:
+                    value = sums[i + place] + value
+                    if value >> 16:
+                        value = 0 if value < 0 else 65535
+                    sums[i + place] = value

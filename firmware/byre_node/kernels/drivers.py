@@ -8,7 +8,17 @@ NO_FEATURE = const(255)
 
 @micropython.viper
 def credit(
-    paths: ptr32, centres: ptr32, tests: ptr8, leaves: ptr8, shape: ptr16, mask: int, output: int, count: int, out: ptr32
+    changed: int,
+    level: int,
+    paths: ptr32,
+    centres: ptr32,
+    tests: ptr8,
+    leaves: ptr8,
+    shape: ptr16,
+    mask: int,
+    output: int,
+    count: int,
+    out: ptr32,
 ) -> None:
     """Share each tree's difference equally among the features whose tests came out otherwise.
 
@@ -25,25 +35,36 @@ def credit(
             base = (output * shape[3 + shape[2]] + p) * width
             here = paths[p]
             there = centres[p]
+            first = second = third = fourth = 0
             while here != there:
                 changed = (here ^ there) & 15
                 if changed:
-                    ways = (changed & 1) + (changed >> 1 & 1) + (changed >> 2 & 1) + (changed >> 3)
-                    share = (leaves[base + (here & 255)] - leaves[base + (there & 255)]) * (0x346C0 >> ways * 4 & 15)
-                    level = p << 2
-                    while changed:
-                        if changed & 1:
-                            out[tests[level]] = out[tests[level]] + share
-                        changed >>= 1
-                        level += 1
+                    pairs = (changed & 5) + (changed >> 1 & 5)
+                    share = 0x346C0 >> ((pairs >> 2) + (pairs & 3) << 2) & 15  # 12 / the number of bits set
+                    share = (leaves[(here & 255) + base] - leaves[(there & 255) + base]) * share
+                    if changed & 1:
+                        first = share + first
+                    if changed & 2:
+                        second = share + second
+                    if changed & 4:
+                        third = share + third
+                    if changed & 8:
+                        fourth = share + fourth
                 here >>= 8
                 there >>= 8
+            level = p << 2
+            out[tests[level]] = out[tests[level]] + first
+            out[tests[level + 1]] = out[tests[level + 1]] + second
+            out[tests[level + 2]] = out[tests[level + 2]] + third
+            out[tests[level + 3]] = out[tests[level + 3]] + fourth
             p += 1
         m += 1
 
 
 @micropython.viper
-def rank(credits: ptr32, count: int, groups: ptr8, weights: ptr16, step: int, modalities: int, out: ptr8) -> None:
+def rank(
+    credits: ptr32, count: int, groups: ptr8, weights: ptr16, step: int, modalities: int, out: ptr8
+) -> None:
     """out = the two features that raised the score most, then each modality's part in 16ths of a logit plus 128."""
     out[0] = out[1] = NO_FEATURE
     first = 0

@@ -8,7 +8,7 @@ _POOL_BITS = const(4096)
 
 
 @micropython.viper
-def add_gaussian(sums: ptr32, at: int, end: int, sigma: int, pool: ptr8) -> int:
+def add_gaussian(used: int, p: int, sums: ptr32, at: int, end: int, sigma: int, pool: ptr8) -> int:
     """Add noise to sums[at:end] until `pool` runs low, and return where to go on with a fresh one.
 
     A draw is k * sigma + j. Each stage repeats a trial that succeeds with probability exp(-g), by
@@ -18,7 +18,6 @@ def add_gaussian(sums: ptr32, at: int, end: int, sigma: int, pool: ptr8) -> int:
     1. k * (k - 1) more must succeed.
     2. j is uniform below sigma, and k + 1 must succeed with g = x * (2k + x) / (2k + 2), x = j / sigma.
     """
-    used = 0
     while at < end and used < _POOL_BITS - _RESERVE_BITS:
         stage = 0
         k = 0

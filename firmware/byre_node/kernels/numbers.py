@@ -63,5 +63,7 @@ def move(parameters: ptr8, sums: ptr16, count: int, divisor: int) -> None:
     """parameters[:count] += sums / divisor. Rounding is dithered, so that small steps are not all lost."""
     while count:
         count -= 1
-        value = parameters[count] + (sums[count] - SHORT_ZERO + (divisor * (count * 157 & 255) >> 8)) // divisor
+        value = (
+            parameters[count] + (sums[count] - SHORT_ZERO + (divisor * (count * 157 & 255) >> 8)) // divisor
+        )
         parameters[count] = 0 if value < 0 else 255 if value > 255 else value

@@ -16,19 +16,19 @@ def label(outcomes: ptr32, count: int, subject: int, minute: int, now: int, span
     recording = 0
     checked = 0
     recovering = 0
-    i = 0
-    while i < count * 3:
-        since = minute - outcomes[i + 1]
-        if since < spans[3] and 0 - since < spans[3]:
-            recording = 1
-        if outcomes[i] == subject and 0 - since <= spans[0]:
-            if since <= spans[1]:
-                if outcomes[i + 2]:
-                    return outcomes[i + 2]
-                checked = 1
-            elif since <= spans[1] + spans[2] and outcomes[i + 2]:
-                recovering = 1
-        i += 3
+    while count:
+        count -= 3
+        if outcomes[count] == subject or recording == 0:
+            since = minute - outcomes[count + 1]
+            if since < spans[3] and 0 - since < spans[3]:
+                recording = 1
+            if outcomes[count] == subject and 0 - since <= spans[0]:
+                if since <= spans[1]:
+                    if outcomes[count + 2]:
+                        return outcomes[count + 2]
+                    checked = 1
+                elif since <= spans[1] + spans[2] and outcomes[count + 2]:
+                    recovering = 1
     if checked or (recording and recovering == 0 and minute + spans[0] <= now):
         return 0
     return UNKNOWN

@@ -1,62 +1,67 @@
-"""A fixed-point FFT, and the energy in its bands."""
+"""A fixed-point FFT, and the energy in its bands.
+
+A complex number is one word: the imaginary part in the upper half and the real in the lower, each plus 8192.
+"""
 
 from byre_node.compat import const, micropython, ptr8, ptr16, ptr32
 
 _TOP = const(32767)
-_BIAS = const(0x100000)
+_BIAS = const(8192)
+_BOTH = const(0x20002000)
 
 
 @micropython.viper
-def total(values: ptr16, first: int, count: int) -> int:
+def total(count: int, first: int, values: ptr16) -> int:
     """sum(values[first:first + count])"""
     result = 0
     while count:
         count -= 1
-        result += values[first + count]
+        result = values[first + count] + result
     return result
 
 
 @micropython.viper
-def load(values: ptr16, first: int, count: int, mean: int, points: int, work: ptr32) -> int:
+def load(i: int, value: int, values: ptr16, first: int, count: int, mean: int, points: int, work: ptr32) -> int:
     """Put values[first:first + count] less `mean` in `work`, zero-padded and in bit-reversed order.
 
-    A missing value is zero. All are scaled by 2 ** shift / 2 to fill 14 bits; returns the shift.
+    A missing value is zero. All are scaled by 2 ** shift / 4 to fill 13 bits; returns the shift.
     """
     peak = 1
-    i = 0
-    while i < count:
-        value = values[first + i]
+    i = count
+    while i:
+        i -= 1
+        value = values[i + first]
         if value <= _TOP:
-            peak |= value - mean if value > mean else mean - value
-        i += 1
+            value -= mean
+            if value < 0:
+                value = 0 - value
+            peak = value | peak
     shift = 0
     while peak << shift < 16384:
         shift += 1
     place = 0
-    i = 0
     while i < points:
-        value = values[first + i] if i < count else 65535
-        work[place] = _BIAS + ((value - mean) << shift >> 1 if value <= _TOP else 0)
-        work[points + place] = _BIAS
-        bit = points >> 1
-        while place & bit:
-            place ^= bit
-            bit >>= 1
-        place |= bit
+        value = values[i + first] if i < count else 65535
+        work[place] = ((value - mean) << shift >> 2) + _BOTH if value <= _TOP else _BOTH
+        value = points >> 1
+        while value & place:
+            place = value ^ place
+            value >>= 1
+        place = value | place
         i += 1
     return shift
 
 
 @micropython.viper
-def transform(work: ptr32, points: int, cosine: ptr16) -> None:
-    """The DFT of `work` (real parts, then imaginary) divided by `points`, in place.
+def transform(a: int, turned: int, work: ptr32, points: int, cosine: ptr16) -> None:
+    """The DFT of `work` divided by `points`, in place.
 
     `cosine` is 16384 * (1 + cos(2 * pi * i / points)) for the first half turn.
     """
     quarter = points >> 2
     half = 1
     stride = points >> 1
-    while half < points:
+    while stride:
         k = 0
         while k < half:
             angle = k * stride
@@ -64,27 +69,23 @@ def transform(work: ptr32, points: int, cosine: ptr16) -> None:
             sin = cosine[angle - quarter if angle > quarter else quarter - angle] - 16384
             a = k
             while a < points:
-                b = a + half
-                real = work[b] - _BIAS
-                imaginary = work[b + points] - _BIAS
-                turned = (real * cos + imaginary * sin) >> 14
-                imaginary = (imaginary * cos - real * sin) >> 14
-                real = work[a] + _BIAS + 1
-                work[a] = (real + turned) >> 1
-                work[b] = (real - turned) >> 1
-                real = work[a + points] + _BIAS + 1
-                work[a + points] = (real + imaginary) >> 1
-                work[b + points] = (real - imaginary) >> 1
-                a = b + half
+                turned = work[a + half]
+                if k:
+                    real = (turned & 65535) - _BIAS
+                    turned = (turned >> 16) - _BIAS
+                    turned = ((turned * cos - real * sin) >> 14 << 16) + ((turned * sin + real * cos) >> 14) + _BOTH
+                mean = (work[a] + turned + 0x10001) >> 1 & 0x3FFF3FFF
+                work[a] = mean
+                a += half
+                work[a] = mean - turned + _BOTH
+                a += half
             k += 1
         half <<= 1
         stride >>= 1
 
 
 @micropython.viper
-def energies(
-    work: ptr32, points: int, shift: int, bins: ptr8, first: int, count: int, out: ptr32, at: int
-) -> int:
+def energies(k: int, power: int, work: ptr32, points: int, shift: int, bins: ptr8, first: int, count: int, out: ptr32, at: int) -> int:
     """out[at + i] = the mean square in band first + i. Returns the strongest bin of all those bands.
 
     Band n is bins[2 * n] up to bins[2 * n + 1], with their mirror images.
@@ -93,17 +94,24 @@ def energies(
     most = 0
     i = 0
     while i < count:
-        total = 0
+        band = 0
         k = bins[(first + i) * 2]
-        while k < bins[(first + i) * 2 + 1]:
-            real = work[k] - _BIAS
-            imaginary = work[k + points] - _BIAS
-            power = (real * real + imaginary * imaginary) << (0 if k * 2 == points else 1)
-            total += power
+        end = bins[(first + i) * 2 + 1]
+        while k < end:
+            power = (work[k] & 65535) - _BIAS
+            imaginary = (work[k] >> 16) - _BIAS
+            power = imaginary * imaginary + power * power
+            if k * 2 < points:
+                power <<= 1
+            band = power + band
             if power > most:
                 most = power
                 peak = k
             k += 1
-        out[at + i] = total >> (shift * 2 - 2) if shift else total << 2 if total < 0xFFFFFFF else 0x3FFFFFF0
+        if shift >= 2:
+            band >>= shift * 2 - 4
+        else:
+            band = band << (4 - shift * 2) if band < 0x3FFFFFF << shift * 2 else 0x3FFFFFF0
+        out[at + i] = band
         i += 1
     return peak

@@ -40,7 +40,17 @@ def standardise(
 
 @micropython.viper
 def walk(
-    x: ptr32, tests: ptr8, cuts: ptr32, leaves: ptr8, paths: ptr32, shape: ptr16, mask: int, step: int, out: ptr32
+    p: int,
+    base: int,
+    x: ptr32,
+    tests: ptr8,
+    cuts: ptr32,
+    leaves: ptr8,
+    paths: ptr32,
+    shape: ptr16,
+    mask: int,
+    step: int,
+    out: ptr32,
 ) -> None:
     """out[output * modalities + m] = step / 16 * the sum of the leaves that `x` reaches, for m in `mask`.
 
@@ -67,11 +77,12 @@ def walk(
                     | places
                 )
                 paths[p >> 2] = i
-                total += (
-                    leaves[base + (i & 255)]
-                    + leaves[base + (i >> 8 & 255)]
-                    + leaves[base + (i >> 16 & 255)]
-                    + leaves[base + (i >> 24)]
+                total = (
+                    leaves[(i & 255) + base]
+                    + leaves[(i >> 8 & 255) + base]
+                    + leaves[(i >> 16 & 255) + base]
+                    + leaves[(i >> 24) + base]
+                    + total
                 )
                 base += width
                 p += 4
@@ -129,7 +140,9 @@ def softmax(logits: ptr32, count: int, mask: int, out: ptr16) -> int:
 
 
 @micropython.viper
-def residuals(probabilities: ptr16, outputs: int, label: int, weight: int, dither: int, clip: int, out: ptr32) -> None:
+def residuals(
+    probabilities: ptr16, outputs: int, label: int, weight: int, dither: int, clip: int, out: ptr32
+) -> None:
     """out = (one-hot label - probabilities) * weight / 255, scaled down to a norm of at most `clip`.
 
     Rounding adds `dither` 256ths, so that it is fair on average over many windows.
@@ -138,7 +151,9 @@ def residuals(probabilities: ptr16, outputs: int, label: int, weight: int, dithe
     k = 0
     while k < outputs:
         c = k if outputs > 1 else 1
-        size = ((CERTAIN - probabilities[c] if c == label else probabilities[c]) * weight // 255 + dither) >> 8
+        size = (
+            (CERTAIN - probabilities[c] if c == label else probabilities[c]) * weight // 255 + dither
+        ) >> 8
         out[k] = size
         square += size * size
         k += 1
@@ -153,7 +168,16 @@ def residuals(probabilities: ptr16, outputs: int, label: int, weight: int, dithe
 
 
 @micropython.viper
-def scatter(sums: ptr16, paths: ptr32, shape: ptr16, mask: int, weights: ptr16, residuals: ptr32) -> None:
+def scatter(
+    value: int,
+    leaf: int,
+    sums: ptr16,
+    paths: ptr32,
+    shape: ptr16,
+    mask: int,
+    weights: ptr16,
+    residuals: ptr32,
+) -> None:
     """Add residual * weight / 256, rounded towards zero, at each leaf that `walk` reached."""
     width = 4 << shape[0]
     modalities = shape[2]
@@ -163,20 +187,32 @@ def scatter(sums: ptr16, paths: ptr32, shape: ptr16, mask: int, weights: ptr16, 
         step = (residuals[n // modalities] - _ZERO) * weights[m]
         step = (step + 255 if step < 0 else step) >> 8
         if step and mask >> m & 1:
+            most = 0 if step < 0 else 65535
             p = shape[3 + m]
             end = shape[4 + m]
             base = (n // modalities * shape[3 + modalities] + p) * width
             while p < end:
                 places = paths[p]
-                left = 4
-                while left:
-                    leaf = base + (places & 255)
-                    value = sums[leaf] + step
-                    if value >> 16:
-                        value = 0 if step < 0 else 65535
-                    sums[leaf] = value
-                    places >>= 8
-                    left -= 1
+                leaf = (places & 255) + base
+                value = sums[leaf] + step
+                if value >> 16:
+                    value = most
+                sums[leaf] = value
+                leaf = (places >> 8 & 255) + base
+                value = sums[leaf] + step
+                if value >> 16:
+                    value = most
+                sums[leaf] = value
+                leaf = (places >> 16 & 255) + base
+                value = sums[leaf] + step
+                if value >> 16:
+                    value = most
+                sums[leaf] = value
+                leaf = (places >> 24) + base
+                value = sums[leaf] + step
+                if value >> 16:
+                    value = most
+                sums[leaf] = value
                 base += width
                 p += 1
         n += 1

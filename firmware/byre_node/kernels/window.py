@@ -22,60 +22,74 @@ BANDS = const(11)
 
 
 @micropython.viper
-def gather(state: ptr16, ring: int, size: int, end: int, count: int, values: ptr16, ordered: ptr16) -> int:
-    """Copy the `count` slots up to `end` to `values`, oldest first. Sort the readings of all but the newest
-    slot into `ordered`, and return how many those are."""
-    slot = (end - count + 1) % size
+def gather(
+    value: int,
+    i: int,
+    state: ptr16,
+    ring: int,
+    size: int,
+    end: int,
+    count: int,
+    recent: int,
+    values: ptr16,
+    stats: ptr32,
+) -> int:
+    """Copy the `count` slots up to `end` to `values`, oldest first, and return how many have a reading.
+
+    Fill in the statistics that need no sorting. RECENT is the mean of the last `recent` slots.
+    """
+    slot = end % size
+    present = 0
+    total = 0
+    low = _TOP
+    high = 0
+    stats[RECENT] = NONE
+    recent = count - recent if count > recent else 0
+    i = count
+    while i:
+        i -= 1
+        value = state[slot + ring]
+        values[i] = value
+        slot = (slot if slot else size) - 1
+        if value <= _TOP:
+            present += 1
+            total = value + total
+            if value < low:
+                low = value
+            if value > high:
+                high = value
+        if i == recent and present:
+            stats[RECENT] = ((present >> 1) + total) // present
+    stats[LATEST] = values[count - 1] if values[count - 1] <= _TOP else NONE
+    stats[MEAN] = ((present >> 1) + total) // present if present else NONE
+    stats[RANGE] = high - low if present > 1 else NONE
+    return present
+
+
+@micropython.viper
+def order(ordered: ptr16, place: int, values: ptr16, count: int, stats: ptr32) -> None:
+    """Sort the readings into `ordered`. CHANGE is the newest less the median of the earlier ones."""
+    stats[CHANGE] = NONE
     present = 0
     i = 0
     while i < count:
-        value = state[ring + slot]
-        values[i] = value
+        value = values[i]
         i += 1
-        slot = slot + 1 if slot + 1 < size else 0
-        if value <= _TOP and i < count:
+        if value <= _TOP:
+            if i == count and present:
+                stats[CHANGE] = (value * 2 - ordered[present >> 1] - ordered[(present - 1) >> 1] + 65536) >> 2
             place = present
             while place and ordered[place - 1] > value:
                 ordered[place] = ordered[place - 1]
                 place -= 1
             ordered[place] = value
             present += 1
-    return present
 
 
 @micropython.viper
-def describe(values: ptr16, count: int, recent: int, ordered: ptr16, present: int, stats: ptr32) -> int:
-    """Fill `stats` from what `gather` left, and return how many readings the window has.
-
-    Percentiles interpolate linearly. RECENT is the mean of the last `recent` slots. CHANGE is the newest
-    reading less the median of the earlier ones.
-    """
-    latest = values[count - 1]
-    stats[LATEST] = stats[CHANGE] = stats[RECENT] = stats[VARIANCE] = stats[RANGE] = stats[IQR] = NONE
-    if latest <= _TOP:
-        stats[LATEST] = latest
-        if present:
-            stats[CHANGE] = (latest * 2 - ordered[present >> 1] - ordered[(present - 1) >> 1] + 65536) >> 2
-        i = present
-        while i and ordered[i - 1] > latest:
-            ordered[i] = ordered[i - 1]
-            i -= 1
-        ordered[i] = latest
-        present += 1
-    if present == 0:
-        return 0
-    total = 0
-    taken = 0
-    i = count
-    while i:
-        i -= 1
-        if values[i] <= _TOP:
-            total += values[i]
-            taken += 1
-        if taken and (i == count - recent or (i == 0 and count < recent)):
-            stats[RECENT] = (total + (taken >> 1)) // taken
-    mean = (total + (present >> 1)) // present
-    stats[MEAN] = mean
+def describe(ordered: ptr16, present: int, stats: ptr32) -> None:
+    """Fill in the percentiles, which interpolate linearly, and the spreads."""
+    stats[VARIANCE] = stats[IQR] = NONE
     quartile = 0
     i = 0
     while i < 5:
@@ -90,9 +104,9 @@ def describe(values: ptr16, count: int, recent: int, ordered: ptr16, present: in
             stats[P10 if i == 0 else MEDIAN if i == 2 else P90] = value
         i += 1
     if present > 1:
-        spread = ordered[present - 1] - ordered[0]
+        mean = stats[MEAN]
         shift = 0
-        while spread >> shift > 2047:  # 256 squares must fit 31 bits
+        while stats[RANGE] >> shift > 2047:  # 256 squares must fit 31 bits
             shift += 1
         total = 0
         i = 0
@@ -101,13 +115,11 @@ def describe(values: ptr16, count: int, recent: int, ordered: ptr16, present: in
             total += value * value
             i += 1
         stats[VARIANCE] = total // present << shift * 2
-        stats[RANGE] = spread
         stats[IQR] = quartile
-    return present
 
 
 @micropython.viper
-def pick(stats: ptr32, wanted: ptr8, first: int, last: int, usable: int, features: ptr16, at: int) -> None:
+def pick(first: int, last: int, stats: ptr32, wanted: ptr8, usable: int, features: ptr16, at: int) -> None:
     """features[at + i] = stats[wanted[i]] for i in range(first, last), or missing if not `usable`.
 
     A spread or an energy becomes 1024 * log2(1 + value), with a straight line between powers of two.

@@ -14,10 +14,13 @@ if TYPE_CHECKING:
         def look(self, features: ptr16, at: int) -> int:
             """Set `levels`, and return a bit for each modality present."""
 
-        def score(self, features: ptr16, at: int) -> int:
-            """Set `probabilities`, and return the likeliest class, or -1 with nothing to go on."""
+        def score(self, features: ptr16, at: int, turn: int = 0) -> int:
+            """Set `probabilities`, and return the likeliest class, or -1 with nothing to go on.
 
-        def accumulate(self, label: int, weight: int, dither: int, clip: int, sums: ptr16) -> None:
+            In training, `turn` is the unit's place in history.
+            """
+
+        def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:
             """Add the last scored window's clipped descent direction."""
 
         def norm_squared(self, clip: int) -> int:

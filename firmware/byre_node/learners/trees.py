@@ -19,6 +19,7 @@ class Learner:
         self._task = task
         self._leaves, self._scaling = model.parameters, model.scaling
         shape = self._shape = task.shape
+        self._features, self._classes, self._groups = task.features, task.classes, task.modalities
         self._present = 0
         self._words = array("I", [0xC0C0C0C0] * task.features)  # each at its centre
         self._paths = zeros("I", shape[-1])
@@ -33,26 +34,43 @@ class Learner:
         self.probabilities = zeros("H", task.classes)
 
     def look(self, features: ptr16, at: int) -> int:
-        levels = self.levels
-        return trees.standardise(features, at, len(levels), self._scaling, self._task.modalities, levels, self._words)
+        return trees.standardise(
+            features, at, self._features, self._scaling, self._groups, self.levels, self._words
+        )
 
-    def score(self, features: ptr16, at: int) -> int:
+    def score(self, features: ptr16, at: int, turn: int = 0) -> int:
         self._present = present = self.look(features, at)
         if not present:
             return -1
         self.walk(present)
-        self._weigh()
+        self._weigh(turn)
         logits = self.logits
-        trees.combine(self._parts, self._shape, present, self._weights, self._scaling, 2 * len(self.levels), logits)
-        return trees.softmax(logits, len(logits), -1, self.probabilities)
+        trees.combine(
+            self._parts, self._shape, present, self._weights, self._scaling, 2 * self._features, logits
+        )
+        return trees.softmax(logits, self._classes, -1, self.probabilities)
 
     def walk(self, modalities: int) -> None:
         task, step = self._task, self._scaling[_LEAF_STEP]
-        trees.walk(self._words, task.tests, task.cuts, self._leaves, self._paths, self._shape, modalities, step, self._parts)
+        trees.walk(
+            0,
+            0,
+            self._words,
+            task.tests,
+            task.cuts,
+            self._leaves,
+            self._paths,
+            self._shape,
+            modalities,
+            step,
+            self._parts,
+        )
 
-    def accumulate(self, label: int, weight: int, dither: int, clip: int, sums: ptr16) -> None:
-        trees.residuals(self.probabilities, self._shape[1], label, weight, dither, clip, self._residuals)
-        self._spread(clip, sums)
+    def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:
+        trees.residuals(
+            self.probabilities, self._shape[1], label, weight, turn * 157 & 255, clip, self._residuals
+        )
+        self._spread(turn, clip, sums)
 
     def norm_squared(self, clip: int) -> int:
         return clip * clip * 4 * self._shape[-1]  # each tree has one leaf to put the residual in
@@ -60,11 +78,25 @@ class Learner:
     def explain(self, best: int, out: bytearray) -> None:
         task, shape, credits = self._task, self._shape, self._credits
         output = best if shape[1] > 1 else 0
-        drivers.credit(self._paths, self._centre_paths, task.tests, self._leaves, shape, self._present, output, len(credits), credits)
-        drivers.rank(credits, len(credits), task.modalities, self._weights, self._scaling[_LEAF_STEP], shape[2], out)
+        drivers.credit(
+            0,
+            0,
+            self._paths,
+            self._centre_paths,
+            task.tests,
+            self._leaves,
+            shape,
+            self._present,
+            output,
+            self._features,
+            credits,
+        )
+        drivers.rank(
+            credits, self._features, self._groups, self._weights, self._scaling[_LEAF_STEP], shape[2], out
+        )
 
-    def _weigh(self) -> None:
+    def _weigh(self, turn: int) -> None:
         """Set each modality's weight, in 256ths. Here they stay at one."""
 
-    def _spread(self, clip: int, sums: ptr16) -> None:
-        trees.scatter(sums, self._paths, self._shape, self._present, self._weights, self._residuals)
+    def _spread(self, turn: int, clip: int, sums: ptr16) -> None:
+        trees.scatter(0, 0, sums, self._paths, self._shape, self._present, self._weights, self._residuals)

@@ -19,7 +19,7 @@ ACTIVITY = const(7)  # the root mean square about the means; then the same withi
 class Burst:
     def __init__(self, task: Task) -> None:
         self._task = task
-        self._work = zeros("I", 2 * task.burst_samples)
+        self._work = zeros("I", task.burst_samples)
         self._energies = zeros("I", len(task.burst_bins) // 2)  # the first band is the whole spectrum
         self._measures = [0] * (ACTIVITY + len(self._energies))
 
@@ -32,10 +32,10 @@ class Burst:
             measures[i] = 0
         for axis in range(3):
             first = axis * points
-            mean = spectrum.total(samples, first, points) // points
-            shift = spectrum.load(samples, first, points, mean, points, work)
-            spectrum.transform(work, points, task.burst_cosine)
-            peak = spectrum.energies(work, points, shift, task.burst_bins, 0, len(energies), energies, 0)
+            mean = spectrum.total(points, first, samples) // points
+            shift = spectrum.load(0, 0, samples, first, points, mean, points, work)
+            spectrum.transform(0, 0, work, points, task.burst_cosine)
+            peak = spectrum.energies(0, 0, work, points, shift, task.burst_bins, 0, len(energies), energies, 0)
             measures[MEANS + axis] = mean - BURST_ZERO
             measures[DEVIATIONS + axis] = root(energies[0])
             if energies[0] > liveliest:
@@ -49,4 +49,8 @@ class Burst:
             channel, width = derived[row], derived[row + 3]
             if values[channel] == MISSING:
                 above = measures[derived[row + 1]] + 32768 - derived[row + 2]
-                values[channel] = ((above << 14) + (width >> 2)) // width * 2 - (above == width) if 0 <= above <= width else BAD
+                values[channel] = (
+                    ((above << 14) + (width >> 2)) // width * 2 - (above == width)
+                    if 0 <= above <= width
+                    else BAD
+                )

@@ -13,7 +13,8 @@ _FIRST = const(4)  # its first feature, and one past its last
 _LAST = const(5)
 _BAND = const(6)  # its first band, and how many it has
 _BANDS = const(7)
-_INPUT = const(8)
+_SORTS = const(8)  # whether any of its features needs the readings in order
+_INPUT = const(9)
 MAX_BANDS = const(8)
 ALL = const(65535)
 
@@ -25,7 +26,7 @@ class Features:
         self._values = zeros("H", task.size)
         self._ordered = zeros("H", task.size)
         self._stats = zeros("I", window.BANDS + MAX_BANDS)
-        self._work = zeros("I", 4 * len(task.cosine))
+        self._work = zeros("I", 2 * len(task.cosine))
 
     def extract(
         self, animal: ptr16, back: int, slots: int, own: int, shared: int, out: ptr16, at: int
@@ -46,14 +47,18 @@ class Features:
                 usable = 0 < state[section + AGE] <= min(valid, shared if barn else own)
                 stats[window.LATEST] = state[section + LAST]
             else:
-                count = min(state[FILLED], shared) if barn else slots
+                count = (state[FILLED] if state[FILLED] < shared else shared) if barn else slots
                 if count >= least:
                     end = state[HEAD] - (0 if barn else back)
-                    present = window.gather(state, section + RING, size, end, count, values, ordered)
-                    present = window.describe(values, count, task.recent, ordered, present, stats)
+                    present = window.gather(
+                        0, 0, state, section + RING, size, end, count, task.recent, values, stats
+                    )
                     stuck = inputs[row + _STICKS] and present == size and not stats[window.RANGE]
                     usable = present >= least and not stuck
                 if usable:
+                    if inputs[row + _SORTS]:
+                        window.order(ordered, 0, values, count, stats)
+                        window.describe(ordered, present, stats)
                     mean = stats[window.MEAN]
                     known = state[section + PERIODS]
                     stats[window.DEVIATION] = (
@@ -61,7 +66,15 @@ class Features:
                     )
                     if inputs[row + _BANDS]:
                         work, points = self._work, 2 * len(task.cosine)
-                        shift = spectrum.load(values, 0, count, mean, points, work)
-                        spectrum.transform(work, points, task.cosine)
-                        spectrum.energies(work, points, shift, task.bins, inputs[row + _BAND], inputs[row + _BANDS], stats, window.BANDS)
-            window.pick(stats, task.wanted, inputs[row + _FIRST], inputs[row + _LAST], usable, out, at)
+                        shift = spectrum.load(0, 0, values, 0, count, mean, points, work)
+                        spectrum.transform(0, 0, work, points, task.cosine)
+                        spectrum.energies(0, 0, work,
+                            points,
+                            shift,
+                            task.bins,
+                            inputs[row + _BAND],
+                            inputs[row + _BANDS],
+                            stats,
+                            window.BANDS,
+                        )
+            window.pick(inputs[row + _FIRST], inputs[row + _LAST], stats, task.wanted, usable, out, at)

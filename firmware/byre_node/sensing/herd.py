@@ -28,6 +28,7 @@ class Herd:
         self._storage = storage
         self._states = [zeros("H", task.animal_words) for _ in range(page_size(task))]
         self._page = -1
+        self._found = 0
         self._changed = False
         self._roll = bytearray(task.max_subjects * _ENTRY_BYTES)
         storage.read("roll", self._roll)
@@ -37,7 +38,10 @@ class Herd:
 
     def find(self, name: bytes) -> int:
         """The animal's place, or -1."""
-        return self._roll.find(_MARK + name) // _ENTRY_BYTES
+        entry = _MARK + name
+        at = self._roll.find(entry, self._found)  # most often she is the next
+        self._found = at = self._roll.find(entry) if at < 0 else at
+        return at // _ENTRY_BYTES
 
     def name(self, place: int) -> bytes:
         return bytes(self._roll[place * _ENTRY_BYTES + 1 : (place + 1) * _ENTRY_BYTES])

@@ -75,9 +75,9 @@ class History:
 
     def units(self, blocks: list[int]) -> "Iterator[ptr16]":
         """Each unit in turn, in one buffer that is used again."""
-        unit = zeros("H", self._task.unit_words)
+        unit, size = zeros("H", self._task.unit_words), 2 * self._task.unit_words
         for block in blocks:
             if self._storage.size(block):
                 with self._storage.open(block) as file:
-                    while file.readinto(unit) == 2 * len(unit):  # type: ignore[attr-defined]
+                    while file.readinto(unit) == size:  # type: ignore[attr-defined]
                         yield unit

@@ -36,13 +36,13 @@ class Labels:
             outcomes.extend(array("I", (key, minute, value)))
         self._storage.write("outcomes", memoryview(outcomes)[-3 * MAX_OUTCOMES :], durable=True)
 
-    def apply(self, unit: ptr16, outcomes: "array[int]", now_minute: int) -> int:
-        """Write the labels into `unit`, and return how many of its windows have one."""
+    def apply(self, unit: ptr16, outcomes: "array[int]", count: int, now_minute: int) -> int:
+        """Write the labels into `unit`, and return how many of its windows have one. `count` is len(outcomes)."""
         task, found = self._task, 0
-        key, minute = unit[0] | unit[1] << 16, minute_of(unit)
+        minute = minute_of(unit)
         for at in self.places:
             if task.labels == OUTCOMES and unit[at] != UNKNOWN:
-                unit[at] = label(outcomes, len(outcomes) // 3, key, minute, now_minute, task.spans)
+                unit[at] = label(outcomes, count, unit[0] | unit[1] << 16, minute, now_minute, task.spans)
                 minute -= task.period_minutes
             if unit[at] < task.classes:
                 found += 1

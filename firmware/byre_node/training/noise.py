@@ -43,4 +43,4 @@ class Noise:
         while len(pool) < POOL_BYTES:
             pool += sha256(self._key + pack("<I", self._counter)).digest()
             self._counter += 1
-        return add_gaussian(sums, at, end, sigma, pool)
+        return add_gaussian(0, 0, sums, at, end, sigma, pool)

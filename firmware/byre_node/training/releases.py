@@ -20,7 +20,9 @@ UNIT = const(60)  # what one unit counts for
 BINS = const(32)
 HISTOGRAMS = const(12)  # the most features in one release of them
 _REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
-GRADIENT_FORMAT = const("<HHBIHH")  # top k, clip, local steps, divisor, retention, feedback; then class weights
+GRADIENT_FORMAT = const(
+    "<HHBIHH"
+)  # top k, clip, local steps, divisor, retention, feedback; then class weights
 
 
 class Census:
@@ -135,10 +137,10 @@ class Gradient(Census):
         self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
-        best = self._learner.score(unit, at)
+        best = self._learner.score(unit, at, turn)
         if best >= 0:
             weight = self._weights[label]
-            self._learner.accumulate(label, weight, turn * 157 & 255, self._clip // ways, self._sums)
+            self._learner.accumulate(label, weight, turn, self._clip // ways, self._sums)
             if best != label:
                 self.errors += weight // ways
 

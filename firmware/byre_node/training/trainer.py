@@ -85,7 +85,9 @@ class Trainer:
         # From here on, all is a function of noisy sums, so it costs nothing more.
         self._add_file("unsent", count, release.feedback)
         head = pack(frames.REPLY_FORMAT, errors, shift)
-        reply = self._frame(frames.REPLY, request, head + sparse.compress(sums, count, limit_bytes, release.top_k))
+        reply = self._frame(
+            frames.REPLY, request, head + sparse.compress(sums, count, limit_bytes, release.top_k)
+        )
         ledger.charge(cost * release.steps, request.step, request.checksum, reply)
         if release.feedback:
             node.storage.write("unsent", memoryview(sums)[:count])
@@ -124,13 +126,14 @@ class Trainer:
         node = self._node
         labels, turn = node.labels, 0
         outcomes, now_minute = labels.outcomes(), node.pipeline.now_minute
+        count = len(outcomes)
         for unit in node.history.units(node.ledger.blocks(selected=1)):
             if turn % _UNITS_AT_A_TIME == 0:
                 await asyncio.sleep(0)  # scoring goes on, and may swap the model
                 node.model.use(copy)
             lock_heap()
             try:
-                ways = labels.apply(unit, outcomes, now_minute)
+                ways = labels.apply(unit, outcomes, count, now_minute)
                 for at in labels.places:
                     if unit[at] != UNKNOWN:
                         release.add(unit, at + 1, unit[at], ways, turn)

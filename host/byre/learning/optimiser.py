@@ -17,7 +17,7 @@ from byre.task.compiler import MAX_UNITS
 from byre.task.forest import LEVELS_PER_SCALE
 from byre_node.kernels.attention import WEIGHT
 from byre_node.kernels.trees import RESIDUAL, walk
-from byre_node.learners.attention import BOOST
+from byre_node.learners.attention import BOOST, EVERY, row_width
 
 _RATE, _MOMENTUM = 6.0, 0.3
 _NETWORK_RATE = 0.5
@@ -52,7 +52,7 @@ class Optimiser:
         self._ridge = 0.0
         self._momenta: dict[int, Vector] = {}
         self.start = np.zeros(node.parameters)
-        inputs = node.features + 1
+        inputs = row_width(node.features)
         self.start[self._leaves : self._leaves + node.hidden * inputs] = rng.normal(
             0, 2 / np.sqrt(inputs), node.hidden * inputs
         )
@@ -99,7 +99,7 @@ class Optimiser:
             leaves = leaves - leaves.mean(axis=1, keepdims=True)  # a softmax ignores what classes share
         # Woodbury's identity keeps the matrix as small as the sample, however many leaves there are.
         explained = self._design.T @ linalg.cho_solve(self._factor, self._design @ leaves, check_finite=False)
-        network = _NETWORK_RATE * gradient[self._leaves :] * self._root_trees / BOOST
+        network = _NETWORK_RATE * gradient[self._leaves :] * self._root_trees * EVERY / BOOST
         return np.concatenate([(_RATE / self._ridge * (leaves - explained)).T.ravel(), network])
 
 
@@ -131,7 +131,7 @@ def _design(compiled: Compiled, population: Population, rng: np.random.Generator
     paths = np.empty((_SAMPLES, packs), dtype="<u4")
     for row, words in enumerate(((levels | 128) * 0x01010101).tolist()):
         path = array("I", [0xFFFFFFFF]) * packs  # stays so where a modality is absent
-        walk(words, node.tests, node.cuts, leaves, path, shape, int(masks[row]), 0, parts)
+        walk(0, 0, words, node.tests, node.cuts, leaves, path, shape, int(masks[row]), 0, parts)
         paths[row] = path
     places = paths.view(np.uint8)
     rows, trees = np.nonzero(places != 255)

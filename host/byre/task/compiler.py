@@ -18,6 +18,7 @@ from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.task.schema import Task
 from byre_node import task as firmware
 from byre_node.kernels.readings import TOP
+from byre_node.learners.attention import row_width
 from byre_node.training.ledger import MAX_BLOCKS
 from byre_node.training.releases import BINS, HISTOGRAMS
 
@@ -178,7 +179,7 @@ def _model(task: Task, modalities: list[int]) -> tuple[dict[str, Any], dict[str,
     hidden = model.hidden if model.kind == "attention" else 0
     parameters = outputs * model.trees << model.depth
     if hidden:
-        parameters += hidden * (len(modalities) + 1) + count * (hidden + 1)
+        parameters += hidden * row_width(len(modalities)) + count * row_width(hidden)
     if parameters > MAX_PARAMETERS:
         raise ValueError(
             f"model: {parameters:,} parameters are more than {MAX_PARAMETERS:,}; use fewer trees"

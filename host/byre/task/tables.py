@@ -13,6 +13,7 @@ from byre_node.kernels.readings import HEADER, RING, SUM, TOP
 from byre_node.sensing.burst import ACTIVITY
 
 _MAX_SLOTS = 65534
+_UNSORTED = {"mean", "latest", "recent", "deviation", "range"}
 
 
 def sections(channels: dict[str, Channel], window: Window) -> tuple[dict[str, int], int]:
@@ -60,7 +61,7 @@ def inputs(channels: dict[str, Channel], starts: dict[str, int], window: Window)
                 _slots(channel.valid_for, window) + channel.is_record,
             ]
             rows += [bool(channel.stuck_after) and window.size > 2, len(wanted), len(wanted) + len(features)]
-            rows += [len(bins) // 2, len(channel.bands_hz)]
+            rows += [len(bins) // 2, len(channel.bands_hz), bool(set(channel.features) - _UNSORTED)]
             wanted += [feature.statistic for feature in features]
             bins += _bins(name, channel.bands_hz, 1000 / window.period, points)
     return {
