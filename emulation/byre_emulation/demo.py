@@ -2,8 +2,8 @@
 
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from byre.runs import Run
 from byre.readings import Readings, frame_readings
+from byre.runs import Run
 from byre.task import Compiled
 from byre_emulation.holdout import split
 from byre_emulation.simulator import simulate

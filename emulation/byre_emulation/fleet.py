@@ -150,7 +150,9 @@ class Fleet:
     def _add_board(self, name: str, readings: Readings, files: dict[str, bytes]) -> None:
         compiled, options, node = self.run.compiled, self._options, self.run.nodes[name]
         seed = None if options.seed is None else hashlib.sha256(f"{options.seed} {name}".encode()).digest()
-        board = self.boards[name] = board_class(options.target)(self._scratch / node, seed=seed, **options.board)
+        board = self.boards[name] = board_class(options.target)(
+            self._scratch / node, seed=seed, **options.board
+        )
         source = self.feed.open()
         settings = {"board": TARGETS[options.target][1], "node": node, "sources": [source]}
         settings |= {"host": self._way.host, "port": self._way.port}  # type: ignore[dict-item]

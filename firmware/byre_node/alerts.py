@@ -11,7 +11,7 @@ from byre_node.storage import Storage
 AT_RISK = const(8)
 HERD_FULL = const(10)
 
-_BATCH_BYTES = const(448)
+_BATCH_BYTES = const(224)
 MAX_BYTES = const(262144)  # over 9,000 alerts
 
 

@@ -8,21 +8,23 @@ It gives the same bits there, and on 32- and 64-bit words, if it keeps three rul
 - No signed intermediate leaves 32 bits, and no literal passes 0x3FFFFFFF.
 
 MicroPython looks for a large function's frame in the heap, which can take 50,000 instructions a call, and
-uses the stack only if that fails. So hot code that makes no objects runs between `lock_heap` and `unlock_heap`.
+uses the stack only if that fails. So hot code that makes no objects runs with the heap locked.
 """
 
+import gc
 from array import array
 
 __all__ = [
     "const",
     "lock_heap",
-    "unlock_heap",
     "micropython",
     "ptr8",
     "ptr16",
     "ptr32",
     "ticks_diff",
     "ticks_ms",
+    "tidy",
+    "unlock_heap",
     "words",
     "zeros",
 ]
@@ -83,3 +85,9 @@ def zeros(typecode: str, count: int) -> "array[int]":
 def words(buffer: bytearray) -> "array[int]":
     """The same bytes, for a kernel to read as `ptr32`."""
     return memoryview(buffer).cast("I") if hasattr(memoryview, "cast") else buffer  # type: ignore[return-value]
+
+
+def tidy(often: bool) -> None:
+    """Collect garbage often, so that objects which last are packed together: the heap is never compacted."""
+    if hasattr(gc, "threshold"):
+        gc.threshold(1024 if often else -1)

@@ -1,7 +1,7 @@
 """What nodes and the coordinator say to each other. docs/protocol.md specifies it."""
 
 from binascii import crc32
-from struct import pack, unpack_from
+from struct import pack_into, unpack_from
 
 from byre_node.compat import const
 
@@ -45,16 +45,22 @@ OVER_BUDGET = const(5)
 MALFORMED = const(6)
 
 
-def encode(kind: int, task: int, body: "bytes | bytearray" = b"", step: int = 0, model: int = 0) -> bytes:
-    """`step` is 256 * round + phase."""
-    frame = pack(_HEADER, VERSION, kind, task, step >> 8, step & 255, model) + body
-    return frame + pack("<I", crc32(frame))
+def encode(
+    kind: int, task: int, body: "bytes | bytearray" = b"", step: int = 0, model: int = 0, head: bytes = b""
+) -> bytearray:
+    """`step` is 256 * round + phase. `head` goes before `body`, which saves the heap a copy."""
+    start = _HEADER_BYTES + len(head)
+    frame = bytearray(start + len(body) + 4)
+    pack_into(_HEADER, frame, 0, VERSION, kind, task, step >> 8, step & 255, model)
+    frame[_HEADER_BYTES:start], frame[start:-4] = head, body
+    pack_into("<I", frame, len(frame) - 4, crc32(memoryview(frame)[:-4]))
+    return frame
 
 
 class Frame:
     """A decoded frame. Raises ValueError for one that is damaged, foreign or of another version."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: "bytes | bytearray") -> None:
         if len(data) < OVERHEAD:
             raise ValueError("frame is too short")
         self.checksum: int = unpack_from("<I", data, len(data) - 4)[0]
@@ -67,4 +73,4 @@ class Frame:
         self.task: int = task
         self.step: int = round_ << 8 | phase
         self.model: int = model
-        self.body = data[_HEADER_BYTES:-4]
+        self.body = memoryview(data)[_HEADER_BYTES:-4]

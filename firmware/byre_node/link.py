@@ -40,7 +40,7 @@ class Link:
         self._asked = asyncio.Event()
         self._receipts: list[int] = []
         self._batch = b""  # the alerts that await a receipt
-        self._batch_frame = b""
+        self._batch_checksum = 0
         self._batch_ms = 0
 
     async def answer_rounds(self) -> None:
@@ -49,10 +49,12 @@ class Link:
             self._asked.clear()
             request = self._answering = self._request
             if request:
-                reply = await self._node.trainer.answer(request)
-                self._answering = None
-                await self.client.publish(self._topic + "up", reply)  # the coordinator asks again if need be
+                await self._reply(await self._node.trainer.answer(request))
                 self._node.wake.set()
+
+    async def _reply(self, reply: "bytes | bytearray") -> None:
+        self._answering = None
+        await self.client.publish(self._topic + "up", reply)  # if it is lost, the coordinator asks again
 
     async def report(self) -> None:
         """Send whatever waits, each time that the node wakes this."""
@@ -71,14 +73,16 @@ class Link:
                 await client.publish(self._topic + "alerts", receipt)
             if node.alerts.waiting and (not self._batch or ticks_diff(now_ms, self._batch_ms) > _RECEIPT_MS):
                 self._batch, self._batch_ms = self._batch or node.alerts.oldest(), now_ms
-                self._batch_frame = frames.encode(frames.ALERTS, node.task.id, self._batch)
-                await client.publish(self._topic + "alerts", self._batch_frame)
+                frame = frames.encode(frames.ALERTS, node.task.id, self._batch)
+                self._batch_checksum = unpack_from("<I", frame, len(frame) - 4)[0]
+                await client.publish(self._topic + "alerts", frame)
             if node.scorer.batch:
-                scores = frames.encode(
+                frame = frames.encode(
                     frames.SCORES, node.task.id, node.scorer.batch, 0, node.model.live_version
                 )
                 node.scorer.batch = bytearray()
-                await client.publish(self._topic + "scores", scores)
+                await client.publish(self._topic + "scores", frame)
+            frame = bytearray()  # free the last one
             await node.wake.wait()
 
     def _receive(self, _topic: bytes, payload: bytes) -> None:
@@ -88,9 +92,9 @@ class Link:
                 self._request = frame
                 self._asked.set()
         elif frame.kind == frames.RECEIPT:
-            if self._batch and frame.model == unpack_from("<I", self._batch_frame[-4:])[0]:
+            if self._batch and frame.model == self._batch_checksum:
                 node.alerts.delivered(self._batch)
-                self._batch = self._batch_frame = b""
+                self._batch = b""
                 node.wake.set()
         elif frame.task != node.task.id:
             pass
@@ -101,7 +105,7 @@ class Link:
         elif frames.DELTA <= frame.kind <= frames.SCALING and not self._answering:
             node.model.receive(frame, node.trainer.sums)
 
-    def _take_record(self, body: bytes) -> None:
+    def _take_record(self, body: memoryview) -> None:
         """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
         node = self._node
         task = node.task

@@ -70,7 +70,7 @@ class Model:
         if frame.kind == frames.SCALING:
             if len(frame.body) != 2 * len(self.scaling):
                 return
-            self.scaling[:] = array("H", frame.body)
+            self.scaling[:] = array("H", bytes(frame.body))
         else:
             if frame.kind == frames.DELTA:
                 if unpack_from("<I", frame.body)[0] != self._parameters_crc:

@@ -119,7 +119,7 @@ class Client:
             reply = self._packet_id = self._packet_id % 65535 + 1
             body += pack(">H", reply)
         kind = _PUBLISH | (2 if qos else 0) | retain
-        return await self._finished(self._send(kind, body + _bytes(payload), reply))
+        return await self._finished(self._send(kind, body, reply, _bytes(payload)))
 
     async def _session(self) -> None:
         self._beat = 0
@@ -156,14 +156,16 @@ class Client:
         self._changed.set()
         self._changed.clear()
 
-    def _send(self, kind: int, body: bytes, reply: int = 0) -> object:
+    def _send(
+        self, kind: int, body: bytes, reply: int = 0, payload: "bytes | bytearray | memoryview" = b""
+    ) -> object:
         """Queue a packet, and return a key that is pending until `reply` comes, or else until written."""
-        header, size = bytes((kind,)), len(body)
+        header, size = bytes((kind,)), len(body) + len(payload)
         while size > 127:
             header += bytes((size & 127 | 128,))
             size >>= 7
         ticket = object()
-        self._outbox.append((header + bytes((size,)) + body, ticket))
+        self._outbox.append((header + bytes((size,)) + body + payload, ticket))
         key = reply or ticket
         self._pending[key] = self._beat
         self._wake()

@@ -2,32 +2,51 @@
 
 import asyncio
 
-from byre_node.compat import const
+from byre_node.alerts import Alerts
+from byre_node.compat import const, tidy
+from byre_node.learners.trees import Learner
 from byre_node.link import Link
+from byre_node.model import Model
+from byre_node.mqtt import Client
 from byre_node.node import Node, plug_in
+from byre_node.scorer import Scorer
+from byre_node.sensing.features import Features
+from byre_node.sensing.herd import Herd
+from byre_node.sensing.pipeline import Pipeline
+from byre_node.sensing.units import Units
+from byre_node.training.history import History
+from byre_node.training.ledger import Ledger
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Coroutine
     from typing import Any
 
 _BEAT_S = const(2)
 _BEATS_A_SAVE = const(300)
 
 
-async def run(node: Node, settings: "dict[str, Any]") -> None:
-    """Returns only by raising: when one part of the node dies, the whole must restart."""
+def jobs(node: Node, settings: "dict[str, Any]") -> "list[Coroutine[Any, Any, None]]":
+    """None of them ever returns. When one raises, the whole node must restart."""
     link = Link(node, settings)
-    jobs = [link.client.run(), link.answer_rounds(), link.report(), _keep_house(node)]
-    for source in settings["sources"]:
-        jobs.append(plug_in("sources", source["driver"]).run(node, source))
-    await asyncio.gather(*jobs)
+    sources = [plug_in("sources", source["driver"]).run(node, source) for source in settings["sources"]]
+    return [link.client.run(), link.answer_rounds(), link.report(), _keep_house(node)] + sources
 
 
 def run_for_ever(node: Node, settings: "dict[str, Any]") -> None:
-    asyncio.run(run(node, settings))
+    """On a board, which has just this node."""
+    tidy(True)
+    everything = asyncio.gather(*jobs(node, settings))
+    # Constructors that have done their work take a tenth of the code's heap.
+    for kind in (Node, Link, Client, Pipeline, Features, Units, Herd, History, Ledger, Model, Scorer, Alerts):
+        kind.__init__ = None  # type: ignore[method-assign,assignment]
+    Learner.__init__ = type(node.learner).__init__ = None  # type: ignore[method-assign,assignment]
+    asyncio.run(everything)  # type: ignore[arg-type]
 
 
 async def _keep_house(node: Node) -> None:
+    await asyncio.sleep(0)
+    tidy(False)
     while True:
         for _ in range(_BEATS_A_SAVE):
             await asyncio.sleep(_BEAT_S)

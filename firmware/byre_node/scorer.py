@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 SCORE_FORMAT = const(
     "<iBHB"
 )  # milliseconds after the batch's time, class, probability, length of the subject
-_BATCH_BYTES = const(440)
+_BATCH_BYTES = const(320)
 
 
 class Scorer:

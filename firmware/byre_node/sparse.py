@@ -53,7 +53,7 @@ def compress(sums: ptr16, count: int, limit_bytes: int, top_k: int = 0) -> bytea
     return out
 
 
-def expand(data: bytes, sums: ptr16, count: int) -> int:
+def expand(data: "bytes | memoryview", sums: ptr16, count: int) -> int:
     """Set sums[:count] to the vector in `data`, and return its number of entries. Raises ValueError."""
     entries = -1
     if len(data) >= _HEADER_BYTES:

@@ -12,7 +12,7 @@ import mpy_cross
 
 import byre_node
 from byre.errors import ByreError
-from byre.linker import link
+from byre.linker import HEADER, link
 from byre.programs import cache_dir
 
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
@@ -50,7 +50,9 @@ def compile_app(arch: str | None, script: str | None = None, linked: bool = True
 @functools.lru_cache(maxsize=8)
 def _link(sources: tuple[tuple[str, str], ...]) -> dict[str, str]:
     """A package's `__init__` holds only documentation and types, so a bare folder stands for it."""
-    modules = {name.removesuffix(".py").replace("/", "."): text for name, text in sources if "__init__" not in name}
+    modules = {
+        name.removesuffix(".py").replace("/", "."): text for name, text in sources if "__init__" not in name
+    }
     return {name.replace(".", "/") + ".py": text for name, text in link(modules).items()}
 
 
@@ -58,9 +60,12 @@ def compile_module(name: str, source: bytes, arch: str | None) -> bytes:
     """One module as .mpy. Tracebacks will call it `name`."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "in.py").write_bytes(_prepare(source, arch))
-        march = [f"-march={arch}"] if arch else []
+        flags = [f"-march={arch}"] if arch else []
+        flags += (
+            ["-O3"] if source.startswith(HEADER.encode()) else []
+        )  # linked text's line numbers tell nothing
         compiler = mpy_cross.run(
-            *march, "-s", name, "-o", "out.mpy", "in.py", cwd=scratch, stderr=subprocess.PIPE, text=True
+            *flags, "-s", name, "-o", "out.mpy", "in.py", cwd=scratch, stderr=subprocess.PIPE, text=True
         )
         complaint = compiler.communicate()[1].removeprefix("Traceback (most recent call last):")
         if compiler.returncode:

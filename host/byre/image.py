@@ -30,7 +30,7 @@ STOPPED = b"byre: stopped"  # on the console, just before the traceback
 
 
 def settings_file(compiled: Compiled, settings: Mapping[str, Any]) -> bytes:
-    """`settings` has `board`, `node`, `host`, `port` and `sources`, and may have `user`, `password`, `tls`."""
+    """`settings` has `board`, `node`, `host`, `port` and `sources`; perhaps `user`, `password`, `tls`."""
     privacy = compiled.task.privacy
     fixed = {
         "format": SETTINGS_FORMAT,

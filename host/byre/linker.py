@@ -19,11 +19,12 @@ from dataclasses import dataclass, field
 
 PACKAGE = "byre_node"
 CORE = f"{PACKAGE}.core"
+HEADER = "# linked"
 _ROOT = f"{PACKAGE}.running"  # the core is this and what it imports
 _EARLY = (f"{PACKAGE}.start", f"{PACKAGE}.task", f"{PACKAGE}.compat")  # loaded before it
 _FOR_THE_COMPILER = {"const", "micropython", "ptr8", "ptr16", "ptr32", "TYPE_CHECKING", "__all__"}
 # A built-in is found only after a search of the module's whole dictionary has failed, unless it is in there.
-_PREAMBLE = "abs, divmod, len, max, min = abs, divmod, len, max, min\n"
+_EPILOGUE = "\nabs, divmod, len, max, min = abs, divmod, len, max, min\n"
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
@@ -44,13 +45,14 @@ def link(sources: Mapping[str, str]) -> dict[str, str]:
     _gather(_ROOT, modules, core)
     linker = _Linker(modules, core)
     linked = {name: linker.rewrite([name]) for name in modules if name not in core}
-    return linked | {CORE: _PREAMBLE + linker.rewrite(core)}
+    return linked | {CORE: linker.rewrite(core) + _EPILOGUE}
 
 
 def _read(name: str, text: str, known: Mapping[str, str]) -> _Module:
     """Parse a module, and take out its own package's imports, its constants and what is for type checkers."""
     module = _Module(name, ast.parse(text))
-    statements, body = module.tree.body[::-1], []
+    statements = module.tree.body[::-1]
+    body: list[ast.stmt] = []
     while statements:
         match statements.pop():
             case ast.If(test=ast.Name(id="TYPE_CHECKING"), orelse=otherwise):
@@ -61,8 +63,12 @@ def _read(name: str, text: str, known: Mapping[str, str]) -> _Module:
                     if alias.asname == alias.name:  # exported on purpose
                         body.append(ast.ImportFrom(source, [alias], 0))
                         continue
-                    module.imports[alias.asname or alias.name] = (whole, "") if whole in known else (source, alias.name)
-            case ast.Assign(targets=[ast.Name(id=target)], value=ast.Call(func=ast.Name(id="const"), args=[value])):
+                    module.imports[alias.asname or alias.name] = (
+                        (whole, "") if whole in known else (source, alias.name)
+                    )
+            case ast.Assign(
+                targets=[ast.Name(id=target)], value=ast.Call(func=ast.Name(id="const"), args=[value])
+            ):
                 module.constants[target] = ast.literal_eval(value)
             case ast.Assign(targets=[ast.Name(id=target), *_]) if target in _FOR_THE_COMPILER:
                 pass
@@ -121,17 +127,22 @@ class _Linker:
         for name in names:
             rewriter = _Rewriter(self, self.modules[name], imports)
             body += rewriter.visit(self.modules[name].tree).body
-        return "\n".join([*sorted(imports), ast.unparse(ast.Module(body, []))])
+        header = [HEADER] if names[0].startswith(PACKAGE) else []
+        return "\n".join([*header, *sorted(imports), ast.unparse(ast.Module(body, []))])
 
     def _share_attributes(self, modules: list[_Module], methods: set[str]) -> dict[str, dict[str, str]]:
         """By module. Modules in which one class extends another's must agree."""
         families = {module.name: module.name for module in modules}
         for module in modules:
-            bases = [base for node in module.tree.body if isinstance(node, ast.ClassDef) for base in node.bases]
+            bases = [
+                base for node in module.tree.body if isinstance(node, ast.ClassDef) for base in node.bases
+            ]
             for node in (node for base in bases for node in ast.walk(base)):
                 if isinstance(node, ast.Name) and node.id in module.imports:
                     joined = families[module.name], families[module.imports[node.id][0]]
-                    families = {name: joined[1] if head in joined else head for name, head in families.items()}
+                    families = {
+                        name: joined[1] if head in joined else head for name, head in families.items()
+                    }
         stored: dict[str, set[str]] = {head: set() for head in families.values()}
         for module in modules:
             for node in ast.walk(module.tree):
@@ -139,7 +150,10 @@ class _Linker:
                     case ast.Attribute(value=ast.Name(id="self"), ctx=ast.Store(), attr=attribute):
                         if attribute.startswith("_") and attribute not in methods:
                             stored[families[module.name]].add(attribute)
-        return {name: dict(zip(sorted(stored[head]), _short_names(), strict=False)) for name, head in families.items()}
+        return {
+            name: dict(zip(sorted(stored[head]), _short_names(), strict=False))
+            for name, head in families.items()
+        }
 
 
 class _Rewriter(ast.NodeTransformer):
@@ -162,7 +176,9 @@ class _Rewriter(ast.NodeTransformer):
         match node.value:
             case ast.Name(id="self"):
                 node.attr = self._linker.attributes.get(self._module.name, {}).get(node.attr, node.attr)
-            case ast.Name(id=alias) if alias not in self._scope and self._module.imports.get(alias, "?")[-1] == "":
+            case ast.Name(id=alias) if (
+                alias not in self._scope and self._module.imports.get(alias, "?")[-1] == ""
+            ):
                 return self._refer(self._module.imports[alias][0], node.attr)
         return self.generic_visit(node)
 
@@ -170,11 +186,13 @@ class _Rewriter(ast.NodeTransformer):
         """One that is inside a function, and so waits until it is needed."""
         if node.module in self._linker.core:
             names = [(self._linker.global_name(node.module, alias.name), alias) for alias in node.names]
-            return ast.ImportFrom(CORE, [ast.alias(name, alias.asname or alias.name) for name, alias in names], 0)
+            return ast.ImportFrom(
+                CORE, [ast.alias(name, alias.asname or alias.name) for name, alias in names], 0
+            )
         return node
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST | list[ast.AST]:
-        """`a, b = x, y` makes a tuple on the heap. Where the order can't matter, it becomes two statements."""
+        """`a, b = x, y` makes a tuple on the heap. Where order can't matter, it becomes two statements."""
         self.generic_visit(node)
         match node:
             case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)):
@@ -182,7 +200,10 @@ class _Rewriter(ast.NodeTransformer):
                 read = {each.id for each in ast.walk(node.value) if isinstance(each, ast.Name)}
                 plain = not any(isinstance(value, ast.Starred) for value in values)
                 if plain and len(names) == len(targets) == len(values) and read.isdisjoint(names):
-                    return [ast.Assign([target], value, lineno=0) for target, value in zip(targets, values, strict=True)]
+                    return [
+                        ast.Assign([target], value, lineno=0)
+                        for target, value in zip(targets, values, strict=True)
+                    ]
         return node
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
@@ -204,7 +225,9 @@ class _Rewriter(ast.NodeTransformer):
         arguments.kw_defaults = [default and self.visit(default) for default in arguments.kw_defaults]
         self._scope = outer | {name: outer.get(name, name) for name in _bound(node)}
         if not outer:  # an inner function keeps its outer one's names
-            renamed = [each.arg for each in arguments.args if each.arg not in {"self", *self._linker.keywords}]
+            renamed = [
+                each.arg for each in arguments.args if each.arg not in {"self", *self._linker.keywords}
+            ]
             self._scope |= dict(zip(renamed, _short_names(), strict=False))
         is_viper = any(ast.unparse(decorator) == "micropython.viper" for decorator in node.decorator_list)
         for argument in (each for each in ast.walk(arguments) if isinstance(each, ast.arg)):
@@ -229,7 +252,9 @@ class _Rewriter(ast.NodeTransformer):
     def _refer(self, source: str, name: str) -> ast.expr:
         linker, module = self._linker, self._linker.modules[source]
         if not name:
-            raise SyntaxError(f"{self._module.name} uses the module {source} as a value, which can't be linked")
+            raise SyntaxError(
+                f"{self._module.name} uses the module {source} as a value, which can't be linked"
+            )
         if name in module.constants:
             return ast.parse(repr(module.constants[name]), mode="eval").body
         if name in module.imports:

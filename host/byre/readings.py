@@ -57,7 +57,7 @@ class Readings:
 
     def steps_ms(self) -> NDArray[np.float64]:
         """The time since the same animal's last reading, or infinity for her first."""
-        return pd.Series(self.times_ms).groupby(self.series()).diff().fillna(np.inf).to_numpy()  # type: ignore[no-any-return]
+        return pd.Series(self.times_ms).groupby(self.series()).diff().fillna(np.inf).to_numpy()
 
 
 def load_readings(compiled: Compiled, path: Path, labelled: bool = True) -> Readings:
@@ -148,7 +148,7 @@ def _numbers(channel: Channel, cells: pd.Series, where: Where) -> NDArray[np.flo
     if channel.lookup:
         advice = f"is not one of {', '.join(channel.lookup)}; correct it, or add it to the channel's lookup"
         return _look_up(cells, channel.lookup, where, advice)
-    return cells.to_numpy(np.float64)  # type: ignore[no-any-return]
+    return cells.to_numpy(np.float64)
 
 
 def _check_plausible(
@@ -196,8 +196,8 @@ def _without_repeats(compiled: Compiled, readings: Readings, where: Where) -> Re
         at, index = clashes[0]
         name, channel = list(compiled.channels.items())[index]
         raise ByreError(
-            f"{where(int(readings.rows[at]), channel.column or name)}: another row has the same animal and time "
-            "but a different value; keep one, or name the animals' column as table.subject."
+            f"{where(int(readings.rows[at]), channel.column or name)}: another row has the same animal "
+            "and time but a different value; keep one, or name the animals' column as table.subject."
         )
     bursts = None if readings.bursts is None else np.maximum.reduceat(readings.bursts, starts)
     return replace(readings[first], values=joined, bursts=bursts)
@@ -206,7 +206,7 @@ def _without_repeats(compiled: Compiled, readings: Readings, where: Where) -> Re
 def _check_period(compiled: Compiled, readings: Readings) -> None:
     window, steps = compiled.task.window, readings.steps_ms()
     steps = steps[np.isfinite(steps)]
-    if not len(steps) or window.size == 1 and np.median(steps) >= window.period / 2:
+    if not len(steps) or (window.size == 1 and np.median(steps) >= window.period / 2):
         return
     usual = int(np.quantile(steps, 0.25, method="nearest"))
     too_sparse = usual > window.period * min(window.max_step, window.size / window.least_readings) * 1.25

@@ -35,9 +35,9 @@ def test_kernels_run_natively_and_as_bytecode(tmp_path):
 @pytest.mark.parametrize("arch", [None, "x64", "rv32imc", "xtensawin"])
 def test_the_app_compiles_for_every_board(arch):
     files = app.compile_app(arch)
-    assert {"byre_node/__init__.mpy", "byre_node/boards/unix.mpy"} <= files.keys()
+    assert {"byre_node/core.mpy", "byre_node/boards/unix.mpy"} <= files.keys()
     assert all(content.startswith(b"M\x06") for content in files.values())
-    assert b"Protocol" not in files["byre_node/boards/__init__.mpy"]
+    assert not any(b"typing" in content for content in files.values())
 
 
 def test_only_changed_files_are_compiled_again(tmp_path, monkeypatch):
@@ -47,11 +47,11 @@ def test_only_changed_files_are_compiled_again(tmp_path, monkeypatch):
         (package / name).write_text("x = 1")
     monkeypatch.setenv("BYRE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(app, "byre_node", SimpleNamespace(__file__=package / "__init__.py"))
-    before = app.compile_app(None)
+    before = app.compile_app(None, linked=False)
     (package / "edited.py").write_text("x = 2")
     runs, popen = [], subprocess.Popen
     monkeypatch.setattr(subprocess, "Popen", lambda args, **rest: runs.append(args) or popen(args, **rest))
-    after = app.compile_app(None)
+    after = app.compile_app(None, linked=False)
     assert [name for name in after if after[name] != before[name]] == ["byre_node/edited.mpy"]
     assert len(runs) == 1
 

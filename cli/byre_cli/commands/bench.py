@@ -32,7 +32,10 @@ def run(arguments: argparse.Namespace) -> None:
         return
     print(f"{costs['task']} on RV32IMC, with times at {costs['megahertz']} MHz and one instruction a cycle")
     for key, title in _COUNTS.items():
-        print(f"  {title:<26}{costs[key]:>14,} instructions {costs[key.replace('instructions', 'ms')]:>10,.2f} ms")
-    print(f"  {'Heap':<26}{costs['heap_bytes']:>14,} bytes, and {costs['native_code_bytes']:,} of machine code")
+        milliseconds = costs[key.replace("instructions", "ms")]
+        print(f"  {title:<26}{costs[key]:>14,} instructions {milliseconds:>10,.2f} ms")
+    print(
+        f"  {'Heap':<26}{costs['heap_bytes']:>14,} bytes, and {costs['native_code_bytes']:,} of machine code"
+    )
     print(f"  {'Flash':<26}{costs['flash_bytes']:>14,} bytes")
     print(f"  {'History':<26}{costs['history_days']:>14,.1f} days, for a herd of {costs['animals']}")

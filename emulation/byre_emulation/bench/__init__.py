@@ -82,7 +82,9 @@ def smallest_heap(compiled: Compiled, progress: Progress) -> int:
 
 def fits(compiled: Compiled, heap_bytes: int) -> bool:
     """Whether a node with a full herd boots, connects, scores and gets through every kind of phase."""
-    strategy = compiled.task.strategy.model_copy(update={"rounds": 3, "local_steps": min(2, compiled.task.strategy.local_steps)})
+    strategy = compiled.task.strategy.model_copy(
+        update={"rounds": 3, "local_steps": min(2, compiled.task.strategy.local_steps)}
+    )
     compiled = replace(compiled, task=compiled.task.model_copy(update={"strategy": strategy}))
     readings = workload.readings(compiled, compiled.node.size + 2)
     options = Options("qemu", seed=0, board={"heap_bytes": heap_bytes})

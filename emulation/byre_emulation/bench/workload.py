@@ -40,7 +40,9 @@ def readings(compiled: Compiled, slots: int) -> Readings:
         if i != task.label_channel and not channel.from_burst:
             low, high = channel.level_limits()
             rows = task.max_subjects if channel.is_record else count
-            values[:rows, i] = rng.integers(low + (high - low) // 4, high - (high - low) // 4, rows, endpoint=True)
+            values[:rows, i] = rng.integers(
+                low + (high - low) // 4, high - (high - low) // 4, rows, endpoint=True
+            )
     shape = count, 3 * task.burst_samples
     return Readings(
         "a synthetic load",
@@ -91,7 +93,7 @@ def gradient_request(compiled: Compiled) -> bytes:
     fields = release.kind, 1, 0, cost, 0, settings.uplink_bytes
     parameters, scaling = map(zlib.crc32, _model(compiled))
     body = struct.pack(frames.ASK_FORMAT, *fields) + release.arguments
-    return frames.encode(frames.ASK, compiled.id, body, 256, parameters ^ scaling)
+    return bytes(frames.encode(frames.ASK, compiled.id, body, 256, parameters ^ scaling))
 
 
 def _model(compiled: Compiled) -> tuple[bytes, bytes]:

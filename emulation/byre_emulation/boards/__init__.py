@@ -13,4 +13,4 @@ TARGETS = {
 
 
 def board_class(target: str) -> type[Board]:
-    return getattr(importlib.import_module(f"{__name__}.{target}"), TARGETS[target][0])  # type: ignore[no-any-return]
+    return getattr(importlib.import_module(f"{__name__}.{target}"), TARGETS[target][0])

@@ -27,7 +27,13 @@ class ScriptError(ByreError):
     """The script raised, hung or took the board down. The message ends with what it printed."""
 
 
-def run_on(board: Board, source: str, files: Mapping[str, bytes] | None = None, timeout_s: float = 120, linked: bool = False) -> str:
+def run_on(
+    board: Board,
+    source: str,
+    files: Mapping[str, bytes] | None = None,
+    timeout_s: float = 120,
+    linked: bool = False,
+) -> str:
     """Put the app and `files` on a stopped board, run `source` to its end, and return what it printed.
 
     The script is compiled on the host, so its text takes none of the heap. The board is left stopped.

@@ -1,4 +1,4 @@
-"""How well a run does on readings that it has not seen. This uses the raw data, so epsilon does not cover it."""
+"""How a run does on readings that it has not seen. This uses raw data, so epsilon does not cover it."""
 
 from typing import Any
 

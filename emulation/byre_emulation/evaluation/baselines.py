@@ -1,4 +1,4 @@
-"""What each node would get alone, and what pooling the data would give: on the same windows, with no privacy."""
+"""What each node would get alone, and what pooling would give: on the same windows, with no privacy."""
 
 import warnings
 from typing import Any
@@ -48,8 +48,9 @@ def predict(run: Run, nodes: NDArray[Any], features: NDArray[np.uint16], aside: 
     yes_no, inputs = run.compiled.task.classes == 2, with_gaps(features)
     data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
     data = {name: windows for name, windows in data.items() if len(windows[1])}
-    pooled = [np.concatenate(parts) for parts in zip(*data.values(), strict=True)]
-    pooled = [part[:: 1 + len(part) // _MOST_POOLED] for part in pooled]
+    pooled, labels = (np.concatenate(parts) for parts in zip(*data.values(), strict=True))
+    stride = 1 + len(labels) // _MOST_POOLED
+    pooled, labels = pooled[::stride], labels[::stride]
 
     # A window of a node that had no history is given to the others in turn.
     names = list(data)
@@ -60,8 +61,8 @@ def predict(run: Run, nodes: NDArray[Any], features: NDArray[np.uint16], aside: 
     boosting = HistGradientBoostingClassifier(max_iter=60, max_depth=4, early_stopping=False)
     return {
         "Each node alone": alone,
-        "Pooled, logistic": _fit(logistic(), *pooled, inputs, yes_no),  # type: ignore[call-arg]
-        "Pooled, boosting": _fit(boosting, *pooled, inputs, yes_no),  # type: ignore[call-arg]
+        "Pooled, logistic": _fit(logistic(), pooled, labels, inputs, yes_no),
+        "Pooled, boosting": _fit(boosting, pooled, labels, inputs, yes_no),
     }
 
 

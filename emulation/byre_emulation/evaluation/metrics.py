@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score, precision_recall_fscore_support, roc_auc_score
 
-from byre.coordinator.events import unpack_subject, pack_subject
+from byre.coordinator.events import pack_subject, unpack_subject
 from byre.readings import Readings
 from byre.task import Compiled
 from byre.task.fields import DAY_MS, HOUR_MS
@@ -39,7 +39,7 @@ def of_windows(labels: NDArray[Any], values: NDArray[Any], yes_no: bool) -> dict
 
 
 def of_alerts(compiled: Compiled, readings: Readings, truth: Truth, scores: Scores) -> list[dict[str, Any]]:
-    """What a vet asks, of the alerts that the nodes really raised: for audit triggers, and for fixed limits."""
+    """What a vet asks, of the alerts that the nodes really raised: audit triggers, and fixed limits."""
     alerts = scores.alerts
     limits = (alerts["kind"] == "limit") & alerts["about"].isin(limited_sensors(compiled, barn=False))
     rows = [{"method": "Byre", **_judge(compiled, readings, truth, alerts[alerts["kind"] == "risk"])}]

@@ -87,7 +87,7 @@ def rectify(sums: ptr32, count: int, out: ptr8) -> int:
 
 @micropython.viper
 def weigh(shares: ptr16, mask: int, shape: ptr16, weights: ptr16) -> int:
-    """weights = shares * the number of modalities in `mask`, in 256ths. Returns their square over all trees."""
+    """weights = shares * the modalities in `mask`, in 256ths. Returns their square over all trees."""
     present = 0
     while mask:
         present += mask & 1

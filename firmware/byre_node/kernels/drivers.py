@@ -22,7 +22,7 @@ def credit(
 ) -> None:
     """Share each tree's difference equally among the features whose tests came out otherwise.
 
-    `out` has each of `count` features' total, in twelfths of a leaf's step. They add up to the whole difference.
+    `out` has each of `count` features' total, in twelfths of a leaf's step. They add up to the whole.
     """
     while count:
         count -= 1
@@ -65,7 +65,7 @@ def credit(
 def rank(
     credits: ptr32, count: int, groups: ptr8, weights: ptr16, step: int, modalities: int, out: ptr8
 ) -> None:
-    """out = the two features that raised the score most, then each modality's part in 16ths of a logit plus 128."""
+    """out = the two features that raised the score most, then each modality's 16ths of a logit plus 128."""
     out[0] = out[1] = NO_FEATURE
     first = 0
     second = 0

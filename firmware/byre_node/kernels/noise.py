@@ -2,9 +2,9 @@
 
 from byre_node.compat import const, micropython, ptr8, ptr32
 
-POOL_BYTES = const(512)
+POOL_BYTES = const(256)
 _RESERVE_BITS = const(512)  # an attempt needs about 50 bits, and this many with probability below 2 ** -100
-_POOL_BITS = const(4096)
+_POOL_BITS = const(2048)
 
 
 @micropython.viper
@@ -32,7 +32,7 @@ def add_gaussian(used: int, p: int, sums: ptr32, at: int, end: int, sigma: int, 
                     j = 0
                     p = sigma
                     while p:
-                        j = j << 1 | pool[used >> 3 & 511] >> (used & 7) & 1
+                        j = j << 1 | pool[used >> 3 & 255] >> (used & 7) & 1
                         used += 1
                         p >>= 1
                 continue
@@ -52,7 +52,7 @@ def add_gaussian(used: int, p: int, sums: ptr32, at: int, end: int, sigma: int, 
                     if p >= q:
                         digit = 1
                         p -= q
-                    bit = pool[used >> 3 & 511] >> (used & 7) & 1
+                    bit = pool[used >> 3 & 255] >> (used & 7) & 1
                     used += 1
                     if bit != digit:
                         break
@@ -75,7 +75,7 @@ def add_gaussian(used: int, p: int, sums: ptr32, at: int, end: int, sigma: int, 
                 left = k * (k - 1)
         if stage == 3:
             j += k * sigma
-            bit = pool[used >> 3 & 511] >> (used & 7) & 1
+            bit = pool[used >> 3 & 255] >> (used & 7) & 1
             used += 1
             if j or bit:  # or zero would come up twice as often
                 sums[at] = sums[at] + j if bit else sums[at] - j

@@ -21,7 +21,9 @@ def total(count: int, first: int, values: ptr16) -> int:
 
 
 @micropython.viper
-def load(i: int, value: int, values: ptr16, first: int, count: int, mean: int, points: int, work: ptr32) -> int:
+def load(
+    i: int, value: int, values: ptr16, first: int, count: int, mean: int, points: int, work: ptr32
+) -> int:
     """Put values[first:first + count] less `mean` in `work`, zero-padded and in bit-reversed order.
 
     A missing value is zero. All are scaled by 2 ** shift / 4 to fill 13 bits; returns the shift.
@@ -73,7 +75,11 @@ def transform(a: int, turned: int, work: ptr32, points: int, cosine: ptr16) -> N
                 if k:
                     real = (turned & 65535) - _BIAS
                     turned = (turned >> 16) - _BIAS
-                    turned = ((turned * cos - real * sin) >> 14 << 16) + ((turned * sin + real * cos) >> 14) + _BOTH
+                    turned = (
+                        ((turned * cos - real * sin) >> 14 << 16)
+                        + ((turned * sin + real * cos) >> 14)
+                        + _BOTH
+                    )
                 mean = (work[a] + turned + 0x10001) >> 1 & 0x3FFF3FFF
                 work[a] = mean
                 a += half
@@ -85,7 +91,18 @@ def transform(a: int, turned: int, work: ptr32, points: int, cosine: ptr16) -> N
 
 
 @micropython.viper
-def energies(k: int, power: int, work: ptr32, points: int, shift: int, bins: ptr8, first: int, count: int, out: ptr32, at: int) -> int:
+def energies(
+    k: int,
+    power: int,
+    work: ptr32,
+    points: int,
+    shift: int,
+    bins: ptr8,
+    first: int,
+    count: int,
+    out: ptr32,
+    at: int,
+) -> int:
     """out[at + i] = the mean square in band first + i. Returns the strongest bin of all those bands.
 
     Band n is bins[2 * n] up to bins[2 * n + 1], with their mirror images.

@@ -4,10 +4,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Protocol
 
-    from byre_node.compat import ptr8, ptr16, ptr32
+    from byre_node.compat import ptr16, ptr32
 
     class Learner(Protocol):
-        levels: ptr8  # the last window's features, standardised
+        levels: bytearray  # the last window's features, standardised
         logits: ptr32
         probabilities: ptr16
 

@@ -35,7 +35,9 @@ class Burst:
             mean = spectrum.total(points, first, samples) // points
             shift = spectrum.load(0, 0, samples, first, points, mean, points, work)
             spectrum.transform(0, 0, work, points, task.burst_cosine)
-            peak = spectrum.energies(0, 0, work, points, shift, task.burst_bins, 0, len(energies), energies, 0)
+            peak = spectrum.energies(
+                0, 0, work, points, shift, task.burst_bins, 0, len(energies), energies, 0
+            )
             measures[MEANS + axis] = mean - BURST_ZERO
             measures[DEVIATIONS + axis] = root(energies[0])
             if energies[0] > liveliest:

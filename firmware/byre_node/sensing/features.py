@@ -6,15 +6,22 @@ from byre_node.kernels.readings import AGE, BASE, FILLED, HEAD, LAST, PERIODS, R
 from byre_node.task import Task
 
 # A row of `task.inputs`, for each channel with features. It starts with where the channel's section does.
-_BARN = const(1)
-_VALID = const(2)  # the slots for which a record's value holds, or 0 for a sensor
-_STICKS = const(3)  # whether a constant window means a stuck sensor
-_FIRST = const(4)  # its first feature, and one past its last
-_LAST = const(5)
-_BAND = const(6)  # its first band, and how many it has
-_BANDS = const(7)
-_SORTS = const(8)  # whether any of its features needs the readings in order
-_INPUT = const(9)
+_NEEDS = const(1)
+_VALID = const(2)  # the slots for which a record's value holds
+_FIRST = const(3)  # its first feature, and one past its last
+_LAST = const(4)
+_BAND = const(5)  # its first band, and how many it has
+_BANDS = const(6)
+_INPUT = const(7)
+
+# The bits of its needs.
+OF_BARN = const(1)
+RECORD = const(2)
+STICKS = const(4)  # a constant window means a stuck sensor
+SORTED = const(8)
+BASELINE = const(16)
+SPECTRUM = const(32)
+
 MAX_BANDS = const(8)
 ALL = const(65535)
 
@@ -36,45 +43,45 @@ class Features:
         Her records count if they came in the last `own` slots, and the barn's channels in its last `shared`.
         This makes no object.
         """
-        task, stats = self._task, self._stats
-        values, ordered = self._values, self._ordered
-        inputs, size, least = task.inputs, task.size, task.min_readings
+        task, stats, values = self._task, self._stats, self._values
+        inputs, wanted, size, recent, least = (
+            task.inputs,
+            task.wanted,
+            task.size,
+            task.recent,
+            task.min_readings,
+        )
         for row in range(0, len(inputs), _INPUT):
-            section, barn, valid = inputs[row], inputs[row + _BARN], inputs[row + _VALID]
-            state = self._barn if barn else animal
+            section, needs = inputs[row], inputs[row + _NEEDS]
+            state, count, back_slots, fresh = animal, slots, back, own
+            if needs & OF_BARN:
+                state, back_slots, fresh = self._barn, 0, shared
+                count = min(state[FILLED], shared)
             usable = 0
-            if valid:
-                usable = 0 < state[section + AGE] <= min(valid, shared if barn else own)
+            if needs & RECORD:
+                usable = 0 < state[section + AGE] <= min(inputs[row + _VALID], fresh)
                 stats[window.LATEST] = state[section + LAST]
-            else:
-                count = (state[FILLED] if state[FILLED] < shared else shared) if barn else slots
-                if count >= least:
-                    end = state[HEAD] - (0 if barn else back)
-                    present = window.gather(
-                        0, 0, state, section + RING, size, end, count, task.recent, values, stats
-                    )
-                    stuck = inputs[row + _STICKS] and present == size and not stats[window.RANGE]
-                    usable = present >= least and not stuck
-                if usable:
-                    if inputs[row + _SORTS]:
-                        window.order(ordered, 0, values, count, stats)
-                        window.describe(ordered, present, stats)
-                    mean = stats[window.MEAN]
-                    known = state[section + PERIODS]
-                    stats[window.DEVIATION] = (
-                        (mean - state[section + BASE] + 32768) >> 1 if known else window.NONE
-                    )
-                    if inputs[row + _BANDS]:
-                        work, points = self._work, 2 * len(task.cosine)
-                        shift = spectrum.load(0, 0, values, 0, count, mean, points, work)
-                        spectrum.transform(0, 0, work, points, task.cosine)
-                        spectrum.energies(0, 0, work,
-                            points,
-                            shift,
-                            task.bins,
-                            inputs[row + _BAND],
-                            inputs[row + _BANDS],
-                            stats,
-                            window.BANDS,
-                        )
-            window.pick(inputs[row + _FIRST], inputs[row + _LAST], stats, task.wanted, usable, out, at)
+            elif count >= least:
+                end = state[HEAD] - back_slots
+                present = window.gather(0, 0, state, section + RING, size, end, count, recent, values, stats)
+                stuck = needs & STICKS and present == size and not stats[window.RANGE]
+                usable = present >= least and not stuck
+                if usable and needs >= SORTED:
+                    self._elaborate(state, row, count, present)
+            window.pick(inputs[row + _FIRST], inputs[row + _LAST], stats, wanted, usable, out, at)
+
+    def _elaborate(self, state: ptr16, row: int, count: int, present: int) -> None:
+        task, stats, values = self._task, self._stats, self._values
+        section, needs, mean = task.inputs[row], task.inputs[row + _NEEDS], stats[window.MEAN]
+        if needs & SORTED:
+            window.order(self._ordered, 0, values, count, stats)
+            window.describe(self._ordered, present, stats)
+        if needs & BASELINE:
+            known = state[section + PERIODS]
+            stats[window.DEVIATION] = (mean - state[section + BASE] + 32768) >> 1 if known else window.NONE
+        if needs & SPECTRUM:
+            work, points, band = self._work, len(self._work), task.inputs[row + _BAND]
+            shift = spectrum.load(0, 0, values, 0, count, mean, points, work)
+            spectrum.transform(0, 0, work, points, task.cosine)
+            bands = task.inputs[row + _BANDS]
+            spectrum.energies(0, 0, work, points, shift, task.bins, band, bands, stats, window.BANDS)

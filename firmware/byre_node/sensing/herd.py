@@ -14,7 +14,7 @@ _PAGE_BYTES = const(4000)  # within one flash block
 
 def time_of(state: ptr16) -> int:
     """The time of the newest slot."""
-    return unpack_from("<q", state)[0]  # type: ignore[no-any-return]
+    return unpack_from("<q", state)[0]
 
 
 def page_size(task: Task) -> int:

@@ -113,7 +113,10 @@ class Pipeline:
         if not state[FILLED]:
             return ALL
         period_ms = self._task.period_ms
-        return max(-ALL, min(ALL, (time_ms - time_of(state) + (period_ms >> 1)) // period_ms))
+        elapsed_ms = time_ms - time_of(state)
+        if elapsed_ms == period_ms or not elapsed_ms:  # a time is a long integer, and those are slow
+            return 1 if elapsed_ms else 0
+        return max(-ALL, min(ALL, (elapsed_ms + (period_ms >> 1)) // period_ms))
 
     def _enter(
         self, subject: bytes, state: ptr16, time_ms: int, steps: int, values: ptr16, rules: ptr16, first: int

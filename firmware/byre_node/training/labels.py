@@ -37,7 +37,7 @@ class Labels:
         self._storage.write("outcomes", memoryview(outcomes)[-3 * MAX_OUTCOMES :], durable=True)
 
     def apply(self, unit: ptr16, outcomes: "array[int]", count: int, now_minute: int) -> int:
-        """Write the labels into `unit`, and return how many of its windows have one. `count` is len(outcomes)."""
+        """Label `unit`, and return how many of its windows have a label. `count` is len(outcomes)."""
         task, found = self._task, 0
         minute = minute_of(unit)
         for at in self.places:

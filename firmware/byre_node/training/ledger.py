@@ -98,7 +98,7 @@ class Ledger:
     def affords(self, cost: int) -> bool:
         return self.budget is None or (cost > 0 and all(self._can_pay(at, cost) for at in self._places(1)))
 
-    def charge(self, cost: int, step: int, request: int, reply: bytes) -> None:
+    def charge(self, cost: int, step: int, request: int, reply: "bytes | bytearray") -> None:
         """Pay for `reply` from each selected block, durably. Only then may it be sent."""
         if not self.affords(cost):
             raise ValueError("over budget")
@@ -133,5 +133,5 @@ class Ledger:
         places = range(_BLOCKS, _BLOCKS + 2 * self._table[_COUNT], 2)
         return [at for at in places if self._table[at + 1] & selected == selected]
 
-    def _save(self, reply: bytes) -> None:
+    def _save(self, reply: "bytes | bytearray") -> None:
         self._storage.write("ledger", self._table, reply, durable=True)

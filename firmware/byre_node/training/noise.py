@@ -34,13 +34,13 @@ class Noise:
     def __init__(self, entropy: bytes, occasion: bytes) -> None:
         self._key = sha256(entropy + occasion).digest()
         self._counter = 0
+        self._pool = bytearray(POOL_BYTES)
 
     def add(self, sums: ptr32, at: int, end: int, sigma: int) -> int:
         """Add noise to some of sums[at:end], and return where to go on. A `sigma` of 0 adds none."""
         if not sigma:
             return end
-        pool = bytearray()
-        while len(pool) < POOL_BYTES:
-            pool += sha256(self._key + pack("<I", self._counter)).digest()
+        for place in range(0, POOL_BYTES, 32):
+            self._pool[place : place + 32] = sha256(self._key + pack("<I", self._counter)).digest()
             self._counter += 1
-        return add_gaussian(0, 0, sums, at, end, sigma, pool)
+        return add_gaussian(0, 0, sums, at, end, sigma, self._pool)

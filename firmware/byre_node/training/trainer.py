@@ -25,7 +25,7 @@ class Trainer:
         self.sums = sums
         self._wide = zeros("I", node.task.wide_sums)
 
-    async def answer(self, request: frames.Frame) -> bytes:
+    async def answer(self, request: frames.Frame) -> "bytes | bytearray":
         """The reply to an ASK or an ADOPT."""
         node = self._node
         if request.task != node.task.id:
@@ -44,14 +44,14 @@ class Trainer:
         finally:
             node.history.in_use = False
 
-    async def _release(self, request: frames.Frame) -> bytes:
+    async def _release(self, request: frames.Frame) -> "bytes | bytearray":
         node, sums, wide = self._node, self.sums, self._wide
         ledger = node.ledger
         kind, selection, need, cost, seen, limit_bytes = unpack_from(frames.ASK_FORMAT, request.body)
         if RELEASES[kind].name not in node.permitted:
             return self._refuse(request, frames.NOT_PERMITTED)
         room = sums if RELEASES[kind] is Gradient else wide
-        release = RELEASES[kind](node.task, node.learner, room, request.body[frames.ASK_BYTES :])
+        release = RELEASES[kind](node.task, node.learner, room, bytes(request.body[frames.ASK_BYTES :]))
         limit_bytes -= frames.OVERHEAD + frames.REPLY_BYTES
         if release.count > len(room) or limit_bytes < sparse.MIN_BYTES:
             raise ValueError("bad size")
@@ -65,7 +65,7 @@ class Trainer:
             node.storage.remove("unsent")
         if not ledger.blocks(selected=1):
             return self._refuse(request, frames.NO_DATA)
-        if cost < 2 and ledger.budget is not None or not ledger.affords(cost * release.steps):
+        if (cost < 2 and ledger.budget is not None) or not ledger.affords(cost * release.steps):
             return self._refuse(request, frames.OVER_BUDGET)
 
         node.history.in_use = True
@@ -86,7 +86,7 @@ class Trainer:
         self._add_file("unsent", count, release.feedback)
         head = pack(frames.REPLY_FORMAT, errors, shift)
         reply = self._frame(
-            frames.REPLY, request, head + sparse.compress(sums, count, limit_bytes, release.top_k)
+            frames.REPLY, request, sparse.compress(sums, count, limit_bytes, release.top_k), head
         )
         ledger.charge(cost * release.steps, request.step, request.checksum, reply)
         if release.feedback:
@@ -94,7 +94,7 @@ class Trainer:
         return reply
 
     async def _descend(self, release: Gradient, noise: Noise, cost: int) -> tuple[int, int]:
-        """Leave the sum of the local steps in `sums`. Returns the first step's errors, and the sum's shift."""
+        """Leave the sum of the local steps in `sums`. Returns the first's errors, and the sum's shift."""
         node, sums, wide, count = self._node, self.sums, self._wide, release.count
         error_cost = max(1, cost // ERROR_SHARE)
         sigma = node.ledger.sigma(release.sensitivity_squared, cost - error_cost)
@@ -154,8 +154,12 @@ class Trainer:
                 for at in range(0, count, 64):
                     blend(self.sums, at, part, file.readinto(part) >> 1, weight)  # type: ignore[attr-defined]
 
-    def _refuse(self, request: frames.Frame, reason: int) -> bytes:
+    def _refuse(self, request: frames.Frame, reason: int) -> bytearray:
         return self._frame(frames.REFUSED, request, pack("<BI", reason, self._node.ledger.step))
 
-    def _frame(self, kind: int, request: frames.Frame, body: bytes) -> bytes:
-        return frames.encode(kind, self._node.task.id, body, request.step, self._node.model.draft_version)
+    def _frame(
+        self, kind: int, request: frames.Frame, body: "bytes | bytearray", head: bytes = b""
+    ) -> bytearray:
+        return frames.encode(
+            kind, self._node.task.id, body, request.step, self._node.model.draft_version, head
+        )

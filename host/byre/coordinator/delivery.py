@@ -1,4 +1,4 @@
-"""Get models to nodes: sparse deltas with error feedback, and a full resync for a node that is off the chain."""
+"""Get models to nodes: sparse deltas with error feedback, and a full resync for one that missed them."""
 
 import struct
 import zlib
@@ -12,7 +12,7 @@ from byre.coordinator.phases import Vector
 from byre_node import frames, sparse
 from byre_node.kernels.numbers import PARAMETER_ZERO, SHORT_ZERO
 
-_CHUNK_BYTES = frames.MAX_BYTES - frames.OVERHEAD - 4
+_CHUNK_BYTES = 384
 _CHUNKS_AT_ONCE = 8
 _FINAL_ROUNDS = 3  # a finished model gets this many rounds' worth of bytes
 
@@ -37,7 +37,7 @@ class _Line:
         self.version = zlib.crc32(self.held.tobytes())
 
 
-def unpack_sums(data: bytes, length: int) -> Vector:
+def unpack_sums(data: bytes | memoryview, length: int) -> Vector:
     sums = array("H", bytes(2 * length))
     sparse.expand(data, sums, length)
     return np.array(sums, dtype=np.float64) - SHORT_ZERO
@@ -64,7 +64,9 @@ class Delivery:
         while (limit := min(room, frames.MAX_BYTES) - frames.OVERHEAD - 4) >= sparse.MIN_BYTES:
             if np.array_equal(goal, line.held):
                 break
-            delta = bytes(sparse.compress(array("H", (goal - line.held + SHORT_ZERO).tolist()), len(goal), limit))
+            delta = bytes(
+                sparse.compress(array("H", (goal - line.held + SHORT_ZERO).tolist()), len(goal), limit)
+            )
             base = line.version
             line.held = (line.held + unpack_sums(delta, len(goal))).clip(0, 255).astype(np.uint8)
             line.version = zlib.crc32(line.held.tobytes())
@@ -101,4 +103,4 @@ class Delivery:
         return self._lines[key]
 
     def _frame(self, kind: int, body: bytes, version: int) -> bytes:
-        return frames.encode(kind, self._task_id, body, model=version)
+        return bytes(frames.encode(kind, self._task_id, body, model=version))

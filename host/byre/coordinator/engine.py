@@ -60,6 +60,7 @@ class Engine:
         self.outcome = store.last_outcome(compiled.id)
         self.phase: Phase | None = None
         self.step = 0
+        self._complained = False
         self._pending: dict[str, _Pending] = {}
         self._whereabouts: dict[str, Whereabouts] = {}
         self._absent: set[str] = set()  # missed a deadline, and not heard from since
@@ -160,7 +161,7 @@ class Engine:
         self._advance(None)
 
     def _advance(self, replies: dict[str, Reply] | None) -> None:
-        """Hand over the replies and open the next phase, going straight through any that the store has closed."""
+        """Hand over the replies and open the next phase, going through any that the store has closed."""
         while True:
             last, self._pending = self.phase, {}
             if replies is not None:
@@ -201,9 +202,9 @@ class Engine:
             self.phase = None
             return False
 
-        nodes = self._store.nodes()
         self._pending = {
-            node: _Pending(self._request(ask, nodes[node]["paid_step"])) for node, ask in asks.items()
+            node: _Pending(self._request(ask, self._store.node(node)["paid_step"]))
+            for node, ask in asks.items()
         }
         self._replies: dict[str, Reply] = {}
         self._answered, self._quorum = 0, math.ceil(self._settings.quorum * len(asks))
@@ -232,7 +233,7 @@ class Engine:
                 self._settings.uplink_bytes,
             )
             kind, body = frames.ASK, struct.pack(frames.ASK_FORMAT, *fields) + release.arguments
-        return frames.encode(kind, self._compiled.id, body, self.step, self._version(ask))
+        return bytes(frames.encode(kind, self._compiled.id, body, self.step, self._version(ask)))
 
     def _version(self, ask: Ask) -> int:
         return self._delivery.version(ask.model) ^ zlib.crc32(ask.scaling)

@@ -36,7 +36,9 @@ def unpack_subject(packed: bytes) -> str:
     return packed.rstrip(b"\0").decode(errors="replace")
 
 
-def unpack_alerts(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, str, bool, str, float | None]]:
+def unpack_alerts(
+    compiled: Compiled, body: bytes | memoryview
+) -> Iterator[tuple[int, str, str, bool, str, float | None]]:
     """Time, subject, kind, whether it is an end, the channel or feature that it is about, and a value.
 
     The end of any sensor alert has the kind "sensor fault".
@@ -76,6 +78,8 @@ def record_frame(compiled: Compiled, record: sqlite3.Row) -> bytes:
     name = record["channel"]
     level = int(compiled.channels[name].quantise(math.nan if record["value"] is None else record["value"]))
     fields = record["time_ms"], pack_subject(record["subject"]), 0, list(compiled.channels).index(name), level
-    return frames.encode(
-        frames.RECORD, compiled.id, struct.pack(frames.EVENT_FORMAT, *fields), model=record["id"]
+    return bytes(
+        frames.encode(
+            frames.RECORD, compiled.id, struct.pack(frames.EVENT_FORMAT, *fields), model=record["id"]
+        )
     )

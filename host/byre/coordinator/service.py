@@ -59,7 +59,7 @@ class Coordinator:
         self.link.__exit__(*error)
 
     def train(self, seed: int = 0, insist: bool = False) -> None:
-        """Begin a campaign with every node. With `insist` it trains even where there is too little evidence."""
+        """Begin a campaign with every node. With `insist` it trains even on too little evidence."""
         self.engine.begin({"nodes": list(self.store.nodes()), "seed": seed, "insist": insist, "train": True})
 
     def welcome(self) -> None:
@@ -131,7 +131,7 @@ class Coordinator:
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
                 [(node, *alert) for alert in events.unpack_alerts(self.compiled, frame.body)],
             )
-            self.send(node, frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum))
+            self.send(node, bytes(frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum)))
         elif frame.kind == frames.RECEIPT and node in self._records_sent:
             record, checksum, _ = self._records_sent[node]
             if frame.model == checksum:

@@ -14,11 +14,12 @@ from byre.errors import ByreError
 _MIGRATIONS = [
     """
     CREATE TABLE nodes (
-        name TEXT PRIMARY KEY, farm TEXT NOT NULL, status TEXT NOT NULL DEFAULT '{}',
+        name TEXT PRIMARY KEY, farm TEXT NOT NULL, active INTEGER NOT NULL DEFAULT 1,
+        status TEXT NOT NULL DEFAULT '{}',
         paid_step INTEGER NOT NULL DEFAULT 0, claimed_step INTEGER NOT NULL DEFAULT 0);
     CREATE TABLE campaigns (
         id INTEGER PRIMARY KEY, task INTEGER NOT NULL, plan TEXT NOT NULL, first_round INTEGER NOT NULL,
-        ended INTEGER NOT NULL DEFAULT 0, outcome TEXT);
+        started_s INTEGER NOT NULL DEFAULT (strftime('%s')), ended INTEGER NOT NULL DEFAULT 0, outcome TEXT);
     CREATE TABLE phases (
         step INTEGER PRIMARY KEY, campaign INTEGER NOT NULL REFERENCES campaigns, label TEXT NOT NULL,
         digest INTEGER NOT NULL, closed INTEGER NOT NULL DEFAULT 0, notes TEXT NOT NULL DEFAULT '{}');
@@ -71,11 +72,16 @@ class Store:
         """A farm has one or more nodes."""
         self.db.execute("INSERT OR IGNORE INTO nodes (name, farm) VALUES (?, ?)", (name, farm))
 
+    def set_active(self, name: str, active: bool) -> None:
+        """A retired node is neither asked nor listened to, and what is known of it stays."""
+        self.db.execute("UPDATE nodes SET active = ? WHERE name = ?", (active, name))
+
     def nodes(self) -> dict[str, sqlite3.Row]:
-        return {row["name"]: row for row in self.db.execute("SELECT * FROM nodes ORDER BY name")}
+        """Those in service."""
+        return {row["name"]: row for row in self.db.execute("SELECT * FROM nodes WHERE active ORDER BY name")}
 
     def node(self, name: str) -> sqlite3.Row:
-        return self.db.execute("SELECT * FROM nodes WHERE name = ?", (name,)).fetchone()  # type: ignore[no-any-return]
+        return self.db.execute("SELECT * FROM nodes WHERE name = ?", (name,)).fetchone()
 
     def set_status(self, node: str, status: dict[str, Any]) -> None:
         update = "UPDATE nodes SET status = json_patch(status, ?) WHERE name = ?"
@@ -97,7 +103,7 @@ class Store:
 
     def open_campaign(self, task_id: int) -> Campaign | None:
         row = self.db.execute("SELECT * FROM campaigns WHERE NOT ended AND task = ?", (task_id,)).fetchone()
-        return row and Campaign(row["id"], json.loads(row["plan"]), row["first_round"])  # type: ignore[no-any-return]
+        return row and Campaign(row["id"], json.loads(row["plan"]), row["first_round"])
 
     def end_campaign(self, campaign: Campaign, outcome: Outcome | None) -> None:
         """With no outcome it is abandoned. Its updates are of no more use either way."""
@@ -114,7 +120,7 @@ class Store:
         """The phase as stored, which may be from before a restart."""
         insert = "INSERT OR IGNORE INTO phases (step, campaign, label, digest) VALUES (?, ?, ?, ?)"
         self.db.execute(insert, (step, campaign.id, label, digest))
-        return self.db.execute("SELECT * FROM phases WHERE step = ?", (step,)).fetchone()  # type: ignore[no-any-return]
+        return self.db.execute("SELECT * FROM phases WHERE step = ?", (step,)).fetchone()
 
     def close_phase(self, step: int, notes: dict[str, Any], payers: Iterable[str]) -> None:
         self.db.execute("UPDATE phases SET closed = 1, notes = ? WHERE step = ?", (json.dumps(notes), step))
@@ -134,7 +140,8 @@ class Store:
 
     def count_bytes(self, step: int, node: str, up: int, down: int) -> None:
         self.db.execute(
-            "INSERT INTO exchanges (step, node, bytes_up, bytes_down) VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "INSERT INTO exchanges (step, node, bytes_up, bytes_down) VALUES (?, ?, ?, ?) "
+            "ON CONFLICT DO UPDATE "
             "SET bytes_up = bytes_up + excluded.bytes_up, bytes_down = bytes_down + excluded.bytes_down",
             (step, node, up, down),
         )

@@ -50,7 +50,7 @@ class Fleet:
         class_weights = np.rint(255 * weights).clip(1, 255)
         units = np.maximum(np.maximum(summaries.counts, 0) @ class_weights / 255, 1)
 
-        # A farm's level is that of its healthy windows alone, so neither an outbreak nor slow illness moves it.
+        # A farm's level is that of its healthy windows, so neither an outbreak nor slow illness moves it.
         own = [compiled.task.model.centre == "farm" and compiled.features[i].is_level for i in features]
         healthy = summaries.means[:, 0] * own
         offsets = {node: np.array(offset) for node, offset in memory.offsets.items()}
@@ -91,7 +91,7 @@ class Fleet:
     def bias(self) -> Vector:
         """The logits that the weighted classes have before any evidence."""
         logs = np.log(self.population.prior)
-        return logs[1:] - logs[0] if len(logs) == 2 else logs  # type: ignore[no-any-return]
+        return logs[1:] - logs[0] if len(logs) == 2 else logs
 
     @property
     def true_offset(self) -> Vector:
@@ -101,7 +101,7 @@ class Fleet:
         return np.log([self.class_weights[0] / self.class_weights[1]])
 
     def class_counts(self, nodes: Iterable[str]) -> Vector:
-        return np.sum([self.counts[node] for node in nodes], axis=0)  # type: ignore[no-any-return]
+        return np.sum([self.counts[node] for node in nodes], axis=0)
 
     def remember(self, memory: Memory) -> None:
         memory.centre, memory.scale = self.pooled.centre.tolist(), self.pooled.scale.tolist()

@@ -42,7 +42,7 @@ def contradicts(summaries: Summaries) -> NDArray[np.bool_]:
         (along < -_AGAINST * np.linalg.norm(contrasts, axis=1))
         & (along < -2 * errors)
         & (along < sizes - 4 * errors)
-    )  # type: ignore[no-any-return]
+    )
 
 
 def signatures(values: Vector, has: NDArray[np.bool_]) -> Vector:
@@ -56,7 +56,7 @@ def signatures(values: Vector, has: NDArray[np.bool_]) -> Vector:
                 ranks = list(range(1, min(MIN_FARMS, donors.sum()) + 1))
                 nearest = KDTree(values[donors][:, pattern]).query(values[lacking][:, pattern], ranks)[1]
                 points[lacking, feature] = np.median(values[donors, feature][nearest], axis=1)
-    return points / np.sqrt(max(1, has.any(axis=0).sum()))  # type: ignore[no-any-return]
+    return points / np.sqrt(max(1, has.any(axis=0).sum()))
 
 
 def forgive(points: Vector, errors: Vector) -> Vector:
@@ -64,7 +64,7 @@ def forgive(points: Vector, errors: Vector) -> Vector:
     extra = 2 * np.sqrt(np.maximum(errors**2 - np.median(errors) ** 2, 0))
     anchors = points[extra == 0]
     distances, nearest = KDTree(anchors).query(points)
-    return points + (anchors[nearest] - points) * np.minimum(1, extra / np.maximum(distances, 1e-12))[:, None]  # type: ignore[no-any-return]
+    return points + (anchors[nearest] - points) * np.minimum(1, extra / np.maximum(distances, 1e-12))[:, None]
 
 
 def sketch(updates: Vector) -> Vector:
@@ -75,7 +75,7 @@ def sketch(updates: Vector) -> Vector:
     directions -= directions.mean(axis=0)
     # Few components, since under noise the later ones hold nothing else.
     left, sizes, _ = randomized_svd(directions, min(_SKETCH, max(1, len(updates) // 5)), random_state=0)
-    return left * sizes  # type: ignore[no-any-return]
+    return left * sizes
 
 
 def group(points: Vector, least_radius: float, attend: bool, rng: np.random.Generator) -> Grouping:

@@ -63,11 +63,11 @@ class Optimiser:
 
     def gradient(self, sums: Vector) -> Vector:
         """From a node's sums. Its norm is at most the clip for each unit."""
-        return sums / RESIDUAL / self._root_trees  # type: ignore[no-any-return]
+        return sums / RESIDUAL / self._root_trees
 
     def local_divisor(self, units: float) -> int:
         """What a node divides its sums by to take a step of its own."""
-        return round(np.clip(units, 20, MAX_UNITS) * self._root_trees * RESIDUAL * LEAF_STEP / LOCAL_RATE)  # type: ignore[no-any-return]
+        return round(np.clip(units, 20, MAX_UNITS) * self._root_trees * RESIDUAL * LEAF_STEP / LOCAL_RATE)
 
     def expect(self, units: float, noise: float) -> None:
         """Set the ridge for this many units in all, and this much noise in their summed gradient."""

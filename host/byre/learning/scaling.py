@@ -82,10 +82,10 @@ class Scaling:
         return Scaling(centre, scale).rounded()
 
     def _gains(self) -> NDArray[np.float64]:
-        return np.rint(_GAIN / np.maximum(self.scale, 1)).clip(1, 65535)  # type: ignore[no-any-return]
+        return np.rint(_GAIN / np.maximum(self.scale, 1)).clip(1, 65535)
 
 
 def denoise(counts: Vector, total: float) -> Vector:
     """The nearest histogram with no negative count and this total: one level comes off every bin."""
     level = ((np.cumsum(np.sort(counts)[::-1]) - total) / np.arange(1, len(counts) + 1)).max()
-    return np.maximum(counts - level, 0)  # type: ignore[no-any-return]
+    return np.maximum(counts - level, 0)

@@ -43,7 +43,7 @@ class Summaries:
 
     @property
     def units(self) -> Vector:
-        return np.maximum(self.counts.sum(axis=1), 0)  # type: ignore[no-any-return]
+        return np.maximum(self.counts.sum(axis=1), 0)
 
     @property
     def coverage(self) -> Vector:
@@ -77,4 +77,4 @@ class Summaries:
         seen = self.counts[:, :, None] * self.coverage[:, None, :]
         sums = (self.sums - seen * offsets[:, None, :])[kept].sum(axis=0)
         floor = max(_FEW, 2 * self.sum_error * np.sqrt(kept.sum()))
-        return (sums / np.maximum(seen[kept].sum(axis=0), floor)).clip(-2, 2)  # type: ignore[no-any-return]
+        return (sums / np.maximum(seen[kept].sum(axis=0), floor)).clip(-2, 2)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 Facts = dict[str, Any]
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#7f7f7f"]  # told apart by the colour-blind
 _ALARM = "#c1272d"
-STYLE = {
+STYLE: Any = {
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,

@@ -126,7 +126,9 @@ class Strategy:
             asks = {}
             for node in sample:
                 divisor, weights = optimiser.local_divisor(fleet.units[node]), fleet.class_weights
-                gradient = survey.gradient_release(self.compiled, costs[node], divisor, self.retention(), weights)
+                gradient = survey.gradient_release(
+                    self.compiled, costs[node], divisor, self.retention(), weights
+                )
                 asks[node] = Ask(self._key(node), fleet.scaling(node).pack(head), gradient)
             phase = self._phase("gradient", asks, self._parameters(optimiser, models, asks))
             replies = yield phase
@@ -186,7 +188,10 @@ class Strategy:
                 threshold = calibration.threshold(alerts.specificity) if alerts.specificity else threshold
                 phase.notes.update(auc=calibration.auc, slope=slope, threshold=threshold)
         head = Head(slope * head.bias + offset, slope * head.leaf_step, threshold, self.memory.ready)
-        asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), None) for node in [*self._nodes, NEWCOMER]}
+        asks = {
+            node: Ask(self._key(node), fleet.scaling(node).pack(head), None)
+            for node in [*self._nodes, NEWCOMER]
+        }
         yield Phase("adopt", asks, self._parameters(optimiser, models, asks), new_round=False)
 
     def _ask_all(self, label: str, release: Release, scaling: Scaling) -> Phase:
@@ -205,7 +210,9 @@ class Strategy:
         notes = {"spent": self.compiled.node.baseline_cost + max(self._spent.values(), default=0)}
         return Phase(label, asks, models, not 0 < index <= schedule.packed_phases, needs.get(index), notes)
 
-    def _parameters(self, optimiser: Optimiser, models: dict[int, Vector], asks: dict[str, Ask]) -> dict[int, Vector]:
+    def _parameters(
+        self, optimiser: Optimiser, models: dict[int, Vector], asks: dict[str, Ask]
+    ) -> dict[int, Vector]:
         keys = sorted({ask.model for ask in asks.values()})
         wanted = {key: models[key] if key in models else self._consensus(models) for key in keys}
         return {key: optimiser.parameters(model) for key, model in wanted.items()}
@@ -224,4 +231,4 @@ class Strategy:
         for node, standing in self.standings.items():
             if self._key(node) in weights and not standing.excluded:
                 weights[self._key(node)] += standing.units
-        return np.average(list(models.values()), axis=0, weights=list(weights.values()))  # type: ignore[no-any-return]
+        return np.average(list(models.values()), axis=0, weights=list(weights.values()))

@@ -19,7 +19,7 @@ Measure = Literal["mean_x", "mean_y", "mean_z", "std_x", "std_y", "std_z", "peak
 class Limits(Section):
     min: float | None = None
     max: float | None = None
-    within_percent: int | None = Field(None, ge=1, le=1000)  # of the animal's own baseline
+    within_percent: int | None = Field(default=None, ge=1, le=1000)  # of the animal's own baseline
     source: str = ""
 
 
@@ -33,11 +33,11 @@ class Channel(Section):
     required: bool = True
 
     features: tuple[Statistic, ...] = ()
-    bands_hz: tuple[Interval, ...] = Field((), max_length=MAX_BANDS)
+    bands_hz: tuple[Interval, ...] = Field(default=(), max_length=MAX_BANDS)
     modality: str = "all"
 
     # For a sensor.
-    tolerance: float | None = Field(None, gt=0)
+    tolerance: float | None = Field(default=None, gt=0)
     stuck_after: Milliseconds | None = None
     silent_after: Milliseconds | None = None
     from_burst: Measure | Interval | None = None
@@ -69,7 +69,7 @@ class Channel(Section):
     def level_limits(self) -> list[int]:
         """The lowest and highest levels that are within the fixed limits."""
         ends = zip((self.limits.min, self.limits.max), self.range, strict=True)
-        return self.quantise([end if limit is None else limit for limit, end in ends]).tolist()  # type: ignore[no-any-return]
+        return self.quantise([end if limit is None else limit for limit, end in ends]).tolist()
 
     def value(self, level: float) -> float:
         return self.range[0] + level * (self.range[1] - self.range[0]) / TOP

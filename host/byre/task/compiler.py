@@ -184,7 +184,9 @@ def _model(task: Task, modalities: list[int]) -> tuple[dict[str, Any], dict[str,
         raise ValueError(
             f"model: {parameters:,} parameters are more than {MAX_PARAMETERS:,}; use fewer trees"
         )
-    wide_sums = max(max(2, min(HISTOGRAMS, len(modalities))) * BINS, (task.classes + 1) * (len(modalities) + 1))
+    wide_sums = max(
+        max(2, min(HISTOGRAMS, len(modalities))) * BINS, (task.classes + 1) * (len(modalities) + 1)
+    )
     sizes = {
         "parameters": parameters,
         "scaling": 2 * len(modalities) + outputs + 3,

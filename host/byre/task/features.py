@@ -37,7 +37,7 @@ class Feature:
 
 
 def features_of(name: str, channel: Channel) -> list[Feature]:
-    kinds = [(kind, *_STATISTICS[kind]) for kind in channel.features]
+    kinds: list[tuple[str, int, str]] = [(kind, *_STATISTICS[kind]) for kind in channel.features]
     for i, (low, high) in enumerate(channel.bands_hz):
         kinds.append((f"{low:g}-{high:g}hz", window.BANDS + i, f"energy at {low:g}-{high:g} Hz"))
     return [

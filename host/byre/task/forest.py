@@ -1,4 +1,4 @@
-"""The trees' structure. It comes from a seed, not from data, so every farm has the same and it leaks nothing."""
+"""The trees' structure. It comes from a seed, not data, so all farms share it and it leaks nothing."""
 
 from dataclasses import dataclass
 from statistics import NormalDist

@@ -21,16 +21,16 @@ class Table(Section):
 
 
 class Herd(Section):
-    max_animals: int = Field(1, ge=1, le=1000)
+    max_animals: int = Field(default=1, ge=1, le=1000)
 
 
 class Window(Section):
-    period: Milliseconds = Field(1000, gt=0)
-    size: int = Field(1, ge=1, le=256)
-    min_readings: int | None = Field(None, ge=1)
+    period: Milliseconds = Field(default=1000, gt=0)
+    size: int = Field(default=1, ge=1, le=256)
+    min_readings: int | None = Field(default=None, ge=1)
     max_gap: Milliseconds | None = None
     train_on: Literal["last", "every"] = "last"
-    baseline_readings: int = Field(288, ge=24, le=500)
+    baseline_readings: int = Field(default=288, ge=24, le=500)
 
     @property
     def max_step(self) -> int:
@@ -54,12 +54,12 @@ class Window(Section):
 
 class Burst(Section):
     column: str = "accel"
-    rate_hz: int = Field(25, ge=1, le=64)
+    rate_hz: int = Field(default=25, ge=1, le=64)
     samples: Literal[16, 32, 64, 128] = 64
 
 
 class Target(Section):
-    classes: tuple[str, ...] | None = Field(None, min_length=2, max_length=16)  # absent for yes/no
+    classes: tuple[str, ...] | None = Field(default=None, min_length=2, max_length=16)  # absent for yes/no
     source: Literal["column", "outcomes", "breach"] = "column"
     before: Milliseconds = 2 * DAY_MS
     after: Milliseconds = 0
@@ -81,12 +81,12 @@ class Target(Section):
 
 class Model(Section):
     kind: Literal["trees", "attention"] = "trees"
-    trees: int = Field(64, ge=4, le=1024, multiple_of=4)
-    depth: int = Field(3, ge=1, le=4)
+    trees: int = Field(default=64, ge=4, le=1024, multiple_of=4)
+    depth: int = Field(default=3, ge=1, le=4)
     trees_by: Literal["features", "modality"] = "features"
-    hidden: int = Field(32, ge=1, le=64)
+    hidden: int = Field(default=32, ge=1, le=64)
     centre: Literal["fleet", "farm"] = "fleet"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
 
 
 def _off(value: object) -> object:
@@ -97,29 +97,29 @@ def _off(value: object) -> object:
 
 class Privacy(Section):
     epsilon: Annotated[Annotated[float, Field(ge=0.25, le=100)] | None, BeforeValidator(_off)] = 8
-    delta: float = Field(1e-5, ge=1e-12, le=1e-2)
-    clip: float = Field(0.5, ge=0.05, le=2)
+    delta: float = Field(default=1e-5, ge=1e-12, le=1e-2)
+    clip: float = Field(default=0.5, ge=0.05, le=2)
     releases: tuple[Release, ...] = ("census", "histogram", "summary", "evaluation", "gradient")
     share: Literal["scores", "alerts"] = "scores"
 
 
 class History(Section):
-    days: int = Field(28, ge=1, le=3660)
-    kilobytes: int = Field(960, ge=48, le=16384)
+    days: int = Field(default=28, ge=1, le=3660)
+    kilobytes: int = Field(default=832, ge=48, le=16384)
 
 
 class Strategy(Section):
     name: str = "fedavg"
-    rounds: int = Field(30, ge=1, le=1000)
-    fraction: float = Field(1, gt=0, le=1)
-    local_steps: int = Field(1, ge=1, le=20)
-    proximal: float = Field(0.01, ge=0, le=0.25)
-    uplink_bytes: int = Field(222, ge=51, le=16384)
-    downlink_bytes: int = Field(400, ge=51, le=65536)
-    top_k: int | None = Field(None, ge=1, le=65535)
-    min_examples: int = Field(10, ge=0)
-    quorum: float = Field(0.5, gt=0, le=1)
-    deadline: Milliseconds = Field(600_000, gt=0)
+    rounds: int = Field(default=30, ge=1, le=1000)
+    fraction: float = Field(default=1, gt=0, le=1)
+    local_steps: int = Field(default=1, ge=1, le=20)
+    proximal: float = Field(default=0.01, ge=0, le=0.25)
+    uplink_bytes: int = Field(default=222, ge=51, le=16384)
+    downlink_bytes: int = Field(default=400, ge=51, le=65536)
+    top_k: int | None = Field(default=None, ge=1, le=65535)
+    min_examples: int = Field(default=10, ge=0)
+    quorum: float = Field(default=0.5, gt=0, le=1)
+    deadline: Milliseconds = Field(default=600_000, gt=0)
     # For "clustered".
     graph: Literal["summaries", "updates"] = "summaries"
     gat: bool = True
@@ -127,10 +127,10 @@ class Strategy(Section):
 
 
 class Alerts(Section):
-    threshold: float = Field(0.5, gt=0, lt=1)
-    specificity: float | None = Field(None, ge=0.5, lt=1)
-    sustain: int = Field(3, ge=1, le=10000)
-    calm: int = Field(72, ge=1, le=60000)
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    specificity: float | None = Field(default=None, ge=0.5, lt=1)
+    sustain: int = Field(default=3, ge=1, le=10000)
+    calm: int = Field(default=72, ge=1, le=60000)
 
 
 class Task(Section):

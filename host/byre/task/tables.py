@@ -10,6 +10,7 @@ from byre.task.channel import Channel, Measure
 from byre.task.features import features_of
 from byre.task.schema import Burst, Task, Window
 from byre_node.kernels.readings import HEADER, RING, SUM, TOP
+from byre_node.sensing import features as sensing
 from byre_node.sensing.burst import ACTIVITY
 
 _MAX_SLOTS = 65534
@@ -41,7 +42,7 @@ def rules(channels: dict[str, Channel], window: Window, unchecked: str = "") -> 
         tolerance = min(TOP, math.ceil((channel.tolerance or 0) / (high - low) * TOP))
         rows += [at, not channel.is_record, *channel.level_limits()]
         rows += [limits.within_percent or 0, 1 if channel.is_record else min(255, window.size)]
-        rows += [channel.stuck_after and max(2, _slots(channel.stuck_after, window)) or 0, silent]
+        rows += [(channel.stuck_after and max(2, _slots(channel.stuck_after, window))) or 0, silent]
         rows += [drift * (channel.counts == "up"), drift * (channel.counts == "down")]
         rows += [tolerance * channel.has_baseline]
     return rows
@@ -55,13 +56,17 @@ def inputs(channels: dict[str, Channel], starts: dict[str, int], window: Window)
     wanted: list[int] = []
     for name, channel in channels.items():
         if features := features_of(name, channel):
-            rows += [
-                starts[name],
-                channel.scope == "barn",
-                _slots(channel.valid_for, window) + channel.is_record,
-            ]
-            rows += [bool(channel.stuck_after) and window.size > 2, len(wanted), len(wanted) + len(features)]
-            rows += [len(bins) // 2, len(channel.bands_hz), bool(set(channel.features) - _UNSORTED)]
+            needs = {
+                sensing.OF_BARN: channel.scope == "barn",
+                sensing.RECORD: channel.is_record,
+                sensing.STICKS: channel.stuck_after and window.size > 2,
+                sensing.SORTED: set(channel.features) - _UNSORTED,
+                sensing.BASELINE: "deviation" in channel.features,
+                sensing.SPECTRUM: channel.bands_hz,
+            }
+            rows += [starts[name], sum(bit for bit, is_needed in needs.items() if is_needed)]
+            rows += [_slots(channel.valid_for, window) + 1, len(wanted), len(wanted) + len(features)]
+            rows += [len(bins) // 2, len(channel.bands_hz)]
             wanted += [feature.statistic for feature in features]
             bins += _bins(name, channel.bands_hz, 1000 / window.period, points)
     return {
