@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ def _fault(text: str) -> tuple[str, float]:
 
 def add_task(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("task", metavar="TASK", help="a task file, or the name of an example")
+
+
+def add_site(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("site", type=Path, metavar="SITE", help="the folder that `byre init` made")
 
 
 def add_set(parser: argparse.ArgumentParser, example: str = "privacy.epsilon=4") -> None:

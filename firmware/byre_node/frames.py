@@ -18,6 +18,7 @@ DELTA = const(3)
 CHUNK = const(4)
 SCALING = const(5)
 RECORD = const(6)
+CLOCK = const(15)  # the coordinator's Unix time, as eight bytes of milliseconds
 # Going up.
 REPLY = const(16)
 BEHIND = const(17)

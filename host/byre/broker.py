@@ -1,6 +1,7 @@
-"""A private Mosquitto for an emulated fleet."""
+"""A Mosquitto of our own: an emulated fleet's as it is, and a site's once extended."""
 
 import os
+import signal
 import subprocess
 import time
 from collections.abc import Iterable
@@ -14,7 +15,6 @@ from byre.processes import end, free_port, spawn
 _START_TIMEOUT_S = 30
 _PORT_ATTEMPTS = 10
 _SETTINGS = (
-    "allow_anonymous true",
     "set_tcp_nodelay true",
     "max_queued_messages 0",  # by default, all past a client's first 1,000 are dropped in silence
     "log_dest stderr",
@@ -74,14 +74,26 @@ class LocalBroker:
             end(self._process, grace_s=5)
             self._process = None
 
-    def _launch(self, port: int) -> str | None:
-        """Start Mosquitto, and return its complaint if it fails."""
-        program = programs.find("mosquitto")
+    def reload(self) -> None:
+        """Have it read its passwords, access list and certificates again."""
+        if self._process is not None:
+            self._process.send_signal(signal.SIGHUP)
+
+    def listeners(self, port: int) -> list[str]:
+        """The lines of mosquitto.conf that say who may connect, and where."""
+        return ["allow_anonymous true", f"listener {port} {self.host}", *self._extra]
+
+    def write_configuration(self, port: int) -> Path:
         # Left alone, root's Mosquitto becomes `nobody`, who can't read the files in `folder`.
         user = ["user root"] if os.geteuid() == 0 else []
         config = self.folder / "mosquitto.conf"
-        lines = [*user, *_SETTINGS, f"listener {port} {self.host}", *self._extra]
-        config.write_text("\n".join(lines) + "\n", encoding="utf-8")
+        config.write_text("\n".join([*user, *_SETTINGS, *self.listeners(port)]) + "\n", encoding="utf-8")
+        return config
+
+    def _launch(self, port: int) -> str | None:
+        """Start Mosquitto, and return its complaint if it fails."""
+        program = programs.find("mosquitto")
+        config = self.write_configuration(port)
         with self.log.open("ab") as log:
             offset = log.tell()
             self._process = spawn(

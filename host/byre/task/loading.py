@@ -24,9 +24,13 @@ def example_names() -> list[str]:
     return sorted(path.stem for path in _examples().glob("*.toml"))
 
 
+def task_path(source: str | Path) -> Path:
+    return _locate(str(source), Path(), _examples(), "task")
+
+
 def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Task:
     """`overrides` are "section.key=value". A `profile` in the file supplies what the file leaves out."""
-    path = _locate(str(source), Path(), _examples(), "task")
+    path = task_path(source)
     settings = _read(path)
     settings.setdefault("name", path.stem)
     overridden = [_override(settings, override) for override in overrides]

@@ -1,0 +1,1 @@
+"""A real deployment: its folder, certificates, broker, enrolled nodes and service."""

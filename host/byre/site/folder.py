@@ -1,0 +1,122 @@
+"""A site's folder.
+
+byre.toml, TASK.toml   the settings and the task
+ca.pem                 the authority that nodes trust
+nodes/NODE.toml        each node's wiring
+secrets/               keys and passwords
+broker/                Mosquitto's configuration and log, which Byre writes
+site.db                the coordinator's store
+"""
+
+import secrets
+import shutil
+import socket
+import tomllib
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from byre.coordinator.store import Store
+from byre.errors import ByreError
+from byre.processes import free_port
+from byre.site import settings
+from byre.site.authority import Authority
+from byre.site.files import read_text, read_toml, write_private
+from byre.task import Compiled, compile_task, load_task
+from byre.task.loading import task_path
+
+# The broker's accounts that are no node's. A node's name can't start with "@".
+COORDINATOR, DOCTOR = "@coordinator", "@doctor"
+
+
+class Site:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.settings_file = folder / "byre.toml"
+        if not self.settings_file.is_file():
+            raise ByreError(f"{folder} is not a site, as it has no byre.toml; make one with `byre init`.")
+        self.settings = read_toml(self.settings_file, settings.Settings)
+        self.authority = Authority(self.folder)
+        self.secrets = self.folder / "secrets"
+        self.broker_folder = self.folder / "broker"
+
+    @cached_property
+    def compiled(self) -> Compiled:
+        beside = self.folder / self.settings.task
+        source = str(beside) if beside.is_file() else self.settings.task
+        return compile_task(load_task(source), source)
+
+    @property
+    def trusted(self) -> Path:
+        """The authority of the broker's certificate."""
+        return self.folder / (self.settings.broker.ca or self.authority.certificate)
+
+    def store(self) -> Store:
+        return Store(self.folder / "site.db")
+
+    def login(self, account: str) -> dict[str, Any]:
+        """The arguments with which a `Link` connects as COORDINATOR or DOCTOR."""
+        password = read_text(self.secrets / f"{account[1:]}.password").strip()
+        return {"client_id": account, "user": account, "password": password, "ca": self.trusted}
+
+
+def new_password() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def check_vacant(folder: Path) -> None:
+    if (folder / "byre.toml").exists():
+        raise ByreError(f"{folder} is a site already; edit its byre.toml, or choose another folder.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ByreError(f"{folder} is not an empty folder; choose a new one for the site.")
+
+
+def create_site(
+    folder: Path, task: str, address: str | None = None, port: int | None = None, url: str | None = None
+) -> Site:
+    """With no `port` it takes MQTT's own, or a free one if another program has that."""
+    check_vacant(folder)
+    compile_task(load_task(task), task)
+    try:
+        if address and url:
+            raise ValueError("--address is for Byre's own broker and --broker for another; give one")
+        for check, value in ((settings.check_address, address), (settings.check_url, url)):
+            if value is not None:
+                check(value)
+    except ValueError as error:
+        raise ByreError(f"{error}.") from error
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)  # the database tells of each farm's animals
+    (folder / "nodes").mkdir()
+    (folder / ".gitignore").write_text("secrets/\nbroker/\nsite.db*\n*.lock\n")
+    Authority(folder).create()
+    for account in (COORDINATOR, DOCTOR):
+        write_private(folder / "secrets" / f"{account[1:]}.password", new_password() + "\n")
+    text = settings.template(_copy_task(task_path(task), folder), address, port or _default_port(), url)
+    (folder / "byre.toml").write_text(text, encoding="utf-8")
+    return Site(folder)
+
+
+def _copy_task(source: Path, folder: Path) -> str:
+    """The site keeps a copy, so that an upgrade of Byre's examples can't change a running fleet's task."""
+    profile = tomllib.loads(read_text(source)).get("profile")
+    if source.name == "byre.toml" or (profile and "/" in profile):
+        return str(source.absolute())  # a copy would clash, or lose its profile
+    shutil.copyfile(source, folder / source.name)
+    for beside in (source.parent / str(profile), source.parent / "profiles" / f"{profile}.toml"):
+        if beside.is_file():
+            shutil.copyfile(beside, folder / beside.name)
+            copy = folder / source.name
+            copy.write_text(
+                read_text(copy).replace(f'profile = "{profile}"', f'profile = "{beside.name}"'), "utf-8"
+            )
+            break
+    return source.name
+
+
+def _default_port() -> int:
+    try:
+        socket.create_server((settings.LOOPBACK, settings.MQTTS_PORT)).close()
+    except OSError:
+        return free_port()
+    return settings.MQTTS_PORT

@@ -1,0 +1,119 @@
+"""The site's Mosquitto: TLS only, no anonymous clients, and each node kept to its own topics."""
+
+import base64
+import hashlib
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from byre.broker import LocalBroker
+from byre.errors import ByreError
+from byre.site.files import write_private
+from byre.site.folder import COORDINATOR, DOCTOR, Site
+from byre.site.settings import LOOPBACK, is_loopback
+
+NODE_WRITES = ("up", "alerts", "scores", "status")
+_ITERATIONS = 101  # Mosquitto's own default; the passwords are 192 random bits, so more would add nothing
+_MAX_PACKET_BYTES = 1 << 20
+_MAX_LOG_BYTES = 8 << 20
+
+
+def write_access(site: Site, passwords: Mapping[str, str]) -> None:
+    """Let in the nodes that `passwords` names, and no others. A running `SiteBroker` notices."""
+    rules = [f"user {COORDINATOR}", "topic readwrite #", "topic read $SYS/#"]
+    for node in passwords:
+        rules += ["", f"user {node}", f"topic read byre/{node}/down"]
+        rules += [f"topic write byre/{node}/{leaf}" for leaf in NODE_WRITES]
+    accounts = {name: site.login(name)["password"] for name in (COORDINATOR, DOCTOR)} | dict(passwords)
+    write_private(site.broker_folder / "acl", "\n".join(rules) + "\n")
+    lines = "".join(f"{name}:{_hashed(password)}\n" for name, password in accounts.items())
+    write_private(site.broker_folder / "passwords", lines)
+
+
+def reload_other_broker(site: Site) -> None:
+    if command := site.settings.broker.reload:
+        done = subprocess.run(
+            command, cwd=site.folder, stdin=subprocess.DEVNULL, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise ByreError(
+                f"{site.settings_file}, broker.reload: it failed ({done.stderr.strip() or done.returncode}); "
+                "the change is saved, so reload your broker by hand."
+            )
+
+
+def _hashed(password: str) -> str:
+    salt = os.urandom(12)
+    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
+    return f"$7${_ITERATIONS}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"
+
+
+class SiteBroker(LocalBroker):
+    def __init__(self, site: Site) -> None:
+        super().__init__(site.broker_folder)
+        self._site = site
+        self.port = site.settings.broker.local[1]
+        self._loaded: list[tuple[int, int]] = []
+
+    def configure(self) -> None:
+        self._site.authority.certify_broker(self._site.settings.broker.public[0])
+        self.write_configuration(self.port)
+
+    def start(self) -> None:
+        self.configure()
+        self._loaded = self._stamps()
+        try:
+            super().start()
+        except ByreError as error:
+            if "in use" not in str(error):
+                raise
+            raise ByreError(
+                f"Another program has port {self.port}; stop it, or change broker.port in "
+                f"{self._site.settings_file}."
+            ) from error
+
+    def poll(self) -> None:
+        """Start it again if it has died, and have it take up new credentials and certificates."""
+        if not self.running:
+            self.start()
+        elif (stamps := self._stamps()) != self._loaded:
+            self._loaded = stamps
+            self.reload()
+        if self.log.exists() and self.log.stat().st_size > _MAX_LOG_BYTES:
+            self.log.with_suffix(".log.1").write_bytes(self.log.read_bytes())
+            os.truncate(self.log, 0)
+
+    def listeners(self, port: int) -> list[str]:
+        authority = self._site.authority
+        lines = [
+            "# Byre writes this file afresh at each start. Change byre.toml instead.",
+            "allow_anonymous false",
+            f"password_file {self.folder / 'passwords'}",
+            f"acl_file {self.folder / 'acl'}",
+            f"max_packet_size {_MAX_PACKET_BYTES}",
+        ]
+        for interface in self._interfaces():
+            lines += [
+                f"listener {port} {interface}".rstrip(),
+                f"certfile {authority.broker_certificate}",
+                f"keyfile {authority.broker_key}",
+                "use_username_as_clientid true",  # or a node could throw another off by taking its id
+            ]
+        return lines
+
+    def _interfaces(self) -> list[str]:
+        """An empty one is all of them."""
+        broker = self._site.settings.broker
+        if broker.listen:
+            return (
+                [""] if broker.listen.is_unspecified else list(dict.fromkeys((LOOPBACK, str(broker.listen))))
+            )
+        host = broker.public[0]
+        if is_loopback(host):
+            return list(dict.fromkeys((LOOPBACK, LOOPBACK if host.lower() == "localhost" else host)))
+        return [""]
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        watched: list[Path] = [self.folder / "passwords", self._site.authority.broker_certificate]
+        return [(found.st_ino, found.st_mtime_ns) for found in map(os.stat, watched)]

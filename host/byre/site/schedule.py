@@ -1,0 +1,65 @@
+"""When a site trains."""
+
+import json
+import logging
+import secrets
+import time
+from collections.abc import Callable
+
+from byre.coordinator.service import Coordinator
+
+_log = logging.getLogger(__name__)
+
+_GATHER_S = 90  # a node retries within a minute, so all that are alive have connected by then
+_STALLED_DEADLINES = 6
+
+
+class Schedule:
+    """The store says when the last campaign began, so a restart neither skips one nor repeats one."""
+
+    def __init__(
+        self,
+        coordinator: Coordinator,
+        every_s: float,
+        at_once: bool = False,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._coordinator, self._every_s, self._at_once, self._clock = coordinator, every_s, at_once, clock
+        self._due_since: float | None = None
+        self._step, self._step_began = 0, clock()
+
+    def poll(self) -> None:
+        coordinator, now = self._coordinator, self._clock()
+        engine = coordinator.engine
+        if getattr(coordinator, "paused", False) or not engine.phase or engine.step != self._step:
+            self._step, self._step_began = engine.step, now
+        patience_s = _STALLED_DEADLINES * coordinator.compiled.task.strategy.deadline / 1000
+        stalled = now - self._step_began > patience_s
+        if getattr(coordinator, "paused", False) or (engine.phase and not stalled):
+            return
+        nodes = coordinator.store.nodes()
+        ready = [name for name, row in nodes.items() if self._is_ready(json.loads(row["status"]))]
+        due = bool(ready) and self._is_due(now)
+        self._due_since = (self._due_since or now) if due else None
+        gathered = len(ready) == len(nodes) or now - (self._due_since or now) >= min(_GATHER_S, self._every_s)
+        if ready and (stalled or (due and gathered)):
+            if stalled:
+                _log.warning("Gave up a campaign, as %s.", engine.waiting_for)
+            self._at_once, self._due_since = False, None
+            # Only those online: boards that are still in their box must not hold up the quorum.
+            engine.begin({"nodes": ready, "seed": secrets.randbits(32), "insist": False, "train": due})
+        else:
+            coordinator.welcome()
+
+    def _is_ready(self, status: dict[str, object]) -> bool:
+        runs_task = status.get("task") == self._coordinator.compiled.id
+        return bool(status.get("online") and runs_task and not status.get("safe_mode"))
+
+    def _is_due(self, now: float) -> bool:
+        query = (
+            "SELECT started_s FROM campaigns WHERE task = ? AND json_extract(plan, '$.train') "
+            "ORDER BY id DESC LIMIT 1"
+        )
+        last = self._coordinator.store.db.execute(query, (self._coordinator.compiled.id,)).fetchone()
+        # The distance either way, so that a clock which was once far ahead can't stop training for years.
+        return self._at_once or last is None or abs(now - last[0]) >= self._every_s

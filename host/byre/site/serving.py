@@ -1,0 +1,117 @@
+"""Run a site: its broker, the coordinator and the training schedule."""
+
+import json
+import struct
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from byre.coordinator.service import Coordinator
+from byre.errors import ByreError
+from byre.site.folder import COORDINATOR, Site
+from byre.site.mosquitto import SiteBroker
+from byre.site.roster import Roster
+from byre.site.schedule import Schedule
+from byre_node import frames
+
+Say = Callable[[str], object]
+_CHORES_S = 0.2
+_CERTIFICATE_S = 3600
+
+
+@contextmanager
+def alone(lock: Path, complaint: str) -> Iterator[None]:
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise ByreError(complaint) from None
+    with held:
+        yield
+
+
+def clock_is_plausible(site: Site) -> bool:
+    """A Pi with no battery wakes in the past. It can't be earlier than the day the site was made."""
+    return time.time() > site.authority.certificate.stat().st_mtime - 86400
+
+
+def serve(site: Site, say: Say, train_now: bool = False) -> None:
+    """Until interrupted."""
+    settings = site.settings
+    with ExitStack() as stack:
+        stack.enter_context(
+            alone(site.folder / "serve.lock", f"{site.folder} is being served already; stop that first.")
+        )
+        store = stack.enter_context(closing(site.store()))
+        coordinator = Coordinator(site.compiled, store, *settings.broker.local, **site.login(COORDINATOR))
+        store.commit()
+        Roster(site).publish()
+        broker = None if settings.broker.url else stack.enter_context(SiteBroker(site))
+        for node in store.nodes():  # until each says otherwise
+            store.set_status(node, {"online": False})
+        store.commit()
+        _answer_statuses(site, coordinator, say)
+        stack.enter_context(coordinator)
+        say(f"broker: {settings.broker.public_url}")
+        schedule = Schedule(coordinator, settings.training.every / 1000, train_now)
+        news = _News(coordinator, say)
+        chores_at = certificate_at = time.monotonic()
+        while True:
+            coordinator.poll()
+            news.poll()
+            if time.monotonic() - chores_at > _CHORES_S:
+                chores_at = time.monotonic()
+                schedule.poll()
+                if broker:
+                    broker.poll()
+            if time.monotonic() - certificate_at > _CERTIFICATE_S:
+                certificate_at = time.monotonic()
+                site.authority.certify_broker(settings.broker.public[0])
+
+
+def _answer_statuses(site: Site, coordinator: Coordinator, say: Say) -> None:
+    """A node gets the time in answer to each status, so it needs no NTP server, and can trust it."""
+    store_status = coordinator.handlers["status"]
+
+    def on_status(node: str, payload: bytes) -> None:
+        before = describe(json.loads(coordinator.store.node(node)["status"]), site.compiled.id)
+        store_status(node, payload)
+        status = json.loads(coordinator.store.node(node)["status"])
+        if (state := describe(status, site.compiled.id)) != before:
+            say(f"{node}: {state}")
+        if status.get("online") and clock_is_plausible(site):
+            now = struct.pack("<q", time.time_ns() // 1_000_000)
+            coordinator.send(node, bytes(frames.encode(frames.CLOCK, site.compiled.id, now)))
+
+    coordinator.handlers["status"] = on_status
+
+
+def describe(status: dict[str, object], task_id: int) -> str:
+    if not status.get("online"):
+        return "offline" if "task" in status else "never connected"
+    if status.get("safe_mode"):
+        return f"in safe mode after {str(status.get('crash'))[:120]!r}"
+    return "online" if status.get("task") == task_id else "online, with another task; flash it again"
+
+
+class _News:
+    """Says how training goes."""
+
+    def __init__(self, coordinator: Coordinator, say: Say) -> None:
+        self._engine, self._say = coordinator.engine, say
+        self._round = 0
+        self._outcome = self._engine.outcome
+
+    def poll(self) -> None:
+        engine = self._engine
+        if engine.phase and engine.step >> 8 != self._round:
+            self._round = engine.step >> 8
+            self._say(
+                f"training: round {engine.round} ({engine.phase.label}), nodes: {len(engine.phase.asks)}"
+            )
+        if engine.outcome is not self._outcome and engine.outcome:
+            self._outcome = engine.outcome
+            waiting = engine.outcome.waiting
+            self._say(f"training: finished; it waits for {waiting}" if waiting else "training: finished")

@@ -1,0 +1,236 @@
+"""What a node's wiring file may say, and how its parts feed the task's channels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from byre.coordinator.events import pack_subject
+from byre.errors import ByreError
+from byre.task import Compiled
+from byre.task.fields import Milliseconds, Section
+
+TEMPLATE = """\
+# What is wired to this node. Numbers are GPIO numbers; docs/hardware.md has the parts and pins for each chip.
+# After a change, run `byre flash` again: the node keeps its history.
+
+# alarm_pin = 5     # high while a limit is passed, and for `alarm_for` after any limit or risk alert
+# alarm_for = "10min"
+# led_pin = 2
+# clock = "ds3231"  # on the I2C bus; keeps the time through a power cut
+
+# Each animal's readings, as lines from a milking system or a collar receiver:
+#   cow=214,time=2026-03-01T05:40:00Z,body_temp_c=38.6
+[lines]
+rx = 4
+baud = 9600
+
+# [i2c]
+# sda = 21
+# scl = 22
+
+# [[sensor]]
+# part = "sht3x"  # or ds18b20, lis3dh, mpu6050, ezo_ph, ze03, analogue
+# channel = "humidity_pct"
+
+# [[sensor]]
+# part = "ds18b20"
+# pin = 18
+# channel = "body_temp_c"
+# animal = "214"
+"""
+
+Pin = Annotated[int, Field(strict=True, ge=0)]
+Use = Literal["input", "output", "analogue"]
+
+
+@dataclass(frozen=True)
+class _Part:
+    channel: str | None  # what it feeds unless told
+    needs: tuple[str, ...] = ()
+    may_have: tuple[str, ...] = ()
+    addresses: tuple[int, ...] = ()  # on the I2C bus; the first is the usual one
+
+
+PARTS = {
+    "ds18b20": _Part("body_temp_c", ("pin",), ("rom",)),
+    "lis3dh": _Part("activity_g", addresses=(0x18, 0x19)),
+    "mpu6050": _Part("activity_g", addresses=(0x68, 0x69)),
+    "ezo_ph": _Part("milk_ph", may_have=("temperature_c",), addresses=(0x63, *range(8, 0x78))),
+    "ze03": _Part("nh3_ppm", ("rx", "tx")),
+    "sht3x": _Part("humidity_pct", may_have=("temperature_channel",), addresses=(0x44, 0x45)),
+    "analogue": _Part(None, ("pin", "points", "channel"), ("valid_mv",)),
+}
+_CLOCK_ADDRESS = 0x68
+
+
+class Sensor(Section):
+    part: str
+    channel: str | None = None
+    animal: str | int | None = None
+    pin: Pin | None = None
+    rx: Pin | None = None
+    tx: Pin | None = None
+    address: int | None = None
+    rom: str | None = Field(default=None, pattern="^28[0-9a-fA-F]{14}$")
+    temperature_c: float | None = Field(default=None, ge=0, le=100)
+    temperature_channel: str | None = None
+    points: tuple[tuple[float, float], ...] | None = Field(default=None, min_length=2, max_length=16)
+    valid_mv: tuple[int, int] | None = None
+
+    @property
+    def channels(self) -> list[str]:
+        """In the order of its driver's values."""
+        return list(filter(None, (self.channel or PARTS[self.part].channel, self.temperature_channel)))
+
+    @property
+    def bus_address(self) -> int | None:
+        addresses = PARTS[self.part].addresses
+        return (self.address or addresses[0]) if addresses else None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (part := PARTS.get(self.part)) is None:
+            raise ValueError(f"there is no part {self.part!r}; use {', '.join(PARTS)}")
+        allowed = {
+            "part",
+            "channel",
+            "animal",
+            *part.needs,
+            *part.may_have,
+            *["address"] * bool(part.addresses),
+        }
+        if lacking := set(part.needs) - self.model_fields_set:
+            raise ValueError(f"{self.part} needs `{min(lacking)}`; add it")
+        if extra := self.model_fields_set - allowed:
+            raise ValueError(f"{self.part} takes no `{min(extra)}`; remove it")
+        if self.address is not None and self.address not in part.addresses:
+            raise ValueError(
+                f"{self.part} can't be at {self.address:#x}; it is usually at {part.addresses[0]:#x}"
+            )
+        if self.points and len({millivolts for millivolts, _ in self.points}) < len(self.points):
+            raise ValueError("two `points` have the same millivolts; each is [millivolts, value]")
+        return self
+
+
+class I2c(Section):
+    sda: Pin
+    scl: Pin
+
+
+class Lines(Section):
+    rx: Pin
+    baud: int = Field(default=9600, ge=300, le=115200)
+
+
+class Wiring(Section):
+    alarm_pin: Pin | None = None
+    alarm_for: Milliseconds = Field(default=600_000, ge=1000, le=86_400_000)
+    led_pin: Pin | None = None
+    clock: Literal["ds3231"] | None = None
+    i2c: I2c | None = None
+    lines: Lines | None = None
+    sensor: tuple[Sensor, ...] = Field(default=(), max_length=32)
+
+    def pins(self) -> Iterator[tuple[str, int, Use]]:
+        """Each pin's setting, number and use. Thermometers that share a wire give it once."""
+        fixed = {"alarm_pin": self.alarm_pin, "led_pin": self.led_pin}
+        fixed |= {"i2c.sda": self.i2c.sda, "i2c.scl": self.i2c.scl} if self.i2c else {}
+        yield from ((key, pin, "output") for key, pin in fixed.items() if pin is not None)
+        if self.lines:
+            yield "lines.rx", self.lines.rx, "input"
+        wires = set()
+        for number, sensor in enumerate(self.sensor, 1):
+            if sensor.rom and sensor.pin in wires:
+                continue
+            wires.add(sensor.pin if sensor.rom else None)
+            uses: dict[str, Use] = {"rx": "input", "tx": "output"}
+            uses["pin"] = "analogue" if sensor.part == "analogue" else "output"
+            for key, use in uses.items():
+                if (pin := getattr(sensor, key)) is not None:
+                    yield f"sensor.{number}.{key}", pin, use
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        users: dict[int, str] = {}
+        for key, pin, _ in self.pins():
+            if users.setdefault(pin, key) != key:
+                raise ValueError(f"{users[pin]} and {key} are both on pin {pin}; move one")
+        on_bus = [("the clock", _CLOCK_ADDRESS)] * bool(self.clock)
+        on_bus += [(each.part, each.bus_address) for each in self.sensor if each.bus_address]
+        holders: dict[int, str] = {}
+        for part, address in on_bus:
+            if not self.i2c:
+                raise ValueError(f"{part} is on the I2C bus; add an [i2c] section with `sda` and `scl`")
+            if address in holders:
+                raise ValueError(
+                    f"{holders[address]} and {part} are both at {address:#x}; give one another `address`"
+                )
+            holders[address] = part
+        return self
+
+
+def check_channels(wiring: Wiring, compiled: Compiled, place: Path) -> None:
+    channels, fed = compiled.task.channels, set()
+    for number, sensor in enumerate(wiring.sensor, 1):
+        for name in sensor.channels:
+            at = f"{place}, sensor.{number}"
+            if name not in channels:
+                raise ByreError(
+                    f"{at}: the task has no channel {name!r}; set `channel` to one of {', '.join(channels)}."
+                )
+            animal = _animal(sensor, compiled) if channels[name].scope == "animal" else ""
+            if channels[name].scope == "animal" and not animal:
+                raise ByreError(f'{at}: {name} belongs to one animal; say which, as in `animal = "214"`.')
+            if (animal, name) in fed:
+                raise ByreError(f"{at}: an earlier sensor already gives {name}; remove one.")
+            fed.add((animal, name))
+
+
+def _animal(sensor: Sensor, compiled: Compiled) -> str:
+    if sensor.animal is None:
+        return "" if compiled.task.table.subject else "herd"
+    return str(sensor.animal).strip()
+
+
+def node_settings(wiring: Wiring, compiled: Compiled, uarts: tuple[int, ...]) -> dict[str, Any]:
+    """The wiring as `byre_node.station` takes it. `uarts` are those that the chip has free."""
+    free, sensors, sources = list(uarts), [], []
+    names = list(compiled.channels)
+    if wiring.lines:
+        sources.append(
+            {"driver": "lines", "uart": free.pop(0), **wiring.lines.model_dump(), **_columns(compiled)}
+        )
+    for sensor in wiring.sensor:
+        own = sensor.model_dump(exclude={"channel", "temperature_channel", "animal"}, exclude_none=True)
+        own["channels"] = [names.index(name) for name in sensor.channels]
+        is_barn = all(compiled.channels[name].scope == "barn" for name in sensor.channels)
+        own["animal"] = "" if is_barn else pack_subject(_animal(sensor, compiled)).rstrip(b"\0").decode()
+        own |= {"address": sensor.bus_address} if sensor.bus_address else {}
+        own |= {"uart": free.pop(0)} if sensor.rx is not None else {}
+        own |= {"points": sorted(sensor.points)} if sensor.points else {}
+        sensors.append(own)
+    sources += [{"driver": "sensors", "sensors": sensors}] if sensors else []
+    station = wiring.model_dump(include={"alarm_pin", "led_pin", "clock", "i2c"})
+    return {"station": station | {"alarm_ms": wiring.alarm_for}, "sources": sources}
+
+
+def _columns(compiled: Compiled) -> dict[str, Any]:
+    """What a line's fields are called where that is not their channel's name, and the words for values."""
+    task, aliases, words = compiled.task, {}, {}
+    for name, channel in task.channels.items():
+        if channel.column:
+            aliases[channel.column.lower()] = name.lower()
+        if channel.lookup:
+            words[name.lower()] = {word.lower(): value for word, value in channel.lookup.items()}
+    labels = task.target.classes or ("0", "1")
+    words[task.target_name.lower()] = {word.lower(): value for value, word in enumerate(labels)}
+    subject = task.table.subject and task.table.subject.lower()
+    return {
+        "subject": subject,
+        "time": (task.table.time or "time").lower(),
+        "aliases": aliases,
+        "words": words,
+    }
