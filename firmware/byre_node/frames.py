@@ -37,6 +37,12 @@ REPLY_BYTES = const(5)
 EVENT_FORMAT = const("<q16sBBH")  # an alert or a record: time, subject, kind, channel, value
 EVENT_BYTES = const(28)
 
+# A record's kind.
+VALUE = const(0)  # an outcome, or a slow channel's value
+NOTICE = const(1)  # changes nothing, and is receipted all the same
+CORRECTION = const(2)
+NEW_BASELINE = const(3)
+
 # Why a node refuses.
 OTHER_TASK = const(1)
 OLD_ROUND = const(2)

@@ -4,12 +4,13 @@ import asyncio
 import gc
 import json
 from array import array
+from binascii import crc32
 from struct import unpack_from
 
 from byre_node import frames, mqtt
 from byre_node.compat import const, ticks_diff, ticks_ms
 from byre_node.kernels.readings import MISSING
-from byre_node.node import Node
+from byre_node.node import Node, plug_in
 from byre_node.task import OUTCOMES
 
 TYPE_CHECKING = False
@@ -109,8 +110,12 @@ class Link:
         """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
         node = self._node
         task = node.task
-        time_ms, subject, _, channel, value = unpack_from(frames.EVENT_FORMAT, body)
-        if task.labels == OUTCOMES and channel == task.label_channel:
+        time_ms, subject, kind, channel, value = unpack_from(frames.EVENT_FORMAT, body)
+        if kind >= frames.CORRECTION:
+            plug_in("sensing", "amend").forget(node, subject, channel if kind == frames.CORRECTION else -1)
+        if kind in (frames.NOTICE, frames.NEW_BASELINE):
+            node.pipeline.save()
+        elif task.labels == OUTCOMES and channel == task.label_channel:
             node.labels.record(subject, time_ms, value)
         else:
             values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
@@ -126,6 +131,7 @@ class Link:
                 "online": True,
                 "task": node.task.id,
                 "model": node.model.live_version,
+                "limits": crc32(node.task.animal_rules, crc32(node.task.barn_rules)),
                 "ready": node.model.ready,
                 "readings": node.pipeline.readings,
                 "animals": node.pipeline.herd.count,

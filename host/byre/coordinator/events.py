@@ -1,7 +1,6 @@
-"""Alerts from nodes and records for them, between their packed form and the store's."""
+"""Alerts and scores from nodes, and records for them, between their packed form and the store's."""
 
 import hashlib
-import math
 import sqlite3
 import struct
 from collections.abc import Iterator
@@ -10,7 +9,9 @@ from byre.errors import ByreError
 from byre.task import Compiled
 from byre_node import alerts, frames
 from byre_node.kernels import readings
+from byre_node.kernels.readings import MISSING
 from byre_node.kernels.trees import CERTAIN
+from byre_node.scorer import SCORE_FORMAT
 from byre_node.sensing.herd import NAME_BYTES
 
 _KINDS = {
@@ -21,6 +22,10 @@ _KINDS = {
     alerts.AT_RISK: "risk",
     alerts.HERD_FULL: "herd full",
 }
+CALVING, SALE = "calving", "sale"  # records of an animal's life, which any task takes
+LAST_MS = 4_102_444_800_000  # the year 2100
+_SCORE = struct.Struct(SCORE_FORMAT)
+_FRESH_CALVING_MS = 14 * 86_400_000  # after this her baseline has already settled again
 
 
 def pack_subject(name: str) -> bytes:
@@ -59,27 +64,54 @@ def unpack_alerts(
         yield time_ms, unpack_subject(subject), kind, ended, about, value
 
 
+def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, int, float, bytes]]:
+    """Time, subject, class, probability, and the drivers as `byre_node.kernels.drivers.rank` packs them."""
+    (first_ms,), at, width = struct.unpack_from("<q", body), 8, 2 + compiled.node.shape[2]
+    while at < len(body):
+        after_ms, best, level, length = _SCORE.unpack_from(body, at)
+        name_at = at + _SCORE.size
+        at = name_at + length + width
+        if at > len(body) or length > NAME_BYTES or level > CERTAIN or not 0 <= first_ms + after_ms < LAST_MS:
+            raise ValueError("it holds a malformed score")
+        subject = body[name_at : at - width].decode(errors="replace")
+        yield first_ms + after_ms, subject, best, level / CERTAIN, body[at - width : at]
+
+
 def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
-    """A record is a slow channel's value, or an outcome: 1, 0, or None to withdraw one."""
+    """A slow channel's value, an outcome (1 or 0), or a calving or sale (1). None withdraws it."""
     task = compiled.task
     if channel == task.target_name and task.target.source == "outcomes":
         if value not in (0, 1, None):
             raise ByreError(f"{channel} is 1 for a case or 0 for a clean check, not {value}.")
-        return
-    known = {name: settings for name, settings in task.channels.items() if settings.is_record}
-    if channel not in known:
+    elif channel in task.channels and task.channels[channel].is_record:
+        settings = task.channels[channel]
+        low, high = settings.range
+        if value is not None and not low <= value <= high:
+            limits = f"{low:g} to {high:g} {settings.unit}".rstrip()
+            raise ByreError(f"{settings.title or channel} must be from {limits}, not {value:g}.")
+    elif channel not in (CALVING, SALE):
+        known = [name for name, settings in task.channels.items() if settings.is_record]
         raise ByreError(f"{channel!r} takes no records; those that do are: {', '.join(known) or 'none'}.")
-    low, high = known[channel].range
-    if value is None or not low <= value <= high:
-        raise ByreError(f"{channel} must be from {low:g} to {high:g} {known[channel].unit}, not {value}.")
 
 
 def record_frame(compiled: Compiled, record: sqlite3.Row) -> bytes:
-    name = record["channel"]
-    level = int(compiled.channels[name].quantise(math.nan if record["value"] is None else record["value"]))
-    fields = record["time_ms"], pack_subject(record["subject"]), 0, list(compiled.channels).index(name), level
-    return bytes(
-        frames.encode(
-            frames.RECORD, compiled.id, struct.pack(frames.EVENT_FORMAT, *fields), model=record["id"]
-        )
-    )
+    name, value, time_ms = record["channel"], record["value"], record["time_ms"]
+    age_ms = max(0, record["entered_ms"] - time_ms)
+    if channel := compiled.channels.get(name):
+        index, kind = list(compiled.channels).index(name), frames.VALUE
+        if name != compiled.task.target_name:
+            kind = frames.CORRECTION if record["corrects"] else frames.VALUE
+            # A node takes a slow value as current, so one that is entered late is brought up to date.
+            if channel.counts_every and value is not None:
+                value += age_ms / channel.counts_every * (1 if channel.counts == "up" else -1)
+                value, time_ms = min(max(value, channel.range[0]), channel.range[1]), time_ms + age_ms
+            elif channel.counts == "down":
+                value = channel.range[0]
+            elif channel.valid_for and age_ms > channel.valid_for:
+                kind, value = frames.NOTICE, None
+        level = MISSING if value is None else int(channel.quantise(value))
+    else:
+        restarts = value is not None and age_ms < _FRESH_CALVING_MS
+        index, kind, level = 0, frames.NEW_BASELINE if restarts else frames.NOTICE, MISSING
+    body = struct.pack(frames.EVENT_FORMAT, time_ms, pack_subject(record["subject"]), kind, index, level)
+    return bytes(frames.encode(frames.RECORD, compiled.id, body, model=record["id"]))

@@ -53,11 +53,20 @@ class Phase:
     notes: dict[str, Any] = field(default_factory=dict)  # what the strategy learnt from the replies
 
 
+class Fit(BaseModel):
+    """Of a model to one farm's windows. All three are estimates, under the privacy noise."""
+
+    cases: float  # at-risk windows
+    auc: float
+    error: float  # the AUC's standard error
+
+
 class Standing(BaseModel):
     cluster: int | None = None
     excluded: str | None = None  # the reason
     position: tuple[float, float] | None = None  # on a map of the farms
     units: float = 0  # a noisy count of those that it trained on
+    fit: Fit | None = None
 
 
 class Outcome(BaseModel):

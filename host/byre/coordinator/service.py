@@ -8,9 +8,13 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
-from byre.coordinator import events
+from byre.coordinator import alerts, events, records
 from byre.coordinator.engine import Engine
-from byre.coordinator.store import Store
+from byre.coordinator.phases import Outcome
+from byre.coordinator.presence import Presence, read_status
+from byre.coordinator.scores import Scores
+from byre.coordinator.store import Store, setting
+from byre.errors import ByreError
 from byre.link import Link
 from byre.strategies import planner
 from byre.task import Compiled
@@ -19,7 +23,6 @@ from byre_node import frames
 _log = logging.getLogger(__name__)
 
 _MESSAGES_A_COMMIT = 2000
-_MAX_STATUS_BYTES = 4096
 
 
 class Coordinator:
@@ -38,12 +41,15 @@ class Coordinator:
         self._inbox: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()
         self._outbox: list[tuple[str, bytes]] = []
         self._records_sent: dict[str, tuple[int, int, float]] = {}  # the record's id, its CRC, and when
-        self._known: set[str] = set()
+        self._farms: dict[str, str] = {}  # of each node in service
+        self.presence = Presence(compiled, store)
+        self._scores = Scores(store)
         self._heard: set[str] = set()  # nodes with a status that `welcome` has not seen
         self.engine = Engine(compiled, store, planner(compiled), self.send, time.monotonic, retry_s)
         self.handlers: dict[str, Callable[[str, bytes], None]] = {
             "up": self.engine.receive,
             "alerts": self._on_alerts,
+            "scores": self._on_scores,
             "status": self._on_status,
         }
 
@@ -60,7 +66,41 @@ class Coordinator:
 
     def train(self, seed: int = 0, insist: bool = False) -> None:
         """Begin a campaign with every node. With `insist` it trains even on too little evidence."""
-        self.engine.begin({"nodes": list(self.store.nodes()), "seed": seed, "insist": insist, "train": True})
+        if not self.paused:
+            nodes = list(self.store.nodes())
+            self.engine.begin({"nodes": nodes, "seed": seed, "insist": insist, "train": True})
+
+    @property
+    def paused(self) -> bool:
+        """Whether training is held, by a pause or by a pinned model. Scoring and alerts go on."""
+        return bool(setting(self.store.db, "paused") or setting(self.store.db, "pinned"))
+
+    def pause(self, paused: bool) -> None:
+        """A campaign that is under way stops at its round, and resumes from there."""
+        self.store.set("paused", paused)
+
+    def pin(self, number: int | None) -> None:
+        """Keep every node on this model, and train no other, until it is unpinned with None."""
+        if number is not None:
+            self.roll_back(number)
+        self.store.set("pinned", number)
+
+    def roll_back(self, number: int) -> None:
+        """Make this the current model, from which training goes on. A campaign under way is given up."""
+        store = self.store
+        query = "SELECT outcome FROM models JOIN campaigns ON id = campaign WHERE number = ? AND task = ?"
+        row = store.db.execute(query, (number, self.compiled.id)).fetchone()
+        if not (row and row["outcome"]):
+            raise ByreError(f"Model {number} is no longer kept, or is for another task; choose a later one.")
+        if unfinished := store.open_campaign(self.compiled.id):
+            store.end_campaign(unfinished, None)
+        outcome = Outcome.model_validate_json(row["outcome"])
+        store.end_campaign(store.begin_campaign(self.compiled.id, {"nodes": [], "train": False}), outcome)
+        if setting(store.db, "pinned"):
+            store.set("pinned", number)
+        self.engine.outcome, self.engine.phase = outcome, None
+        self._heard.update(store.nodes())
+        self.welcome()
 
     def welcome(self) -> None:
         """Give the current model to each node whose new status shows another, if no campaign is under way."""
@@ -79,9 +119,8 @@ class Coordinator:
 
     def record(self, node: str, subject: str, time_ms: int, channel: str, value: float | None) -> int:
         """Hold a record until the node has it on flash. Returns its id in the store."""
-        events.check_record(self.compiled, channel, value)
-        insert = "INSERT INTO records (node, time_ms, subject, channel, value) VALUES (?, ?, ?, ?, ?)"
-        return self.store.db.execute(insert, (node, time_ms, subject, channel, value)).lastrowid or 0
+        record = records.Record(self.store.node(node)["farm"], subject, time_ms, channel, value)
+        return records.hold(self.compiled, self.store, record, node, time_ms)
 
     def send(self, node: str, frame: bytes) -> None:
         """The frame goes once the store has committed."""
@@ -94,57 +133,68 @@ class Coordinator:
                 self._dispatch(*self._inbox.get(timeout=0 if i else wait_s))
         except queue.Empty:
             pass
-        self.engine.tick()
+        if self.engine.phase and not self._training_is_held():
+            self.engine.tick()
+        self._scores.flush()
+        self.presence.flush()
         self._offer_records()
         self.store.commit()
         outbox, self._outbox = self._outbox, []
         for node, frame in outbox:
             self.link.publish(f"byre/{node}/down", frame, qos=0)  # whatever matters is sent until answered
 
+    def _training_is_held(self) -> bool:
+        campaign = self.store.open_campaign(self.compiled.id) if self.paused else None
+        return bool(campaign and campaign.plan["train"])
+
     def _dispatch(self, topic: str, payload: bytes) -> None:
         _, node, leaf = topic.split("/")
-        if node not in self._known:
-            self._known = set(self.store.nodes())
-        if node in self._known:
-            try:
-                self.handlers[leaf](node, payload)
-            except (ValueError, struct.error) as error:
-                _log.warning("Ignored a message on %s: %s.", topic, error)
+        if node not in self._farms:
+            row = self.store.node(node)
+            if not (row and row["active"]):
+                return
+            self._farms[node] = row["farm"]
+        try:
+            self.handlers[leaf](node, payload)
+            if leaf != "status":  # which may be the broker's word, not the node's
+                self.presence.heard(node)
+        except (ValueError, struct.error) as error:
+            _log.warning("Ignored a message on %s: %s.", topic, error)
 
     def _on_status(self, node: str, payload: bytes) -> None:
-        status = json.loads(payload) if len(payload) <= _MAX_STATUS_BYTES else None
-        if not isinstance(status, dict):
-            raise ValueError("it is not a status")
-        json.dumps(status, allow_nan=False)  # SQLite would refuse it
-        was_online = json.loads(self.store.node(node)["status"]).get("online")
-        self.store.set_status(node, status)
+        status = read_status(payload)
+        was_online = self.presence.take_status(node, status, self.link.sessions)
         self._heard.add(node)
         if status.get("online") and not was_online:
             self.engine.retry(node)
             self._records_sent.pop(node, None)
 
+    def _on_scores(self, node: str, payload: bytes) -> None:
+        frame = frames.Frame(payload)
+        if frame.kind == frames.SCORES and frame.task == self.compiled.id:
+            scores = list(events.unpack_scores(self.compiled, bytes(frame.body)))
+            self._scores.take(self._farms[node], node, scores)
+            self.presence.heard(node, reading=True)
+
     def _on_alerts(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
         if frame.kind == frames.ALERTS:
-            self.store.db.executemany(
-                "INSERT OR IGNORE INTO alerts (node, time_ms, subject, kind, ended, about, value) "
-                "VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(node, *alert) for alert in events.unpack_alerts(self.compiled, frame.body)],
-            )
+            for event in list(events.unpack_alerts(self.compiled, frame.body)):
+                alerts.take(self.compiled, self.store, self._farms[node], node, alerts.Event(*event))
             self.send(node, bytes(frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum)))
         elif frame.kind == frames.RECEIPT and node in self._records_sent:
             record, checksum, _ = self._records_sent[node]
             if frame.model == checksum:
-                self.store.db.execute("UPDATE records SET delivered = 1 WHERE id = ?", (record,))
+                records.delivered(self.store, record)
                 del self._records_sent[node]
 
     def _offer_records(self) -> None:
         """One at a time for each node, so that a correction can't overtake what it corrects."""
         now = time.monotonic()
-        query = "SELECT min(id), * FROM records WHERE NOT delivered GROUP BY node"
-        for record in self.store.db.execute(query).fetchall():
-            sent = self._records_sent.get(record["node"])
+        for node in records.waiting_nodes(self.store):
+            sent = self._records_sent.get(node)
             if not sent or now - sent[2] > self._retry_s:
+                record = records.next_for(self.store, node)
                 frame = events.record_frame(self.compiled, record)
-                self._records_sent[record["node"]] = record["id"], frames.Frame(frame).checksum, now
-                self.send(record["node"], frame)
+                self._records_sent[node] = record["id"], frames.Frame(frame).checksum, now
+                self.send(node, frame)

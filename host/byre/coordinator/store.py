@@ -2,41 +2,15 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from byre.coordinator.phases import Outcome
+from byre.coordinator.phases import NEWCOMER, Outcome
+from byre.coordinator.schema import MIGRATIONS
 from byre.errors import ByreError
-
-# Entry n takes a database from version n to n + 1. A released entry never changes.
-_MIGRATIONS = [
-    """
-    CREATE TABLE nodes (
-        name TEXT PRIMARY KEY, farm TEXT NOT NULL, active INTEGER NOT NULL DEFAULT 1,
-        status TEXT NOT NULL DEFAULT '{}',
-        paid_step INTEGER NOT NULL DEFAULT 0, claimed_step INTEGER NOT NULL DEFAULT 0);
-    CREATE TABLE campaigns (
-        id INTEGER PRIMARY KEY, task INTEGER NOT NULL, plan TEXT NOT NULL, first_round INTEGER NOT NULL,
-        started_s INTEGER NOT NULL DEFAULT (strftime('%s')), ended INTEGER NOT NULL DEFAULT 0, outcome TEXT);
-    CREATE TABLE phases (
-        step INTEGER PRIMARY KEY, campaign INTEGER NOT NULL REFERENCES campaigns, label TEXT NOT NULL,
-        digest INTEGER NOT NULL, closed INTEGER NOT NULL DEFAULT 0, notes TEXT NOT NULL DEFAULT '{}');
-    CREATE TABLE exchanges (
-        step INTEGER NOT NULL, node TEXT NOT NULL, answer BLOB, result TEXT,
-        bytes_up INTEGER NOT NULL DEFAULT 0, bytes_down INTEGER NOT NULL DEFAULT 0,
-        PRIMARY KEY (step, node)) WITHOUT ROWID;
-    CREATE TABLE alerts (
-        id INTEGER PRIMARY KEY, node TEXT NOT NULL, time_ms INTEGER NOT NULL, subject TEXT NOT NULL,
-        kind TEXT NOT NULL, ended INTEGER NOT NULL, about TEXT NOT NULL, value REAL,
-        UNIQUE (node, time_ms, subject, kind, ended, about));
-    CREATE TABLE records (
-        id INTEGER PRIMARY KEY, node TEXT NOT NULL, time_ms INTEGER NOT NULL, subject TEXT NOT NULL,
-        channel TEXT NOT NULL, value REAL, delivered INTEGER NOT NULL DEFAULT 0);
-    CREATE INDEX undelivered ON records (node, id) WHERE NOT delivered;
-    """
-]
 
 
 @dataclass(frozen=True)
@@ -46,8 +20,37 @@ class Campaign:
     first_round: int
 
 
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """A connection that can change nothing, for use beside a running coordinator."""
+    if not path.is_file():
+        raise ByreError(
+            f"{path} does not exist; give the folder of a site that has been served, or of a run."
+        )
+    try:
+        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+    except sqlite3.DatabaseError as error:
+        raise ByreError(f"Cannot open the database {path} ({error}); restore it from a backup.") from error
+    if version != len(MIGRATIONS):
+        db.close()
+        raise ByreError(f"{path} has format {version}; use the version of Byre that serves it.")
+    db.row_factory = sqlite3.Row
+    return db
+
+
+def setting(db: sqlite3.Connection, key: str) -> Any:
+    row = db.execute("SELECT value FROM site WHERE key = ?", (key,)).fetchone()
+    return row and row[0]
+
+
 class Store:
     def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        self.clock: Callable[[], int] = now_ms  # Unix milliseconds
         try:
             self.db = sqlite3.connect(path, timeout=30)
             self.db.row_factory = sqlite3.Row
@@ -56,10 +59,10 @@ class Store:
             raise ByreError(
                 f"Cannot open the database {path} ({error}); restore it from a backup."
             ) from error
-        if version > len(_MIGRATIONS):
+        if version > len(MIGRATIONS):
             raise ByreError(f"{path} has format {version}, from a newer Byre; upgrade Byre to open it.")
         self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        for number, script in enumerate(_MIGRATIONS[version:], version + 1):
+        for number, script in enumerate(MIGRATIONS[version:], version + 1):
             self.db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
 
     def commit(self) -> None:
@@ -67,6 +70,10 @@ class Store:
 
     def close(self) -> None:
         self.db.close()
+
+    def set(self, key: str, value: int | None) -> None:
+        """What `setting` reads."""
+        self.db.execute("INSERT OR REPLACE INTO site VALUES (?, ?)", (key, value))
 
     def add_node(self, name: str, farm: str) -> None:
         """A farm has one or more nodes."""
@@ -108,8 +115,25 @@ class Store:
     def end_campaign(self, campaign: Campaign, outcome: Outcome | None) -> None:
         """With no outcome it is abandoned. Its updates are of no more use either way."""
         text = outcome and outcome.model_dump_json()
-        self.db.execute("UPDATE campaigns SET ended = 1, outcome = ? WHERE id = ?", (text, campaign.id))
+        model = self._number_model(campaign, outcome) if outcome and outcome.models else None
+        update = "UPDATE campaigns SET ended = 1, outcome = ?, model = ? WHERE id = ?"
+        self.db.execute(update, (text, model, campaign.id))
         self.db.execute("UPDATE exchanges SET answer = NULL WHERE step >= ?", (campaign.first_round << 8,))
+
+    def _number_model(self, campaign: Campaign, outcome: Outcome) -> int:
+        """People know a model by a number. Each node holds its own version of it."""
+        number = self.model_number(outcome.version(NEWCOMER))
+        if number is None:
+            number = (
+                self.db.execute("INSERT INTO models (campaign) VALUES (?)", (campaign.id,)).lastrowid or 0
+            )
+        versions = ((outcome.version(node), number) for node in outcome.holdings)
+        self.db.executemany("INSERT OR IGNORE INTO versions VALUES (?, ?)", versions)
+        return number
+
+    def model_number(self, version: int) -> int | None:
+        row = self.db.execute("SELECT model FROM versions WHERE version = ?", (version,)).fetchone()
+        return row and row[0]
 
     def last_outcome(self, task_id: int) -> Outcome | None:
         query = "SELECT outcome FROM campaigns WHERE task = ? AND outcome NOT NULL ORDER BY id DESC LIMIT 1"

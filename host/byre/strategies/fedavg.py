@@ -13,6 +13,7 @@ import numpy as np
 from byre import privacy
 from byre.coordinator.phases import CONSENSUS, NEWCOMER, Ask, Outcome, Phase, Release, Standing, Steps, Vector
 from byre.learning import survey
+from byre.learning.benefit import measure_fit
 from byre.learning.calibration import calibrate
 from byre.learning.fleet import Fleet
 from byre.learning.memory import Memory
@@ -187,6 +188,8 @@ class Strategy:
                 slope, offset = calibration.slope, np.array([calibration.offset])
                 threshold = calibration.threshold(alerts.specificity) if alerts.specificity else threshold
                 phase.notes.update(auc=calibration.auc, slope=slope, threshold=threshold)
+                for node, reply in replies.items():
+                    self.standings[node].fit = measure_fit(reply.sums, fleet.counts[node], cost)
         head = Head(slope * head.bias + offset, slope * head.leaf_step, threshold, self.memory.ready)
         asks = {
             node: Ask(self._key(node), fleet.scaling(node).pack(head), None)

@@ -1,0 +1,99 @@
+"""Alerts, limits, records and scores in plain words, for pages, the audit log and webhooks."""
+
+from typing import Any
+
+from byre.task import Compiled
+from byre.task.channel import Channel
+
+
+def has_risk(compiled: Compiled) -> bool:
+    """Whether a score is the probability of something to act on."""
+    return compiled.task.classes == 2
+
+
+def title(compiled: Compiled, name: str) -> str:
+    channel = compiled.channels.get(name)
+    return (channel and channel.title) or name.replace("_", " ").capitalize()
+
+
+def amount(channel: Channel, value: float) -> str:
+    """With no more digits than a node's 15-bit scale holds."""
+    span = channel.range[1] - channel.range[0]
+    digits = 2 if span <= 20 else 1 if span <= 200 else 0
+    return f"{round(value, digits):g} {'°C' if channel.unit == 'C' else channel.unit}".rstrip()
+
+
+def describe_limits(channel: Channel) -> str:
+    limits, parts = channel.limits, []
+    if limits.min is not None and limits.max is not None:
+        parts.append(f"{limits.min:g} to {amount(channel, limits.max)}")
+    elif limits.min is not None:
+        parts.append(f"at least {amount(channel, limits.min)}")
+    elif limits.max is not None:
+        parts.append(f"at most {amount(channel, limits.max)}")
+    if limits.within_percent:
+        parts.append(f"within {limits.within_percent}% of her usual")
+    return ", and ".join(parts)
+
+
+def limits_of(compiled: Compiled) -> list[dict[str, Any]]:
+    return [
+        {"channel": name, "title": title(compiled, name), "text": text, **channel.limits.model_dump()}
+        for name, channel in compiled.task.channels.items()
+        if (text := describe_limits(channel))
+    ]
+
+
+def describe_alert(compiled: Compiled, kind: str, about: str, value: float | None) -> str:
+    name, channel = title(compiled, about), compiled.channels.get(about)
+    if kind == "risk":
+        cause = next((feature.title for feature in compiled.features if feature.name == about), "")
+        return f"Sustained risk of {value or 0:.0%}" + (f", led by {_phrase(cause)}" if cause else "")
+    if kind == "limit" and channel and value is not None:
+        if channel.counts == "down":
+            return f"{name}: {amount(channel, value)} to run when raised"
+        return f"{name} {amount(channel, value)} (limit: {describe_limits(channel)})"
+    return {
+        "limit": f"{name} is past its limit",
+        "sensor fault": f"{name} sensor gives impossible readings",
+        "sensor stuck": f"{name} sensor is stuck on one value",
+        "sensor silent": f"{name} sensor has stopped reading",
+        "herd full": "The node has no room for more animals; raise herd.max_animals",
+    }.get(kind, kind)
+
+
+def describe_record(compiled: Compiled, name: str, value: float | None) -> str:
+    if value is None:
+        return f"{title(compiled, name)}: withdrawn"
+    if name == compiled.task.target_name:
+        return f"{title(compiled, name)}: {'a case' if value else 'checked and clear'}"
+    if name in compiled.channels:
+        return f"{title(compiled, name)}: {amount(compiled.channels[name], value)}"
+    return title(compiled, name)
+
+
+def describe_score(compiled: Compiled, best: int, score: float) -> str:
+    classes = compiled.task.target.classes or ()
+    if has_risk(compiled) or best >= len(classes):
+        return f"{score:.0%}"
+    return f"{classes[best]} ({score:.0%})"
+
+
+def causes(compiled: Compiled, drivers: bytes) -> list[str]:
+    """The one or two things that raised a score most."""
+    return [_phrase(compiled.features[i].title) for i in drivers[:2] if i < len(compiled.features)]
+
+
+def parts(compiled: Compiled, drivers: bytes) -> dict[str, float]:
+    """What each group of sensors added to the score's log odds."""
+    return {name: (level - 128) / 16 for name, level in zip(compiled.modalities, drivers[2:], strict=False)}
+
+
+def _phrase(feature_title: str) -> str:
+    name, _, statistic = feature_title.rpartition(": ")
+    name = name[:1].lower() + name[1:] if name[1:2].islower() else name
+    if statistic in ("mean", "latest value"):
+        return name
+    if statistic == "distance from her own baseline":
+        return f"{name} unlike her usual"
+    return f"{name} ({statistic})"
