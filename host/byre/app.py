@@ -5,6 +5,7 @@ import hashlib
 import re
 import subprocess
 import tempfile
+import threading
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from byre.programs import cache_dir
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
 _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
 _RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
+_LINKING = threading.Lock()  # CPython 3.11's `ast.parse` fails now and then when two threads run it
 
 
 def compile_app(arch: str | None, script: str | None = None, linked: bool = True) -> dict[str, bytes]:
@@ -31,7 +33,8 @@ def compile_app(arch: str | None, script: str | None = None, linked: bool = True
     for path in sorted(package.rglob("*.py")):
         sources[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
     if linked:
-        sources = _link(tuple(sources.items()))
+        with _LINKING:
+            sources = _link(tuple(sources.items()))
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
     app = {}
