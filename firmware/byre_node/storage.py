@@ -41,7 +41,10 @@ class Storage:
 
     def write(self, name: object, *buffers: "Any", durable: bool = False) -> None:
         self._put("~", "wb", buffers, durable)
-        os.rename(self._root + "~", self._root + str(name))
+        self.rename("~", name)
+
+    def rename(self, old: object, new: object) -> None:
+        os.rename(self._root + str(old), self._root + str(new))
 
     def append(self, name: object, *buffers: "Any", durable: bool = False) -> None:
         """Whole or not at all on littlefs. Elsewhere the reader must allow for a torn tail."""

@@ -37,8 +37,8 @@ RING = const(8)
 RULE = const(11)
 AT = const(0)  # where the section starts
 _FAST = const(1)
-_LOW = const(2)
-_HIGH = const(3)
+LOW = const(2)
+HIGH = const(3)
 _PERCENT = const(4)  # the limit relative to the baseline, or 0
 _HOLD = const(5)
 _STUCK = const(6)  # equal readings that make a fault, or 0
@@ -131,7 +131,7 @@ def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, new
         elif rules[row + _SILENT] and state[at + AGE] > rules[row + _SILENT]:
             fault = SILENT
         if judged:
-            if value < rules[row + _LOW] or value > rules[row + _HIGH]:
+            if value < rules[row + LOW] or value > rules[row + HIGH]:
                 breach = 1
                 state[BREACH] = state[BREACH] | fast
             percent = rules[row + _PERCENT]
