@@ -23,6 +23,7 @@ _REACH = const(28)  # a typical feature's distance from its centre, in levels, b
 GRADIENT_FORMAT = const(
     "<HHBIHH"
 )  # top k, clip, local steps, divisor, retention, feedback; then class weights
+_GRADIENT_BYTES = const(13)
 
 
 class Census:
@@ -125,13 +126,14 @@ class Gradient(Census):
     name = "gradient"
 
     def _prepare(self, task: Task, arguments: bytes) -> None:
+        if len(arguments) != _GRADIENT_BYTES + task.classes:
+            raise ValueError("bad gradient arguments")
         self.top_k, self._clip, self.steps, self.divisor, self.retention, self.feedback = unpack_from(
             GRADIENT_FORMAT, arguments
         )
-        self._weights = arguments[13:]
-        if not (self.steps and 0 < self._clip <= 2 * RESIDUAL and len(self._weights) == task.classes):
-            raise ValueError("bad gradient arguments")
-        if max(self.retention, self.feedback) > 4096 or not 0 < self.divisor < 1 << 22:
+        self._weights = arguments[_GRADIENT_BYTES:]
+        sound = self.steps and 0 < self._clip <= 2 * RESIDUAL and 0 < self.divisor < 1 << 22
+        if not sound or max(self.retention, self.feedback) > 4096:
             raise ValueError("bad gradient arguments")
         self.count, self.errors = task.parameters, 0
         self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)

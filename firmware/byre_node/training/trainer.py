@@ -47,6 +47,8 @@ class Trainer:
     async def _release(self, request: frames.Frame) -> "bytes | bytearray":
         node, sums, wide = self._node, self.sums, self._wide
         ledger = node.ledger
+        if len(request.body) < frames.ASK_BYTES:
+            raise ValueError("bad size")
         kind, selection, need, cost, seen, limit_bytes = unpack_from(frames.ASK_FORMAT, request.body)
         if RELEASES[kind].name not in node.permitted:
             return self._refuse(request, frames.NOT_PERMITTED)

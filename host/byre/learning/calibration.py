@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import least_squares
+from scipy.special import expit
 
 from byre.coordinator.phases import Vector
 from byre.learning.scaling import denoise
@@ -11,20 +12,20 @@ from byre_node.training.releases import BINS
 
 _EDGES = (np.arange(BINS + 1) - BINS // 2) / 2
 _LOGITS = (_EDGES[:-1] + _EDGES[1:]) / 2
-_PRIOR_STRENGTH = 4.0
+_PRIOR_SPREAD = 0.7
 
 
 @dataclass(frozen=True)
 class Calibration:
     slope: float
     offset: float
-    counts: Vector  # by class and bin, denoised
+    counts: Vector  # by class and bin, as fitted
 
     def threshold(self, specificity: float) -> float:
         """The probability above which only 1 - specificity of healthy windows lie."""
         cumulative = np.cumsum(np.r_[0, self.counts[0] + 1e-9])
         logit = np.interp(specificity * cumulative[-1], cumulative, _EDGES)
-        return float(1 / (1 + np.exp(-self.slope * logit - self.offset)))
+        return float(expit(self.slope * logit + self.offset))
 
     @property
     def auc(self) -> float:
@@ -32,14 +33,27 @@ class Calibration:
         return float(ill @ (np.cumsum(healthy) - healthy / 2))
 
 
-def calibrate(counts: Vector, totals: Vector, offset: float) -> Calibration:
-    """`totals` are each class's units. With little evidence the slope stays at one and `offset` stands."""
-    clean = np.array([denoise(row, max(total, 1)) for row, total in zip(counts, totals, strict=True)])
+def calibrate(counts: Vector, noise: float, totals: Vector, total_noise: float, offset: float) -> Calibration:
+    """`totals` are each class's units, known apart. With little evidence the slope stays at one, with `offset`.
 
-    def loss(line: Vector) -> float:
-        logits = line[0] * _LOGITS + line[1]
-        surprise = clean[0] @ np.logaddexp(0, logits) + clean[1] @ np.logaddexp(0, -logits)
-        return float(surprise + _PRIOR_STRENGTH * np.sum((line - [1, offset]) ** 2) / 2)
+    It is fitted to the noisy counts themselves: a likelihood would take noise in an empty bin for real cases.
+    """
+    windows = denoise(counts.sum(axis=0), max(totals.sum(), 1))
+    start = np.array([1, offset])
 
-    slope, offset = minimize(loss, [1, offset], bounds=[(0.1, 3), (-12, 12)]).x
-    return Calibration(float(slope), float(offset), clean)
+    def misfit(line: Vector, spread: Vector) -> Vector:
+        share = expit(line[0] * _LOGITS + line[1])
+        by_bin = (1 - share) * counts[1] - share * counts[0]
+        overall = (windows @ share - totals[1]) / np.sqrt(total_noise**2 + max(totals[1], 1))
+        return np.r_[by_bin / _error(share, noise, spread), overall, (line - start) / _PRIOR_SPREAD]
+
+    line = start
+    for _ in range(3):
+        share = expit(line[0] * _LOGITS + line[1])
+        line = least_squares(misfit, line, bounds=([0.1, -12], [3, 12]), args=(windows * share * (1 - share),)).x
+    share = expit(line[0] * _LOGITS + line[1])
+    return Calibration(float(line[0]), float(line[1]), np.array([windows * (1 - share), windows * share]))
+
+
+def _error(share: Vector, noise: float, spread: Vector) -> Vector:
+    return np.sqrt(noise**2 * (share**2 + (1 - share) ** 2) + spread + 0.25)

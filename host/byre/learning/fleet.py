@@ -17,6 +17,7 @@ from byre.task import Compiled
 _MOST_IMBALANCE = 4  # a commoner class is weighted down to this many times the rarer, and calibrated back
 _RECORD_COVERAGE = 0.1  # assumed, for the preconditioner
 _BASELINE_FADE = 0.9
+_MOVED = 0.5  # scales
 
 
 @dataclass(frozen=True)
@@ -50,15 +51,17 @@ class Fleet:
         class_weights = np.rint(255 * weights).clip(1, 255)
         units = np.maximum(np.maximum(summaries.counts, 0) @ class_weights / 255, 1)
 
-        # A farm's level is that of its healthy windows, so neither an outbreak nor slow illness moves it.
         own = [compiled.task.model.centre == "farm" and compiled.features[i].is_level for i in features]
-        healthy = summaries.means[:, 0] * own
+        healthy = _healthy_levels(summaries, kept) * own
         offsets = {node: np.array(offset) for node, offset in memory.offsets.items()}
         offset_units = dict(memory.offset_units)
-        for node, offset, count in zip(summaries.nodes, healthy, summaries.counts[:, 0].clip(1), strict=True):
-            offset_units[node] = _BASELINE_FADE * offset_units.get(node, 0) + count
-            blended = offsets.setdefault(node, np.zeros(size))
-            blended[features] += count / offset_units[node] * (offset - blended[features])
+        for i, node in enumerate(summaries.nodes):
+            offset, count = offsets.setdefault(node, np.zeros(size)), max(summaries.counts[i, 0], 1)
+            # An earlier level counts too, unless a sensor has plainly been changed or mended since.
+            moved = np.abs(healthy[i] - offset[features]).max() > _MOVED + 3 * summaries.mean_errors[i, 0]
+            total = count + (0 if moved else _BASELINE_FADE * offset_units.get(node, 0))
+            offset[features] += count / total * (healthy[i] - offset[features]) * summaries.has[i]
+            offset_units[node] = total * kept[i]
 
         # With the farms' own levels gone, what is left of a feature's spread is less.
         within = np.ones(size)
@@ -108,3 +111,14 @@ class Fleet:
         memory.trained_scale = self.trained_scale.tolist()
         memory.offsets = {node: offset.tolist() for node, offset in self.offsets.items()}
         memory.offset_units = self.offset_units
+
+
+def _healthy_levels(summaries: Summaries, kept: NDArray[np.bool_]) -> Vector:
+    """By node and feature. Only healthy windows count, so neither an outbreak nor slow illness moves a level.
+
+    The labels of a farm that is set aside may be wrong, so it is taken to be as healthy as the usual farm.
+    """
+    shares = summaries.counts.clip(1) / summaries.counts.clip(1).sum(axis=1, keepdims=True)
+    healthy, overall = summaries.means[:, 0], np.einsum("nc,ncf->nf", shares, summaries.means)
+    usual = np.ma.median(np.ma.array(overall - healthy, mask=~summaries.has)[kept], axis=0).filled(0)
+    return np.where(kept[:, None], healthy, (overall - usual) * summaries.has)

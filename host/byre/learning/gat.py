@@ -13,8 +13,8 @@ from scipy.special import softmax
 
 from byre.coordinator.phases import Vector
 
-_STEPS = 60
-_RATE = 0.3
+_STEPS = 40
+_RATE = 0.02
 _LEAK = 0.2
 
 
@@ -42,13 +42,13 @@ def embed(points: Vector, graph: Graph, rng: np.random.Generator) -> tuple[Vecto
     width = points.shape[1]
     layers = [Layer(np.eye(width), *rng.normal(0, 0.1, (2, width))) for _ in range(2)]
     losses = []
-    for _ in range(_STEPS):
+    for step in range(_STEPS):
         embedding, loss, gradients = differentiate(layers, points, graph)
         losses.append(loss)
         for layer, gradient in zip(layers, gradients, strict=True):
-            layer.weights -= _RATE * gradient.weights
-            layer.source -= _RATE * gradient.source
-            layer.target -= _RATE * gradient.target
+            for values, slope in zip(vars(layer).values(), vars(gradient).values(), strict=True):
+                # A step of a set length, which shrinks: the loss's scale depends on the fleet.
+                values -= _RATE * (1 - step / _STEPS) * np.sqrt(width) * slope / (np.linalg.norm(slope) + 1e-12)
     return embedding, losses
 
 

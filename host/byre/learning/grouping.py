@@ -15,7 +15,9 @@ from byre.learning.summary import Summaries
 OUTLIER = -1
 MIN_FARMS = 3  # in a cluster, as in FedRS
 _DEGREE = 16
-_RADIUS = 2.5  # times the usual distance to a second neighbour
+_RADIUS = 2.5  # times the usual distance to a near neighbour
+_EDGE = 2.5  # times a cluster's root mean square radius
+_SPLINTER = 10  # a cluster this many times smaller
 _SKETCH = 16
 _AGAINST = 0.3  # the cosine at which a farm's contrast opposes the fleet's
 
@@ -91,17 +93,35 @@ def group(points: Vector, least_radius: float, attend: bool, rng: np.random.Gene
             graph, _ = _graph(points, least_radius / radius)
         # Only a farm's nearest neighbours are edges, which bounds the memory in a large, even fleet.
         edges: csr_array = graph.spread(graph.distances + 1e-12)
-        found = DBSCAN(1, min_samples=MIN_FARMS, metric="precomputed").fit_predict(edges)
+        least = max(MIN_FARMS, _rank(len(points)) // 2)
+        found = DBSCAN(1, min_samples=least, metric="precomputed").fit_predict(edges)
         if np.mean(found == OUTLIER) < 0.5:
-            labels = found
+            labels = _gather_strays(points, found)
     centred = points - points.mean(axis=0)
     plane = np.pad(centred @ np.linalg.svd(centred, full_matrices=False)[2].T, ((0, 0), (0, 2)))[:, :2]
     return Grouping(labels, plane)
 
 
+def _rank(farms: int) -> int:
+    """Which neighbour sets the radius. In a large fleet the second is too near to say anything."""
+    return min(_DEGREE - 1, max(MIN_FARMS - 1, farms // 15))
+
+
+def _gather_strays(points: Vector, labels: NDArray[np.intp]) -> NDArray[np.intp]:
+    """A farm in the thin edge of a cluster belongs to it. Smaller clusters there are part of it too."""
+    labels = labels.copy()
+    for cluster in np.argsort(-np.bincount(labels[labels != OUTLIER])):
+        if (size := np.sum(labels == cluster)) > 0:
+            distances = np.linalg.norm(points - points[labels == cluster].mean(axis=0), axis=1)
+            near = distances <= _EDGE * np.sqrt(np.mean(distances[labels == cluster] ** 2))
+            sizes = np.bincount(labels + 1)[labels + 1]
+            labels[near & ((labels == OUTLIER) | (sizes * _SPLINTER < size))] = cluster
+    return labels
+
+
 def _graph(points: Vector, least_radius: float) -> tuple[gat.Graph, float]:
     distances, neighbours = KDTree(points).query(points, min(_DEGREE, len(points)))
-    radius = max(_RADIUS * float(np.median(distances[:, MIN_FARMS - 1])), least_radius)
+    radius = max(_RADIUS * float(np.median(distances[:, _rank(len(points))])), least_radius)
     return gat.Graph(neighbours, distances / radius), radius
 
 

@@ -183,8 +183,9 @@ class Strategy:
             asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation) for node in kept}
             phase = self._phase("evaluation", asks, self._parameters(optimiser, models, asks))
             if replies := (yield phase):
-                counts = survey.pooled(replies, length, np.sqrt(2), cost)[0].reshape(2, -1)
-                calibration = calibrate(counts, fleet.class_counts(replies), float(offset[0]))
+                counts, noise = survey.pooled(replies, length, np.sqrt(2), cost)
+                totals = fleet.class_counts(replies), fleet.evidence.error
+                calibration = calibrate(counts.reshape(2, -1), noise, *totals, float(offset[0]))
                 slope, offset = calibration.slope, np.array([calibration.offset])
                 threshold = calibration.threshold(alerts.specificity) if alerts.specificity else threshold
                 phase.notes.update(auc=calibration.auc, slope=slope, threshold=threshold)
