@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from byre.broker import LocalBroker
+from support import require
 
 settings.register_profile(
     "byre", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
@@ -26,3 +28,21 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip(f"no data sets at {folder}; set BYRE_DATA to their folder")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    """Headless Chromium, which reaches nothing of its own accord."""
+    from selenium import webdriver
+
+    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    require(None if chromium and driver else "needs Chromium: apt-get install chromium chromium-driver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    quiet = "--disable-quic --disable-background-networking --disable-component-update --disable-sync"
+    for flag in ["--headless", "--disable-gpu", "--no-first-run", *quiet.split()]:
+        options.add_argument(flag)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
+        yield running

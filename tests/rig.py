@@ -74,7 +74,9 @@ class Farm:
         self.node = Node(board, settings, task, str(folder), *buffers, True)
 
     def feed(self, table, finish=True):
-        data = pack_readings(self.compiled, frame_readings(self.compiled, table.reset_index(drop=True), "test"))
+        data = pack_readings(
+            self.compiled, frame_readings(self.compiled, table.reset_index(drop=True), "test")
+        )
         for record in struct.iter_unpack(packed.record_format(self.node.task), data):
             packed.take(self.node, record)
         if finish:
@@ -113,7 +115,9 @@ class Farm:
     def request(self, release, round_, selection=1, need=0, seen=0, limit_bytes=222):
         body = struct.pack(frames.ASK_FORMAT, release.kind, selection, need, release.cost, seen, limit_bytes)
         version = self.node.model.draft_version
-        return bytes(frames.encode(frames.ASK, self.compiled.id, body + release.arguments, round_ << 8, version))
+        return bytes(
+            frames.encode(frames.ASK, self.compiled.id, body + release.arguments, round_ << 8, version)
+        )
 
     def alerts(self):
         """Each as slot, subject, kind, whether it is an end, and what it is about."""
@@ -123,7 +127,7 @@ class Farm:
 
 
 class Site:
-    """An engine and its nodes, with a clock that moves only when told. `tamper` may change or drop a frame."""
+    """An engine and its nodes, whose clock moves only when told. `tamper` may change or drop a frame."""
 
     def __init__(self, compiled, folder, table=None):
         self.compiled, self.folder = compiled, folder
@@ -187,6 +191,8 @@ class Site:
         node, right = self.farms[name].node, []
         node.model.use(model.LIVE)
         for _, unit in table.groupby(np.arange(len(table)) // 4):
-            levels = [int(self.compiled.channels[name].quantise(unit[name].mean())) for name in ("temp", "ph")]
+            levels = [
+                int(self.compiled.channels[name].quantise(unit[name].mean())) for name in ("temp", "ph")
+            ]
             right.append(node.learner.score(array("H", levels), 0) == unit["ill"].iloc[-1])
         return np.mean(right)

@@ -1,13 +1,15 @@
 """What tests in several folders share."""
 
 import os
+import subprocess
+import sys
 import time
 
 import pytest
 
 from byre_emulation.boards.script import run_on
 
-__all__ = ["require", "run_on", "wait_until"]
+__all__ = ["byre", "require", "run_on", "wait_until"]
 
 
 def require(reason):
@@ -26,3 +28,12 @@ def wait_until(condition, timeout_s=60):
         assert time.monotonic() < deadline, f"still waiting after {timeout_s} s"
         time.sleep(0.01)
     return result
+
+
+def byre(*arguments, status=0, **options):
+    """Run the command as a user would, and check its exit status."""
+    command = [sys.executable, "-m", "byre_cli", *map(str, arguments)]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done

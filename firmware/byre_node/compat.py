@@ -25,7 +25,6 @@ __all__ = [
     "ticks_ms",
     "tidy",
     "unlock_heap",
-    "words",
     "zeros",
 ]
 
@@ -80,11 +79,6 @@ def zeros(typecode: str, count: int) -> "array[int]":
     for i in range(count):
         numbers[i] = 0
     return numbers
-
-
-def words(buffer: bytearray) -> "array[int]":
-    """The same bytes, for a kernel to read as `ptr32`."""
-    return memoryview(buffer).cast("I") if hasattr(memoryview, "cast") else buffer  # type: ignore[return-value]
 
 
 def tidy(often: bool) -> None:

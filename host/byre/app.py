@@ -2,24 +2,26 @@
 
 import functools
 import hashlib
+import json
 import re
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
 import mpy_cross
 
 import byre_node
+from byre import linker
 from byre.errors import ByreError
-from byre.linker import HEADER, link
 from byre.programs import cache_dir
 
+_PARSER = threading.Lock()  # Python 3.11's can't be used from two threads at once
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
 _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
 _RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
-_LINKING = threading.Lock()  # CPython 3.11's `ast.parse` fails now and then when two threads run it
 
 
 def compile_app(arch: str | None, script: str | None = None, linked: bool = True) -> dict[str, bytes]:
@@ -32,31 +34,41 @@ def compile_app(arch: str | None, script: str | None = None, linked: bool = True
     sources = {} if script is None else {"script.py": script}
     for path in sorted(package.rglob("*.py")):
         sources[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
-    if linked:
-        with _LINKING:
-            sources = _link(tuple(sources.items()))
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
     app = {}
-    for name, text in sources.items():
-        source = text.encode()
-        cached = cache / hashlib.sha256(f"{name}\0{arch}\0".encode() + _prepare(source, arch)).hexdigest()
-        if not cached.exists() or not cached.stat().st_size:  # a power cut can leave an empty file
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                draft = Path(scratch, "draft")
-                draft.write_bytes(compile_module(name, source, arch))
-                draft.replace(cached)
-        app[name.removesuffix(".py") + ".mpy"] = cached.read_bytes()
+    for name, text in (_link(sources, cache) if linked else sources).items():
+        key = f"{name}\0{arch}\0".encode() + _prepare(text.encode(), arch)
+        compile_it = functools.partial(compile_module, name, text.encode(), arch)
+        app[name.removesuffix(".py") + ".mpy"] = _cached(cache, key, compile_it)
     return app
 
 
-@functools.lru_cache(maxsize=8)
-def _link(sources: tuple[tuple[str, str], ...]) -> dict[str, str]:
+def _link(sources: dict[str, str], cache: Path) -> dict[str, str]:
     """A package's `__init__` holds only documentation and types, so a bare folder stands for it."""
-    modules = {
-        name.removesuffix(".py").replace("/", "."): text for name, text in sources if "__init__" not in name
-    }
-    return {name.replace(".", "/") + ".py": text for name, text in link(modules).items()}
+
+    def work() -> bytes:
+        modules = {
+            name.removesuffix(".py").replace("/", "."): text
+            for name, text in sources.items()
+            if "__init__" not in name
+        }
+        with _PARSER:
+            return json.dumps(
+                {name.replace(".", "/") + ".py": text for name, text in linker.link(modules).items()}
+            ).encode()
+
+    return json.loads(_cached(cache, json.dumps(sources).encode() + Path(linker.__file__).read_bytes(), work))
+
+
+def _cached(cache: Path, key: bytes, work: Callable[[], bytes]) -> bytes:
+    path = cache / hashlib.sha256(key).hexdigest()
+    if not path.exists() or not path.stat().st_size:  # a power cut can leave an empty file
+        with tempfile.TemporaryDirectory(dir=cache) as scratch:
+            draft = Path(scratch, "draft")
+            draft.write_bytes(work())
+            draft.replace(path)
+    return path.read_bytes()
 
 
 def compile_module(name: str, source: bytes, arch: str | None) -> bytes:
@@ -65,7 +77,7 @@ def compile_module(name: str, source: bytes, arch: str | None) -> bytes:
         Path(scratch, "in.py").write_bytes(_prepare(source, arch))
         flags = [f"-march={arch}"] if arch else []
         flags += (
-            ["-O3"] if source.startswith(HEADER.encode()) else []
+            ["-O3"] if source.startswith(linker.HEADER.encode()) else []
         )  # linked text's line numbers tell nothing
         compiler = mpy_cross.run(
             *flags, "-s", name, "-o", "out.mpy", "in.py", cwd=scratch, stderr=subprocess.PIPE, text=True

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+
 from rig import small_table
 from support import byre
 
@@ -42,5 +43,16 @@ def files(tmp_path_factory):
 def trained(files):
     """A finished run, its report and what the command printed."""
     run = files / "run"
-    done = byre("fleet", files / "task.toml", "--data", files / "data.csv", "--test", files / "test.csv", "--out", run, "--seed", 1)
+    done = byre(
+        "fleet",
+        files / "task.toml",
+        "--data",
+        files / "data.csv",
+        "--test",
+        files / "test.csv",
+        "--out",
+        run,
+        "--seed",
+        1,
+    )
     return run, json.loads((run / "report.json").read_text()), done

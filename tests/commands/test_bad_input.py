@@ -11,7 +11,7 @@ GOOD_ROW = "North/1 #2,2027-01-15 08:05:00,"
 
 @pytest.fixture
 def refused(files, tmp_path, capsys, monkeypatch):
-    """Runs `byre fleet` on copies of the good files, each with one text replaced, and returns the complaint."""
+    """Runs `byre fleet` on the good files, each with one text replaced, and returns the complaint."""
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments, task=("", ""), data=("", "")):
@@ -36,16 +36,25 @@ def refused(files, tmp_path, capsys, monkeypatch):
     [
         (("size = 4", "size = "), "task.toml: Invalid value (at line 8"),
         (("size = 4", "sise = 4"), "task.toml, window.sise: no such setting; did you mean 'size'?"),
-        (("size = 4", "size = 999"), "task.toml, window.size: it should be less than or equal to 256, not 999"),
+        (
+            ("size = 4", "size = 999"),
+            "task.toml, window.size: it should be less than or equal to 256, not 999",
+        ),
         (('"5min"', "5"), 'task.toml, window.period: 5 is not a duration; write one such as "100ms"'),
         (('period = "5min"', ""), "task.toml: window.period is missing"),
         (("[34, 43]", "[43, 34]"), "task.toml, channels.temp.range: [43.0, 34.0] does not rise"),
         (("max = 39.5", "max = 103"), "task.toml, channels.temp: a limit, `usual` or `lookup` lies outside"),
         (('["mean"]', '["average"]'), "task.toml, channels.temp.features.0: it should be 'mean', 'std'"),
         (('["mean"]', '["deviation"]'), "channels.temp: its baseline needs `tolerance`"),
-        (("unit =", "bands_hz = [[1, 2]]\nunit ="), "task.toml, channels.temp: the band [1.0, 2.0] holds no frequency"),
+        (
+            ("unit =", "bands_hz = [[1, 2]]\nunit ="),
+            "task.toml, channels.temp: the band [1.0, 2.0] holds no frequency",
+        ),
         (("[targets.ill]", ""), "task.toml, targets: this is missing"),
-        (("[table]", 'profile = "goats"\n[table]'), "task.toml: profile 'goats' is not a file; give a path, or one of: dairy"),
+        (
+            ("[table]", 'profile = "goats"\n[table]'),
+            "task.toml: profile 'goats' is not a file; give a path, or one of: dairy",
+        ),
         (("[channels.ph]", "[channels.acidity]"), "'acidity'"),
     ],
 )
@@ -60,7 +69,10 @@ def test_a_wrong_task(refused, change, words):
         ((GOOD_ROW, "North/1 #2,,"), "data.csv, line 3, column 'time': the cell is empty"),
         ((GOOD_ROW, ",2027-01-15 08:05:00,"), "data.csv, line 3, column 'farm': the cell is empty"),
         ((",0\n", ",maybe\n"), "column 'ill': 'maybe' is not a label; write 1 or 0"),
-        ((GOOD_ROW, GOOD_ROW.replace(":05:", ":00:")), "another row has the same animal and time but a different value"),
+        (
+            (GOOD_ROW, GOOD_ROW.replace(":05:", ":00:")),
+            "another row has the same animal and time but a different value",
+        ),
     ],
 )
 def test_a_wrong_table(refused, change, words):
@@ -77,7 +89,10 @@ def test_a_wrong_table(refused, change, words):
         (["--set", "strategy.name=best"], "there is no 'best'; use "),
         (["--set", "privacy.releases=['gradient']"], "training needs census, histogram, summary"),
         (["--set", "channels.temp.range=[93, 110]", "--set", "channels.temp.limits={}"], "check the unit"),
-        (["--set", "window.period=1s"], "readings are 5min apart, but the task's are 1s; use --set window.period=5min"),
+        (
+            ["--set", "window.period=1s"],
+            "readings are 5min apart, but the task's are 1s; use --set window.period=5min",
+        ),
         (["--set", "table.node=ph", "--set", "channels.ph.column=acid"], "'acid'"),
         (["--rounds", "0"], "'0' is not a whole number from 1 to 1000"),
         (["--fault", "loss=2"], "with P from 0 to 0.9"),

@@ -9,15 +9,16 @@ from collections import Counter
 import pandas as pd
 import psutil
 import pytest
-from rig import small_table
-from support import byre, wait_until
 
 from byre.link import Link
 from byre.readings import load_readings
 from byre.report.facts import gather
 from byre.runs import Run
 from byre.task import compile_task, load_task
+from byre_emulation.demo import demo_readings
 from byre_emulation.fleet import Fleet, Options
+from rig import small_table
+from support import byre, wait_until
 
 
 def fleet(files, out, *more, **rest):
@@ -35,11 +36,13 @@ def test_the_report_has_what_outside_checks_read(trained):
     assert facts["privacy"]["delta"] == 1e-5
     assert 100 < facts["bytes"]["uplink_per_round"] <= 222
     assert 100 < facts["bytes"]["downlink_per_round"] <= 512
-    assert {name: (node["cluster"], node["excluded"]) for name, node in facts["nodes"].items()} == dict.fromkeys(
-        ["North/1 #2", "<script>alert(1)</script>", "=Ñandú $x$"], (0, False)
-    )
+    assert {
+        name: (node["cluster"], node["excluded"]) for name, node in facts["nodes"].items()
+    } == dict.fromkeys(["North/1 #2", "<script>alert(1)</script>", "=Ñandú $x$"], (0, False))
     assert facts["evaluation"]["accuracy"] > 0.85
-    assert {"Each node alone", "Pooled, logistic", "Fixed limits"} < {row["method"] for row in facts["evaluation"]["results"]}
+    assert {"Each node alone", "Pooled, logistic", "Fixed limits"} < {
+        row["method"] for row in facts["evaluation"]["results"]
+    }
     assert facts["alerts"]["limit"] > 10
     assert "Training: 0 of 30" in done.stderr
     assert "report.html" in done.stdout
@@ -47,7 +50,13 @@ def test_the_report_has_what_outside_checks_read(trained):
 
 def test_what_stays_on_a_node_is_only_in_the_private_folder(trained):
     run = trained[0]
-    assert {path.name for path in run.iterdir()} == {"run.json", "site.db", "report.json", "report.html", "private"}
+    assert {path.name for path in run.iterdir()} == {
+        "run.json",
+        "site.db",
+        "report.json",
+        "report.html",
+        "private",
+    }
     assert (run / "private").stat().st_mode & 0o077 == 0
     assert list((run / "private" / "node-001" / "data" / "history").iterdir())
 
@@ -56,7 +65,10 @@ def test_score_gives_a_line_for_each_window_whatever_the_order_of_rows(trained, 
     table = pd.read_csv(files / "test.csv")
     table.loc[table["farm"] == "North/1 #2", "farm"] = "a stranger"
     shuffled = table.sample(frac=1, random_state=0)
-    for name, rows in (("sorted", table), ("shuffled", pd.concat([shuffled, shuffled[:50]]).drop(columns="ill"))):
+    for name, rows in (
+        ("sorted", table),
+        ("shuffled", pd.concat([shuffled, shuffled[:50]]).drop(columns="ill")),
+    ):
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
         byre("score", trained[0], "--data", tmp_path / f"{name}.csv", "--out", tmp_path / f"{name}-out.csv")
     found, mixed = (pd.read_csv(tmp_path / f"{name}-out.csv") for name in ("sorted", "shuffled"))
@@ -66,11 +78,24 @@ def test_score_gives_a_line_for_each_window_whatever_the_order_of_rows(trained, 
     assert set(found["node"]) == {"a stranger", "<script>alert(1)</script>", "'=Ñandú $x$"}
     right = (found["ill"] > 0.5) == table["ill"][found["row"]].to_numpy()
     assert right.groupby(found["node"]).mean().min() > 0.8
-    assert dict(zip(shuffled.index[mixed["row"]], mixed["ill"], strict=True)) == dict(zip(found["row"], found["ill"], strict=True))
+    assert dict(zip(shuffled.index[mixed["row"]], mixed["ill"], strict=True)) == dict(
+        zip(found["row"], found["ill"], strict=True)
+    )
 
 
 def test_a_seed_repeats_a_run_even_when_messages_are_lost(trained, files, tmp_path):
-    fleet(files, tmp_path, "--test", files / "test.csv", "--seed", 1, "--fault", "loss=0.2", "--fault", "duplicate=0.1")
+    fleet(
+        files,
+        tmp_path,
+        "--test",
+        files / "test.csv",
+        "--seed",
+        1,
+        "--fault",
+        "loss=0.2",
+        "--fault",
+        "duplicate=0.1",
+    )
     assert report(tmp_path)["evaluation"] == trained[1]["evaluation"]
     assert report(tmp_path)["privacy"] == trained[1]["privacy"]
     assert report(tmp_path)["bytes"]["downlink_per_round"] > trained[1]["bytes"]["downlink_per_round"]
@@ -107,9 +132,20 @@ def test_classes_and_a_table_with_no_time(tmp_path):
 
 def test_too_little_evidence_is_said_and_nothing_is_scored(files, tmp_path):
     small_table(1, 200).assign(ill=0).to_csv(tmp_path / "data.csv", index=False)
-    done = byre("fleet", files / "task.toml", "--data", tmp_path / "data.csv", "--out", tmp_path / "run", "--set", "strategy.min_examples=30")
+    done = byre(
+        "fleet",
+        files / "task.toml",
+        "--data",
+        tmp_path / "data.csv",
+        "--out",
+        tmp_path / "run",
+        "--set",
+        "strategy.min_examples=30",
+    )
     assert "waits for labelled examples" in done.stdout
-    refused = byre("score", tmp_path / "run", "--data", tmp_path / "data.csv", "--out", tmp_path / "out.csv", status=1)
+    refused = byre(
+        "score", tmp_path / "run", "--data", tmp_path / "data.csv", "--out", tmp_path / "out.csv", status=1
+    )
     assert "waits for labelled examples" in refused.stderr
 
 
@@ -122,7 +158,9 @@ def test_the_bytes_reported_are_those_at_the_broker(files, tmp_path):
         def count(topic, payload):
             seen[topic] += len(payload) * (payload[1] != 32)  # but for alerts' receipts
 
-        with Link(nodes.broker.host, nodes.broker.port, ["byre/+/up", "byre/+/down", "end"], count) as watcher:
+        with Link(
+            nodes.broker.host, nodes.broker.port, ["byre/+/up", "byre/+/down", "end"], count
+        ) as watcher:
             nodes.start()
             nodes.train()
             watcher.publish("end", "over")
@@ -133,8 +171,6 @@ def test_the_bytes_reported_are_those_at_the_broker(files, tmp_path):
 
 def test_records_reach_a_node_and_it_scores_live(tmp_path):
     compiled, scores = compile_task(load_task("dairy-risk", ["strategy.rounds=2"])), []
-    from byre_emulation.demo import demo_readings
-
     readings, later = demo_readings(compiled, 1, "qemu", 1)
     run = Run.create(tmp_path, compiled, ["farm-01"])
     with Fleet(run, readings, Options(seed=0), lambda *_: None) as nodes:
@@ -146,7 +182,9 @@ def test_records_reach_a_node_and_it_scores_live(tmp_path):
         coordinator.record("node-001", "1002", now_ms, "somatic_cells", 900)
         nodes.feed.push(nodes.tokens["farm-01"], later[:30])
         query = "SELECT subject, round(value) FROM alerts WHERE about = 'somatic_cells' AND time_ms = ?"
-        alert = wait_until(lambda: nodes.poll() or (scores and coordinator.store.db.execute(query, (now_ms,)).fetchone()))
+        alert = wait_until(
+            lambda: nodes.poll() or (scores and coordinator.store.db.execute(query, (now_ms,)).fetchone())
+        )
         assert tuple(alert) == ("1002", 900)
         assert not coordinator.store.db.execute("SELECT * FROM records WHERE NOT delivered").fetchall()
 
@@ -161,9 +199,20 @@ def test_the_demo_runs_from_end_to_end(tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda how: how.name)
 def test_no_process_is_left_behind(files, tmp_path, how):
-    arguments = "fleet", files / "task.toml", "--data", files / "data.csv", "--out", tmp_path / "run", "--fault", "loss=0.9"
+    arguments = (
+        "fleet",
+        files / "task.toml",
+        "--data",
+        files / "data.csv",
+        "--out",
+        tmp_path / "run",
+        "--fault",
+        "loss=0.9",
+    )
     command = [sys.executable, "-m", "byre_cli", *map(str, arguments)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)) as process:
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(2, signal.SIG_DFL)
+    ) as process:
         while "Training" not in process.stderr.readline():
             assert process.poll() is None
         children = psutil.Process(process.pid).children(recursive=True)
@@ -171,5 +220,7 @@ def test_no_process_is_left_behind(files, tmp_path, how):
         process.send_signal(how)
         assert "Traceback" not in process.stderr.read()
     wait_until(lambda: not any(child.is_running() and child.status() != "zombie" for child in children))
-    refused = byre("score", tmp_path / "run", "--data", files / "data.csv", "--out", tmp_path / "out.csv", status=1)
+    refused = byre(
+        "score", tmp_path / "run", "--data", files / "data.csv", "--out", tmp_path / "out.csv", status=1
+    )
     assert "did not finish" in refused.stderr

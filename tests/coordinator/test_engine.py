@@ -6,11 +6,11 @@ from array import array
 
 import numpy as np
 import pytest
-from rig import Site, small_table, small_task
 
 from byre.coordinator.store import Store
 from byre.errors import ByreError
 from byre_node import frames, sparse
+from rig import Site, small_table, small_task
 
 TABLE, TEST = small_table(4, 800), small_table(1, 1200, seed=1)
 
@@ -37,7 +37,9 @@ def test_a_campaign_trains_every_node_within_its_budget(site):
         assert 0.999 * site.compiled.budget < farm.node.ledger.most_spent() <= site.compiled.budget
         assert frames.CHUNK not in kinds(site, name)
     assert site.accuracy("f00", TEST) > 0.95
-    assert max(len(frame.body) for _, frame in site.log if frame.kind == frames.REPLY) <= 222 - frames.OVERHEAD
+    assert (
+        max(len(frame.body) for _, frame in site.log if frame.kind == frames.REPLY) <= 222 - frames.OVERHEAD
+    )
 
 
 @pytest.mark.parametrize("rounds", [1, 2, 5, 8])
@@ -87,7 +89,11 @@ def test_a_campaign_planned_otherwise_is_given_up(site):
 
 
 def test_a_silent_node_costs_one_deadline_and_then_catches_up(tmp_path):
-    site = Site(small_task("strategy.deadline=60s", "strategy.downlink_bytes=60", "strategy.rounds=20"), tmp_path, TABLE)
+    site = Site(
+        small_task("strategy.deadline=60s", "strategy.downlink_bytes=60", "strategy.rounds=20"),
+        tmp_path,
+        TABLE,
+    )
     site.tamper = lambda node, data: None if node == "f03" and 6 < site.engine.round < 16 else data
     outcome = site.train()
     assert 60 <= site.now < 140

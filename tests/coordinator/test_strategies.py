@@ -3,13 +3,13 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from rig import Site, small_table, small_task
 
 from byre.coordinator.phases import CONSENSUS
 from byre.learning import gat, grouping
 from byre.learning.optimiser import MAX_STEP_LOGITS, Optimiser, Population
 from byre.strategies.clustered import CONTRADICTS
 from byre_node import frames, model
+from rig import Site, small_table, small_task
 
 TEST = small_table(1, 1200, seed=1)
 CLUSTERED = "strategy.name=clustered", "model.centre=farm"
@@ -54,7 +54,12 @@ def test_each_variation_learns(tmp_path, settings):
 
 def test_fedprox_shortens_a_nodes_local_steps(tmp_path):
     def first_update(name):
-        settings = f"strategy.name={name}", "strategy.local_steps=6", "strategy.proximal=0.2", "privacy.epsilon=off"
+        settings = (
+            f"strategy.name={name}",
+            "strategy.local_steps=6",
+            "strategy.proximal=0.2",
+            "privacy.epsilon=off",
+        )
         (tmp_path / name).mkdir()
         site = Site(small_task(*settings), tmp_path / name, small_table(1, 400))
         site.begin()
@@ -68,7 +73,9 @@ def test_fedprox_shortens_a_nodes_local_steps(tmp_path):
 def test_sampled_nodes_take_turns_and_still_use_their_budget(tmp_path):
     site = Site(small_task("strategy.fraction=0.4", "strategy.rounds=15"), tmp_path, small_table(5, 600))
     site.train()
-    asked = {(node, frame.step) for node, frame in site.log if frame.kind == frames.ASK and frame.body[0] == 4}
+    asked = {
+        (node, frame.step) for node, frame in site.log if frame.kind == frames.ASK and frame.body[0] == 4
+    }
     assert set(Counter(step for _, step in asked).values()) == {2}
     assert set(Counter(node for node, _ in asked).values()) == {4}
     assert all(farm.node.ledger.most_spent() > 0.999 * site.compiled.budget for farm in site.farms.values())
@@ -178,12 +185,16 @@ def test_no_single_update_moves_a_model_by_more_than_a_bound():
         optimiser = Optimiser(compiled, population, np.random.default_rng(0))
         optimiser.expect(5000, 3)
         models = {0: optimiser.start.copy()}
-        optimiser.step(models, gradients, np.array(units, dtype=float), [0] * len(units), np.array(units) * 1e3)
+        optimiser.step(
+            models, gradients, np.array(units, dtype=float), [0] * len(units), np.array(units) * 1e3
+        )
         return optimiser._design @ models[0]
 
     usual = move(honest, [500] * 10)
     for claimed in (500, 1e9):
-        moves = [move(np.vstack([honest, np.full(64, size)]), [500] * 10 + [claimed]) for size in (1e12, 1e30)]
+        moves = [
+            move(np.vstack([honest, np.full(64, size)]), [500] * 10 + [claimed]) for size in (1e12, 1e30)
+        ]
         assert moves[0] == pytest.approx(moves[1])
         assert np.sqrt(np.mean((moves[0] - usual) ** 2)) < 0.2
     assert np.sqrt(np.mean(move(np.full((1, 64), 1e30), [500]) ** 2)) <= MAX_STEP_LOGITS
@@ -198,7 +209,9 @@ def test_the_graph_networks_gradient_is_right_and_training_lowers_its_loss():
     rng = np.random.default_rng(0)
     points = blobs(12, rng)[0]
     graph, radius = grouping._graph(points, 0.25)
-    layers = [gat.Layer(np.eye(4) + rng.normal(0, 0.1, (4, 4)), *rng.normal(0, 0.5, (2, 4))) for _ in range(2)]
+    layers = [
+        gat.Layer(np.eye(4) + rng.normal(0, 0.1, (4, 4)), *rng.normal(0, 0.5, (2, 4))) for _ in range(2)
+    ]
     _, loss, gradients = gat.differentiate(layers, points / radius, graph)
     for layer, gradient in zip(layers, gradients, strict=True):
         for name, values in vars(layer).items():

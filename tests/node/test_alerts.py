@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from rig import PERIOD_MS, START_MS, Farm, small_table, small_task
 
 from byre.coordinator.events import pack_subject
 from byre.task import compile_task, load_task
 from byre_node.kernels.readings import MISSING
+from rig import PERIOD_MS, START_MS, Farm, small_table, small_task
 
 DAIRY = compile_task(load_task("dairy-risk"))
 DAY = 288
@@ -69,12 +69,15 @@ def test_a_vaccination_falls_due_by_itself(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("values", "kind"), [([85], "sensor fault"), ([38.5] * 40, "sensor stuck"), ([None] * 30, "sensor silent")]
+    ("values", "kind"),
+    [([85], "sensor fault"), ([38.5] * 40, "sensor stuck"), ([None] * 30, "sensor silent")],
 )
 def test_a_failed_sensor_is_masked_and_reported_and_the_rest_carry_on(tmp_path, values, kind):
     farm = Farm(DAIRY, tmp_path).give_model()
     for slot, temp in enumerate([38.4, *values]):
-        scored = farm.take(slot, "daisy", milk_ph=6.6 + slot % 2 / 100, **({"body_temp_c": temp} if temp else {}))
+        scored = farm.take(
+            slot, "daisy", milk_ph=6.6 + slot % 2 / 100, **({"body_temp_c": temp} if temp else {})
+        )
     assert [alert[2:] for alert in farm.alerts()] == [(kind, False, "body_temp_c")]
     assert scored == (len(values) > 5)
     assert not scored or farm.node.pipeline.window[0] == MISSING
@@ -108,7 +111,9 @@ def test_a_farm_can_keep_its_scores_to_itself(tmp_path):
 
 
 def test_slow_illness_is_not_absorbed_into_her_baseline(tmp_path):
-    compiled = small_task("channels.temp.features=['deviation']", "channels.temp.tolerance=0.5", "window.size=12")
+    compiled = small_task(
+        "channels.temp.features=['deviation']", "channels.temp.tolerance=0.5", "window.size=12"
+    )
     farm, rng = Farm(compiled, tmp_path), np.random.default_rng(0)
 
     def deviation_after(first_day, days, rise):
@@ -133,7 +138,7 @@ def labels_of(farm):
 
 
 def test_outcomes_that_come_late_label_the_windows_that_they_cover(tmp_path):
-    target = "targets.ill={source='outcomes', before='1h', after='20min', recovery='40min', silence='4h', late='1h'}"
+    target = "targets.ill={source='outcomes', before='1h', after='20min', recovery='40min', silence='4h'}"
     farm = Farm(small_task(target), tmp_path).feed(small_table(1, 96).drop(columns="ill"))
     assert labels_of(farm) == "?" * 24, "a farm that records nothing teaches nothing"
 

@@ -56,11 +56,19 @@ def test_any_bytes_decode_within_bounds_or_are_refused(data, length):
     assert entries is None or entries == np.count_nonzero(np.array(sums[:length]) != 32768)
 
 
-@given(st.integers(0, 255), st.integers(0, 2**32 - 1), st.binary(max_size=80), st.integers(0, 2**32), st.data())
+@given(
+    st.integers(0, 255), st.integers(0, 2**32 - 1), st.binary(max_size=80), st.integers(0, 2**32), st.data()
+)
 def test_a_frame_comes_back_whole_and_any_damage_shows(kind, task, body, step, data):
     encoded = frames.encode(kind, task, body, step, task // 2)
     frame = frames.Frame(encoded)
-    assert (frame.kind, frame.task, bytes(frame.body), frame.step, frame.model) == (kind, task, body, step, task // 2)
+    assert (frame.kind, frame.task, bytes(frame.body), frame.step, frame.model) == (
+        kind,
+        task,
+        body,
+        step,
+        task // 2,
+    )
     at = data.draw(st.integers(0, len(encoded) - 1))
     with pytest.raises(ValueError, match="frame"):
         frames.Frame(encoded[:at])

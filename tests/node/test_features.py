@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rig import Farm, small_task
 
 from byre.task import compile_task, load_task
 from byre_node.kernels.readings import BAD, MISSING
 from byre_node.sensing.burst import BURST_ZERO, Burst
+from rig import Farm, small_task
 
 STATISTICS = ["mean", "latest", "recent", "change", "median", "p10", "p90", "std", "range", "iqr"]
 

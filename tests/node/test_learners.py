@@ -4,7 +4,6 @@ from array import array
 
 import numpy as np
 import pytest
-from rig import Farm, small_task
 from scipy.special import softmax
 
 from byre.learning.scaling import Head
@@ -12,6 +11,7 @@ from byre_node.kernels.attention import WEIGHT
 from byre_node.kernels.readings import MISSING
 from byre_node.kernels.trees import CERTAIN, RESIDUAL
 from byre_node.learners.attention import BOOST, row_width
+from rig import Farm, small_task
 
 FEATURES = ["channels.temp.features=['mean', 'std', 'p90']", "channels.ph.features=['mean', 'iqr']"]
 MODELS = {
@@ -55,7 +55,9 @@ class Reference:
         def likelihood(change):
             return np.log(softmax(self.logits(parameters + change))[label])
 
-        slopes = np.array([likelihood(row) - likelihood(-row) for row in 1e-3 * np.eye(len(parameters))]) / 2e-3
+        slopes = (
+            np.array([likelihood(row) - likelihood(-row) for row in 1e-3 * np.eye(len(parameters))]) / 2e-3
+        )
         leaves = self.outputs * self.hot.size
         return np.r_[slopes[:leaves] / self.step, slopes[leaves:] * WEIGHT * BOOST]
 
@@ -75,7 +77,9 @@ def test_probabilities(tmp_path, name):
     for learner, features, reference, parameters in cases(tmp_path, name, 60):
         best = learner.score(features, 0)
         expected = softmax(reference.logits(parameters))
-        assert np.array(learner.probabilities) / CERTAIN == pytest.approx(expected, abs=0.012 if name == "attention" else 0.002)
+        assert np.array(learner.probabilities) / CERTAIN == pytest.approx(
+            expected, abs=0.012 if name == "attention" else 0.002
+        )
         assert expected[best] > expected.max() - 0.01
 
 
@@ -121,7 +125,9 @@ def test_drivers_add_up_to_the_distance_from_an_ordinary_window(tmp_path, name):
     for learner, features, reference, parameters in cases(tmp_path, name, 20):
         best, drivers = learner.score(features, 0), bytearray(4)
         learner.explain(best, drivers)
-        ordinary = Reference(small_task(*FEATURES, *MODELS[name]), np.where(np.array(features) == MISSING, MISSING, 16384))
+        ordinary = Reference(
+            small_task(*FEATURES, *MODELS[name]), np.where(np.array(features) == MISSING, MISSING, 16384)
+        )
         rise = (reference.logits(parameters) - ordinary.logits(parameters))[best if name == "classes" else 1]
         assert (drivers[2] + drivers[3] - 256) / 16 == pytest.approx(rise, abs=0.15)
 

@@ -6,12 +6,12 @@ from collections import Counter
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rig import Farm, small_table, small_task
 
 from byre.coordinator.phases import Release
 from byre.learning.survey import gradient_release
 from byre_node import frames
 from byre_node.storage import Storage
+from rig import Farm, small_table, small_task
 
 COMPILED = small_task()
 BUDGET = COMPILED.budget
@@ -23,7 +23,11 @@ def census(cost):
 
 def outcome(reply):
     frame = frames.Frame(reply)
-    return frame.body[0] if frame.kind == frames.REFUSED else {frames.REPLY: "ok", frames.BEHIND: "behind"}[frame.kind]
+    return (
+        frame.body[0]
+        if frame.kind == frames.REFUSED
+        else {frames.REPLY: "ok", frames.BEHIND: "behind"}[frame.kind]
+    )
 
 
 @pytest.fixture
@@ -80,7 +84,14 @@ def test_only_permitted_releases_are_made(tmp_path):
 
 @pytest.mark.parametrize(
     "release",
-    [Release(9, 10, 2), Release(1, 10, 2), Release(1, 10, 2, b"\x09"), Release(1, 10, 2, bytes(90)), Release(4, 10, 2, bytes(15)), Release(4, 10, 2)],
+    [
+        Release(9, 10, 2),
+        Release(1, 10, 2),
+        Release(1, 10, 2, b"\x09"),
+        Release(1, 10, 2, bytes(90)),
+        Release(4, 10, 2, bytes(15)),
+        Release(4, 10, 2),
+    ],
 )
 def test_a_malformed_request_costs_nothing(farm, release):
     assert outcome(farm.receive(farm.request(release, 1))) == frames.MALFORMED
@@ -127,7 +138,9 @@ def test_history_is_bounded_and_keeps_the_newest(tmp_path):
     farm = Farm(COMPILED, tmp_path, block_units=5, max_blocks=4).feed(small_table(1, 400))
     minutes = [unit[2] | unit[3] << 16 for unit in farm.node.history.units(farm.node.ledger.blocks())]
     assert len(list((tmp_path / "history").iterdir())) == 4
-    assert minutes == list(range(farm.node.pipeline.now_minute - 19 * 20, farm.node.pipeline.now_minute + 1, 20))
+    assert minutes == list(
+        range(farm.node.pipeline.now_minute - 19 * 20, farm.node.pipeline.now_minute + 1, 20)
+    )
 
 
 def test_a_torn_unit_spoils_nothing_after_it(farm):

@@ -2,9 +2,7 @@ import numpy as np
 import pytest
 from dp_accounting import GaussianDpEvent
 from dp_accounting.pld import PLDAccountant
-from rig import Farm, small_table, small_task
 from scipy import stats
-from support import run_on
 
 from byre import privacy
 from byre.coordinator.delivery import unpack_sums
@@ -12,6 +10,8 @@ from byre.learning.survey import gradient_release
 from byre_emulation.boards.unix import UnixBoard
 from byre_node import frames
 from byre_node.training.noise import sigma_for
+from rig import Farm, small_table, small_task
+from support import run_on
 
 DRAW = """
 from byre_node.compat import zeros
@@ -69,7 +69,9 @@ def test_a_reply_carries_the_noise_that_it_was_charged_for(tmp_path, steps):
     compiled = small_task("model.trees=256", "model.depth=4", f"strategy.local_steps={steps}")
     farm = Farm(compiled, tmp_path).feed(small_table(1, 40).assign(ill=np.nan)).give_model()
     cost = compiled.budget // 40
-    reply = farm.receive(farm.request(gradient_release(compiled, cost, 1000, 1, [255, 255]), 1, limit_bytes=16000))
+    reply = farm.receive(
+        farm.request(gradient_release(compiled, cost, 1000, 1, [255, 255]), 1, limit_bytes=16000)
+    )
     body = frames.Frame(reply).body
     noise = unpack_sums(body[frames.REPLY_BYTES :], 4096) * 2 ** body[4]
     due = privacy.deviation(2 * 64 * 16, cost) * steps**0.5

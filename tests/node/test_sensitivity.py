@@ -6,7 +6,6 @@ from array import array
 import numpy as np
 import pandas as pd
 import pytest
-from rig import Farm, small_table, small_task
 
 from byre.learning.scaling import Scaling
 from byre.learning.survey import gradient_release
@@ -15,6 +14,7 @@ from byre_node.kernels.readings import COUNT, SUM
 from byre_node.model import DRAFT
 from byre_node.sensing import baseline
 from byre_node.training import releases
+from rig import Farm, small_table, small_task
 
 SENSORS = "channels.temp.features=['mean', 'change', 'std']", "channels.temp.stuck_after=25min"
 HERD = (

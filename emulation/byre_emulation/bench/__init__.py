@@ -46,7 +46,7 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
 
 
 def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES) -> dict[str, int]:
-    """Exact, and the same every time. Garbage collection is included, so the heap's size matters a little."""
+    """The same every time. Garbage collection is included, so the heap's size matters a little."""
     task = compiled.node
     warm_up = task.size * task.max_subjects
     slots = task.size + max(task.size, -(-_TICKS // task.max_subjects))
@@ -60,6 +60,9 @@ def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES)
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
         board = QemuBoard(Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True)
         counts: dict[str, int] = json.loads(run_on(board, source, files, timeout_s=1800, linked=True))
+    # These two take in writes to flash, whose count can differ by ten or so from run to run.
+    for name in ("worst_tick_instructions", "round_instructions"):
+        counts[name] = round(counts[name], -4)
     passes = workload.windows(compiled) * compiled.task.strategy.local_steps
     counts["train_instructions_per_example"] = -(-counts["round_instructions"] // passes)
     return dict(sorted(counts.items()))

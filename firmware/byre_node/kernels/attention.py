@@ -1,7 +1,7 @@
 """The two dense layers that weigh the modalities.
 
 A weight is in 32nds. An activation is in 64ths, stored in 7 bits plus its layer's `offset`. A layer's inputs
-are followed by a constant for its bias, and padded to a multiple of four. A derivative is in 256ths, stored
+are followed by a constant for its bias, and padded to an even number. A derivative is in 256ths, stored
 plus 2048. A square that is returned is a vector's squared norm divided by 4096, and rounded up.
 """
 
@@ -26,48 +26,23 @@ def inputs(levels: ptr8, count: int, out: ptr8) -> int:
 
 
 @micropython.viper
-def dense(
-    at: int,
-    i: int,
-    model: ptr32,
-    x: ptr8,
-    width: int,
-    offset: int,
-    rows: int,
-    pairs: ptr32,
-    out: ptr32,
-) -> None:
-    """out = W @ x as logits, where W is `rows` by `width` at byte `at` of the model. `pairs` is scratch.
-
-    Two weights in a word, times two inputs in the other order, leave their dot product in the upper half.
-    """
-    bias = _ZERO + (width * offset << 7)
-    i = 0
-    while i < width:
-        pairs[i >> 2] = x[i] << 16 | x[i + 2]
-        pairs[(i + width) >> 2] = x[i + 1] << 16 | x[i + 3]
-        bias -= (x[i] + x[i + 1] + x[i + 2] + x[i + 3]) << 7
-        i += 4
-    at >>= 2
-    width >>= 2
-    row = 0
-    while row < rows:
+def dense(at: int, i: int, model: ptr8, x: ptr8, width: int, offset: int, rows: int, out: ptr32) -> None:
+    """out = W @ x as logits, where W is `rows` by `width` at model[at]. `width` is even."""
+    bias = _ZERO
+    i = width
+    while i:
+        i -= 1
+        bias -= (x[i] - offset) << 7
+    at += rows * width
+    while rows:
+        rows -= 1
         total = bias
-        weights = 0
-        at += width
         i = width
         while i:
-            i -= 1
-            at -= 1
-            word = model[at] & 0xFF00FF
-            weights = word + weights
-            total = (pairs[i] * word >> 16 & 65535) + total
-            word = model[at] >> 8 & 0xFF00FF
-            weights = word + weights
-            total = (pairs[i + width] * word >> 16 & 65535) + total
-        out[row] = total - ((weights & 65535) + (weights >> 16 & 65535)) * offset
-        at += width
-        row += 1
+            i -= 2
+            at -= 2
+            total = (x[i] - offset) * model[at] + (x[i + 1] - offset) * model[at + 1] + total
+        out[rows] = total
 
 
 @micropython.viper

@@ -6,7 +6,7 @@ trains it. The others train the leaves under equal weights: that is a third of t
 modality's trees sound by themselves. The target is yes/no.
 """
 
-from byre_node.compat import const, ptr16, words, zeros
+from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels import attention
 from byre_node.kernels.numbers import root
 from byre_node.kernels.trees import scatter, softmax
@@ -19,15 +19,14 @@ EVERY = const(4)
 
 
 def row_width(inputs: int) -> int:
-    """With the bias, and padded to whole words."""
-    return (inputs + 4) // 4 * 4
+    """With the bias, and padded to an even number."""
+    return (inputs + 2) // 2 * 2
 
 
 class Learner(trees.Learner):
     def __init__(self, task: Task, model: Model) -> None:
         super().__init__(task, model)
         shape = task.shape
-        self._network = words(model.parameters)
         self._root_trees = root(4 * shape[-1])
         self._input_width, self._hidden_width = row_width(task.features), row_width(task.hidden)
         self._units, self._modalities = task.hidden, shape[2]
@@ -35,7 +34,6 @@ class Learner(trees.Learner):
         self._hidden = bytearray(self._hidden_width)
         self._hidden_at = 4 * shape[-1] << shape[0]
         self._output_at = self._hidden_at + task.hidden * self._input_width
-        self._pairs = zeros("I", max(self._input_width, self._hidden_width) // 2)
         self._layer = zeros("I", max(task.hidden, shape[2]))
         self._equal, self._attended = self._weights, zeros("H", shape[2])
         self._shares = zeros("H", shape[2])
@@ -52,12 +50,12 @@ class Learner(trees.Learner):
             self._weights = self._equal
             return
         self._weights = self._attended
-        network, layer, pairs = self._network, self._layer, self._pairs
+        network, layer = self._leaves, self._layer
         inputs, hidden, units, count = self._inputs, self._hidden, self._units, self._modalities
         self._inputs_square = attention.inputs(self.levels, self._features, inputs)
-        attention.dense(self._hidden_at, 0, network, inputs, self._input_width, 64, units, pairs, layer)
+        attention.dense(self._hidden_at, 0, network, inputs, self._input_width, 64, units, layer)
         self._hidden_square = attention.rectify(layer, units, hidden)
-        attention.dense(self._output_at, 0, network, hidden, self._hidden_width, 0, count, pairs, layer)
+        attention.dense(self._output_at, 0, network, hidden, self._hidden_width, 0, count, layer)
         softmax(layer, count, self._present, self._shares)
         self._leaves_square = attention.weigh(self._shares, self._present, self._shape, self._weights)
 

@@ -34,9 +34,9 @@ class Calibration:
 
 
 def calibrate(counts: Vector, noise: float, totals: Vector, total_noise: float, offset: float) -> Calibration:
-    """`totals` are each class's units, known apart. With little evidence the slope stays at one, with `offset`.
+    """`totals` are each class's units. With little evidence the slope stays at one, and `offset` stands.
 
-    It is fitted to the noisy counts themselves: a likelihood would take noise in an empty bin for real cases.
+    It is fitted to the noisy counts: a likelihood would take noise in an empty bin for real cases.
     """
     windows = denoise(counts.sum(axis=0), max(totals.sum(), 1))
     start = np.array([1, offset])
@@ -50,7 +50,9 @@ def calibrate(counts: Vector, noise: float, totals: Vector, total_noise: float, 
     line = start
     for _ in range(3):
         share = expit(line[0] * _LOGITS + line[1])
-        line = least_squares(misfit, line, bounds=([0.1, -12], [3, 12]), args=(windows * share * (1 - share),)).x
+        line = least_squares(
+            misfit, line, bounds=([0.1, -12], [3, 12]), args=(windows * share * (1 - share),)
+        ).x
     share = expit(line[0] * _LOGITS + line[1])
     return Calibration(float(line[0]), float(line[1]), np.array([windows * (1 - share), windows * share]))
 

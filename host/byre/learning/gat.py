@@ -48,7 +48,9 @@ def embed(points: Vector, graph: Graph, rng: np.random.Generator) -> tuple[Vecto
         for layer, gradient in zip(layers, gradients, strict=True):
             for values, slope in zip(vars(layer).values(), vars(gradient).values(), strict=True):
                 # A step of a set length, which shrinks: the loss's scale depends on the fleet.
-                values -= _RATE * (1 - step / _STEPS) * np.sqrt(width) * slope / (np.linalg.norm(slope) + 1e-12)
+                values -= (
+                    _RATE * (1 - step / _STEPS) * np.sqrt(width) * slope / (np.linalg.norm(slope) + 1e-12)
+                )
     return embedding, losses
 
 
