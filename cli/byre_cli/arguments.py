@@ -4,10 +4,9 @@ import argparse
 import math
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from byre.task import Compiled
     from byre_emulation.fleet import Options
 
 FAULTS = ("loss", "duplicate")
@@ -64,7 +63,7 @@ def add_fleet(parser: argparse.ArgumentParser) -> None:
     add_set(parser)
 
 
-def compiled_task(task: str, arguments: argparse.Namespace) -> "Compiled":
+def compiled_task(task: str, arguments: argparse.Namespace) -> Any:
     from byre.task import compile_task, load_task
 
     rounds = getattr(arguments, "rounds", None)

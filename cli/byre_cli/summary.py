@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 Facts = dict[str, Any]
-MEASURES = ("accuracy", "precision", "recall", "f1", "auc")
+_MEASURES_SHOWN = 3
 COSTS = ("uplink_per_round", "downlink_per_round", "epsilon", "excluded")
+_NO_NOISE = {"none": "off", "masking": "masking: the coordinator sees only totals over all the nodes"}
 
 
 def print_summary(facts: Facts, folder: Path) -> None:
@@ -19,7 +20,9 @@ def print_summary(facts: Facts, folder: Path) -> None:
         ),
         (
             "Privacy",
-            f"epsilon {privacy['epsilon']:.2f}, delta {privacy['delta']:g}, in total" if privacy else "off",
+            f"epsilon {privacy['epsilon']:.2f}, delta {privacy['delta']:g}, in total"
+            if privacy
+            else _NO_NOISE[facts["protection"]],
         ),
         (
             "Bytes",
@@ -34,8 +37,9 @@ def print_summary(facts: Facts, folder: Path) -> None:
         lines.append(("No scores", f"the model waits for {facts['waiting']}"))
     evaluation = facts.get("evaluation", {})
     for row in evaluation.get("results", ()):
-        auc = "" if row.get("auc") is None else f", AUC {row['auc']:.3f}"
-        lines.append((row["method"], f"accuracy {row['accuracy']:.3f}{auc}"))
+        shown = [(title, row.get(key)) for key, title in facts["measures"].items()][:_MEASURES_SHOWN]
+        figures = (f"{title} {figure:.3f}" for title, figure in shown if figure is not None)
+        lines.append((row["method"], ", ".join(figures)))
     for row in evaluation.get("alerts", ()):
         false = row["false_per_100_a_day"] or 0
         caught = f"{row['caught']:.0%} of {row['cases']} cases, {false:.1f} false for 100 animals a day"

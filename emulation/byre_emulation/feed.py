@@ -6,6 +6,7 @@ import socketserver
 import struct
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 from byre.coordinator.events import pack_subject
 from byre.readings import Readings
 from byre.task import Compiled
-from byre_node.sources.packed import HAS_BURST, PAUSE
+from byre.task.base import BaseCompiled
+from byre_emulation.families import family_of
+from byre_node.sources.packed import HAS_BURST
 
 _PIECE = 2048  # readings
 _SEND_BUFFER_BYTES = 65536  # small, so that what has been sent is a fair measure of progress
@@ -42,7 +45,7 @@ def pack_readings(compiled: Compiled, readings: Readings) -> bytes:
 
 @dataclass
 class _Queue:
-    batches: list[tuple[Readings, bool]] = field(default_factory=list)  # each with whether a pause follows
+    batches: list[tuple[Any, bool]] = field(default_factory=list)  # each with whether a pause follows
     sent: int = 0  # readings of the first batch
     connection: socket.socket | None = None  # the one that is current
 
@@ -52,8 +55,8 @@ class Feed:
 
     host = "127.0.0.1"
 
-    def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
+    def __init__(self, compiled: BaseCompiled) -> None:
+        self._pack = partial(family_of(compiled).pack, compiled)
         self._queues: dict[int, _Queue] = {}
         self._changed = threading.Condition()
         self._closed = False
@@ -88,7 +91,7 @@ class Feed:
         self._queues[token] = _Queue()
         return {"driver": "packed", "host": self.host, "port": self._server.server_address[1], "feed": token}
 
-    def push(self, token: int, readings: Readings, pause: bool = False) -> None:
+    def push(self, token: int, readings: Any, pause: bool = False) -> None:
         """With `pause`, the node then closes its training units, and the batch is done once it says so."""
         with self._changed:
             self._queues[token].batches.append((readings, pause))
@@ -123,11 +126,9 @@ class Feed:
             resumes = False
             for at in range(start, len(readings), _PIECE):
                 queue.sent = at
-                connection.sendall(pack_readings(self._compiled, readings[at : at + _PIECE]))
+                connection.sendall(self._pack(readings[at : at + _PIECE]))
             if pause:
-                mark = blank_records(self._compiled, 1)
-                mark["flag"] = PAUSE
-                connection.sendall(mark.tobytes())
+                connection.sendall(self._pack(None))
                 if not connection.recv(1):
                     return
             with self._changed:

@@ -1,29 +1,25 @@
 """A fleet of emulated nodes, with a real broker and the real coordinator."""
 
 import hashlib
-import math
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
-
-import numpy as np
-import pandas as pd
 
 from byre import image
 from byre.broker import LocalBroker
 from byre.coordinator.service import Coordinator
 from byre.coordinator.store import Store
 from byre.errors import ByreError
-from byre.readings import Readings
 from byre.runs import Run
 from byre.strategies import planner
-from byre.task import Compiled
-from byre_emulation.boards import TARGETS, board_class
+from byre.task.base import BaseCompiled
+from byre_emulation.boards import board_class
 from byre_emulation.boards.base import Board
+from byre_emulation.families import Data, family_of
+from byre_emulation.families import Progress as Progress
 from byre_emulation.faults import FaultyProxy
 from byre_emulation.feed import Feed
 
@@ -31,8 +27,6 @@ MAX_NODES = 500
 _RETRY_S = {"unix": 10.0, "qemu": 60.0, "renode": 240.0}  # so long that a sound link never needs it
 _FAULTY_RETRY_S = {"unix": 0.05, "qemu": 0.5, "renode": 2.0}
 _INSPECT_S = 0.25
-
-Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
 
 
 class NodeStopped(ByreError):
@@ -47,36 +41,29 @@ class Options:
     board: dict[str, Any] = field(default_factory=dict)  # passed on to each board
 
 
-def check_fleet(compiled: Compiled, readings: Readings, options: Options) -> None:
+def check_fleet(compiled: BaseCompiled, readings: Data, options: Options) -> None:
     """Refuse what can't work, before anything is started or written."""
-    task = compiled.task
     planner(compiled)
     if reason := getattr(board_class(options.target), "missing_tools", lambda: None)():
         raise ByreError(reason)
-    if (count := len(set(readings.nodes.codes))) > MAX_NODES:
+    if (count := sum(1 for _ in readings.by_node())) > MAX_NODES:
         raise ByreError(
-            f"{readings.source}: the column {task.table.node!r} names {count:,} nodes, and the most is "
-            f"{MAX_NODES}; check table.node."
+            f"{readings.source} names {count:,} nodes, and the most is {MAX_NODES}; check table.node."
         )
-    for name, own in readings.by_node():
-        if (animals := _most_at_once(compiled, own)) > task.herd.max_animals:
-            raise ByreError(
-                f"{readings.source}: {name!r} has {animals} animals at once, and the task allows "
-                f"{task.herd.max_animals}; use --set herd.max_animals={animals}."
-            )
+    family_of(compiled).check(compiled, readings)
 
 
 class Fleet:
     """Entering it starts everything. Leaving it stops everything, and keeps each node's flash in the run."""
 
-    def __init__(self, run: Run, readings: Readings, options: Options, progress: Progress) -> None:
-        self.run, self._readings, self._options, self._progress = run, readings, options, progress
+    def __init__(self, run: Run[Any], readings: Data, options: Options, progress: Progress) -> None:
+        self.run, self._readings, self.options, self._progress = run, readings, options, progress
         self.boards: dict[str, Board] = {}  # by the table's name for the node
         self.tokens: dict[str, int] = {}  # of each node's queue in `feed`
         self._inspected = 0.0
 
     def __enter__(self) -> Self:
-        compiled, options = self.run.compiled, self._options
+        compiled, options = self.run.compiled, self.options
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="byre-fleet-")))
             self.broker = stack.enter_context(LocalBroker(scratch / "broker"))
@@ -112,7 +99,7 @@ class Fleet:
         while backlog := self.feed.backlog():
             self._progress("Reading", max(0, total - backlog), total)
             self.poll()
-        self.coordinator.train(self._options.seed or 0, insist=True)
+        self.coordinator.train(self.options.seed or 0, insist=True)
         engine, rounds = self.coordinator.engine, self.run.compiled.task.strategy.rounds
         while engine.phase:
             self._progress("Training", engine.round - 1, rounds)
@@ -147,24 +134,16 @@ class Fleet:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 (folder / path).write_bytes(data)
 
-    def _add_board(self, name: str, readings: Readings, files: dict[str, bytes]) -> None:
-        compiled, options, node = self.run.compiled, self._options, self.run.nodes[name]
+    def settings(self, name: str) -> dict[str, Any]:
+        """A node's name on the broker, and its way there."""
+        return {"node": self.run.nodes[name], "host": self._way.host, "port": self._way.port}
+
+    def _add_board(self, name: str, readings: Data, files: dict[str, bytes]) -> None:
+        options, folder = self.options, self._scratch / self.run.nodes[name]
         seed = None if options.seed is None else hashlib.sha256(f"{options.seed} {name}".encode()).digest()
-        board = self.boards[name] = board_class(options.target)(
-            self._scratch / node, seed=seed, **options.board
-        )
-        source = self.feed.open()
-        settings = {"board": TARGETS[options.target][1], "node": node, "sources": [source]}
-        settings |= {"host": self._way.host, "port": self._way.port}  # type: ignore[dict-item]
-        # A file's labels have all come, and it is thinned only if the whole of it won't fit.
-        gaps = int(np.sum(_gaps(compiled, readings)))
-        slots = np.rint(readings.steps_ms() / compiled.node.period_ms)[~_gaps(compiled, readings)].sum()
-        units = gaps + slots / compiled.node.size
-        keep_every = max(compiled.node.keep_every, math.ceil(units / compiled.history_units))
-        changes = {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
-        board.write_files(image.node_files(compiled, board.arch, settings, **changes) | files)
-        self.tokens[name] = source["feed"]
-        self.feed.push(source["feed"], readings, pause=True)
+        board = self.boards[name] = family_of(self.run.compiled).board(self, name, readings, folder, seed)
+        if files:
+            board.write_files(files)
 
     def _stop_boards(self) -> None:
         for board in self.boards.values():
@@ -178,20 +157,3 @@ def _console_tail(board: Board, size: int = 4096) -> bytes:
     with board.console_log.open("rb") as log:
         log.seek(max(0, board.console_log.stat().st_size - size))
         return log.read()
-
-
-def _gaps(compiled: Compiled, readings: Readings) -> np.ndarray:
-    return readings.steps_ms() > (compiled.node.max_step + 0.5) * compiled.node.period_ms
-
-
-def _most_at_once(compiled: Compiled, readings: Readings) -> int:
-    """An animal needs her place from a reading until a gap has passed."""
-    if len(set(readings.subjects.codes)) == 1:
-        return 1
-    codes = readings.subjects.codes
-    stays = pd.Series(_gaps(compiled, readings)).groupby(codes).cumsum().to_numpy()
-    times = pd.Series(readings.times_ms).groupby([codes, stays])
-    starts = np.sort(times.min().to_numpy())
-    ends = np.sort(times.max().to_numpy()) + (compiled.node.max_step + 1) * compiled.node.period_ms
-    present = np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)
-    return min(int(present.max()), len(set(codes)))

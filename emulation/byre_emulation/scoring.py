@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,7 +41,7 @@ class Scores:
     alerts: pd.DataFrame  # node, time_ms, subject, kind, ended, about, value
 
 
-def trained_outcome(run: Run) -> Outcome:
+def trained_outcome(run: Run[Any]) -> Outcome:
     """Raises unless the run has a model that may score."""
     outcome = None
     if run.database.exists():

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from byre.app import compile_app
-from byre.task import Compiled
+from byre.task.base import BaseCompiled
 from byre_node.node import SETTINGS_FORMAT
 
 SLOT = "a"
@@ -29,20 +29,13 @@ finally:
 STOPPED = b"byre: stopped"  # on the console, just before the traceback
 
 
-def settings_file(compiled: Compiled, settings: Mapping[str, Any]) -> bytes:
+def settings_file(compiled: BaseCompiled, settings: Mapping[str, Any]) -> bytes:
     """`settings` has `board`, `node`, `host`, `port` and `sources`; perhaps `user`, `password`, `tls`."""
-    privacy = compiled.task.privacy
-    fixed = {
-        "format": SETTINGS_FORMAT,
-        "budget": compiled.budget,
-        "releases": " ".join(privacy.releases),
-        "shares_scores": privacy.share == "scores",
-    }
-    return json.dumps({**fixed, **settings}).encode()
+    return json.dumps({"format": SETTINGS_FORMAT, **compiled.permissions(), **settings}).encode()
 
 
 def node_files(
-    compiled: Compiled, arch: str | None, settings: Mapping[str, Any], **task_changes: int
+    compiled: BaseCompiled, arch: str | None, settings: Mapping[str, Any], **task_changes: int
 ) -> dict[str, bytes]:
     return {
         "main.py": _LOADER,

@@ -9,22 +9,27 @@ private/NODE/  what never leaves a node: its history, ledger and baselines
 import json
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from byre.errors import ByreError
 from byre.task import Compiled, compile_task
+from byre.task.base import BaseCompiled
 from byre.task.loading import restore_task
 
 FORMAT = 1
 _MARK = "run.json"
 _CONTENTS = (_MARK, "site.db", "site.db-wal", "site.db-shm", "report.json", "report.html", "private")
+_Compiled = TypeVar("_Compiled", bound=BaseCompiled, default=Compiled)
 
 
 @dataclass(frozen=True)
-class Run:
+class Run(Generic[_Compiled]):
     folder: Path
-    compiled: Compiled
+    compiled: _Compiled
     nodes: dict[str, str]  # from the table's name for a node to the name it has on the broker
 
     @property
@@ -46,7 +51,9 @@ class Run:
             raise ByreError(f"{folder} is not empty; give --out a new or empty folder.")
 
     @classmethod
-    def create(cls, folder: Path, compiled: Compiled, names: Iterable[str], overwrite: bool = False) -> "Run":
+    def create(
+        cls, folder: Path, compiled: _Compiled, names: Iterable[str], overwrite: bool = False
+    ) -> "Run[_Compiled]":
         cls.check_free(folder, overwrite)
         shutil.rmtree(folder / "private", ignore_errors=True)
         for name in _CONTENTS:
@@ -60,7 +67,7 @@ class Run:
         return cls(folder, compiled, nodes)
 
     @classmethod
-    def open(cls, folder: Path, overrides: Iterable[str] = ()) -> "Run":
+    def open(cls, folder: Path, overrides: Iterable[str] = ()) -> "Run[Any]":
         """`overrides` may only say how a table is read."""
         path = folder / _MARK
         try:
@@ -78,8 +85,4 @@ class Run:
             raise ByreError(f"--set {other}: a trained run takes only table.* settings; remove it.")
         compiled = compile_task(restore_task(task, str(path), overrides))
         # The stored form stands, as the models fit its trees whatever a later compiler would grow.
-        return cls(
-            folder,
-            Compiled(compiled.task, compiled.channels, compiled.features, compiled.modalities, form),
-            nodes,
-        )
+        return cls(folder, replace(compiled, form=form), nodes)

@@ -22,16 +22,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from byre_emulation.bench import bench
+    from byre_emulation.families import family_of
 
     compiled = shared.compiled_task(arguments.task, arguments)
     with show_progress() as progress:
-        costs = bench(compiled, progress)
+        costs = family_of(compiled).bench(compiled, progress)
     if arguments.json:
         print(json.dumps(costs, indent=1))
         return
     print(f"{costs['task']} on RV32IMC, with times at {costs['megahertz']} MHz and one instruction a cycle")
-    for key, title in _COUNTS.items():
+    for key, title in ((key, title) for key, title in _COUNTS.items() if key in costs):
         milliseconds = costs[key.replace("instructions", "ms")]
         print(f"  {title:<26}{costs[key]:>14,} instructions {milliseconds:>10,.2f} ms")
     print(

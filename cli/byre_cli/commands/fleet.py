@@ -10,6 +10,7 @@ from byre_cli import summary
 from byre_cli.progress import show_progress
 
 BELOW_THE_BAR = 3
+_MEASURES = ("accuracy", "auc", "r2", "or another figure of the evaluation")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     test.add_argument("--holdout", nargs="?", const="time", metavar="HOW", help=text)
     test.add_argument("--test", type=Path, metavar="FILE", help="evaluate on these readings")
-    for flag, names in (("--at-least", summary.MEASURES), ("--at-most", summary.COSTS)):
+    for flag, names in (("--at-least", _MEASURES), ("--at-most", summary.COSTS)):
         text = f"exit with status {BELOW_THE_BAR} unless this holds for one of: {', '.join(names)}"
         parser.add_argument(
             flag, type=shared.named_number, action="append", default=[], metavar="NAME=X", help=text
@@ -31,19 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from byre.readings import load_readings
     from byre.runs import Run
     from byre_emulation import training
-    from byre_emulation.holdout import split
+    from byre_emulation.families import family_of
 
-    _check_bars(arguments)
     Run.check_free(arguments.out, arguments.overwrite)
     compiled, options = shared.compiled_task(arguments.task, arguments), shared.fleet_options(arguments)
+    family = family_of(compiled)
+    _check_bars(arguments, list(family.measures(compiled)))
     with show_progress() as progress:
-        readings = load_readings(compiled, arguments.data)
-        test = load_readings(compiled, arguments.test) if arguments.test else None
+        readings = family.load(compiled, arguments.data)
+        test = family.load(compiled, arguments.test) if arguments.test else None
         if arguments.holdout:
-            readings, test = split(compiled, readings, arguments.holdout)
+            readings, test = family.split(compiled, readings, arguments.holdout)
         run = training.prepare(compiled, readings, arguments.out, options, arguments.overwrite)
         training.train(run, readings, options, progress)
         facts = training.report(run, readings, test, progress, target=options.target, seed=options.seed)
@@ -54,9 +55,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _check_bars(arguments: argparse.Namespace) -> None:
+def _check_bars(arguments: argparse.Namespace, measures: list[str]) -> None:
     for flag, bars, names in (
-        ("--at-least", arguments.at_least, summary.MEASURES),
+        ("--at-least", arguments.at_least, measures),
         ("--at-most", arguments.at_most, summary.COSTS),
     ):
         if unknown := next((name for name, _ in bars if name not in names), None):

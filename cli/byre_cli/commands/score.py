@@ -16,20 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from byre.readings import load_readings
     from byre.runs import Run
-    from byre.tables import write_csv
-    from byre_emulation import scoring
+    from byre_emulation.families import family_of
+    from byre_emulation.scoring import trained_outcome
 
     if arguments.out.resolve() == arguments.data.resolve():
         raise ByreError(f"--out {arguments.out} is the --data file; choose another name.")
     trained = Run.open(arguments.folder, arguments.set)
-    scoring.trained_outcome(trained)
+    trained_outcome(trained)
     with show_progress() as progress:
-        readings = load_readings(trained.compiled, arguments.data, labelled=False)
-        scores = scoring.score(trained, readings, progress)
-    if not len(scores.at):
-        least = trained.compiled.task.window.least_readings
-        raise ByreError(f"{arguments.data} has no window to score; one needs {least} readings with no gap.")
-    write_csv(scoring.predictions(trained, readings, scores), arguments.out)
-    print(f"Scored {len(scores.at):,} windows from {len(readings):,} readings into {arguments.out}")
+        line = family_of(trained.compiled).score_file(trained, arguments.data, arguments.out, progress)
+    print(line)

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byre.coordinator.phases import Vector
+from byre.task.base import BaseCompiled
 from byre_node import frames, sparse
 from byre_node.kernels.numbers import PARAMETER_ZERO, SHORT_ZERO
 
-_CHUNK_BYTES = 384
+_CHUNK_ROOM_BYTES = 128  # what a chunk leaves free in the largest frame
 _CHUNKS_AT_ONCE = 8
 _FINAL_ROUNDS = 3  # a finished model gets this many rounds' worth of bytes
 
@@ -44,10 +45,10 @@ def unpack_sums(data: bytes | memoryview, length: int) -> Vector:
 
 
 class Delivery:
-    def __init__(self, task_id: int, size: int, round_bytes: int, held: dict[int, list[int]]) -> None:
-        self._task_id = task_id
-        self._round_bytes = round_bytes
-        self.blank = np.full(size, PARAMETER_ZERO, dtype=np.uint8)
+    def __init__(self, compiled: BaseCompiled, held: dict[int, list[int]]) -> None:
+        self._task_id, self._frame_bytes = compiled.id, compiled.frame_bytes
+        self._round_bytes = compiled.task.strategy.downlink_bytes
+        self.blank = np.full(compiled.parameters, PARAMETER_ZERO, dtype=np.uint8)
         self._lines = {key: _Line(np.array(model, dtype=np.uint8)) for key, model in held.items()}
 
     def held(self, key: int) -> NDArray[np.uint8]:
@@ -56,12 +57,15 @@ class Delivery:
     def version(self, key: int) -> int:
         return self._line(key).version
 
-    def ship(self, key: int, wanted: Vector, final: bool = False) -> None:
+    def ship(self, key: int, wanted: Vector | bytes, final: bool = False) -> None:
         """Move a model towards `wanted`. What doesn't fit is still owed, and goes with the next delta."""
+        if isinstance(wanted, bytes):
+            self._lines[key] = _Line(np.frombuffer(wanted, dtype=np.uint8))
+            return
         line = self._line(key)
         goal = np.rint(wanted + PARAMETER_ZERO).clip(0, 255).astype(np.int64)
         room = self._round_bytes * (_FINAL_ROUNDS if final else 1)
-        while (limit := min(room, frames.MAX_BYTES) - frames.OVERHEAD - 4) >= sparse.MIN_BYTES:
+        while (limit := min(room, self._frame_bytes) - frames.OVERHEAD - 4) >= sparse.MIN_BYTES:
             if np.array_equal(goal, line.held):
                 break
             delta = bytes(
@@ -75,7 +79,7 @@ class Delivery:
             line.chain.append(
                 (base, self._frame(frames.DELTA, struct.pack("<I", base) + delta, line.version))
             )
-            room -= frames.MAX_BYTES
+            room -= self._frame_bytes
         while sum(len(frame) for _, frame in line.chain) > max(
             line.held.nbytes, _FINAL_ROUNDS * self._round_bytes
         ):
@@ -90,10 +94,10 @@ class Delivery:
         for i, (base, _) in reversed(list(enumerate(line.chain))):
             if base == node.parameters:
                 return route + [frame for _, frame in line.chain[i:]]
-        whole = line.held.tobytes()
+        whole, size = line.held.tobytes(), self._frame_bytes - _CHUNK_ROOM_BYTES
         start = min(node.downloaded_bytes, len(whole)) if node.download == line.version else 0
-        for at in range(start, len(whole), _CHUNK_BYTES)[:_CHUNKS_AT_ONCE] or [start]:
-            chunk = struct.pack("<I", at) + whole[at : at + _CHUNK_BYTES]
+        for at in range(start, len(whole), size)[:_CHUNKS_AT_ONCE] or [start]:
+            chunk = struct.pack("<I", at) + whole[at : at + size]
             route.append(self._frame(frames.CHUNK, chunk, line.version))
         return route
 

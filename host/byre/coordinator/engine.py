@@ -13,7 +13,7 @@ import numpy as np
 from byre.coordinator.delivery import Delivery, Whereabouts, unpack_sums
 from byre.coordinator.phases import NEWCOMER, Ask, Outcome, Phase, Reply, Steps
 from byre.coordinator.store import Campaign, Store
-from byre.task import Compiled
+from byre.task.base import BaseCompiled
 from byre_node import frames
 
 _log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Engine:
 
     def __init__(
         self,
-        compiled: Compiled,
+        compiled: BaseCompiled,
         store: Store,
         planner: Planner,
         send: Callable[[str, bytes], None],
@@ -153,8 +153,7 @@ class Engine:
     def _run(self, campaign: Campaign) -> None:
         self._campaign = campaign
         held = self.outcome.models if self.outcome else {}
-        size = self._compiled.node.parameters
-        self._delivery = Delivery(self._compiled.id, size, self._settings.downlink_bytes, held)
+        self._delivery = Delivery(self._compiled, held)
         self._steps = self._planner(campaign.plan, self.outcome)
         self.phase, self.step = None, (campaign.first_round << 8) - 1
         self._selection = self._need = 0
@@ -207,7 +206,8 @@ class Engine:
             for node, ask in asks.items()
         }
         self._replies: dict[str, Reply] = {}
-        self._answered, self._quorum = 0, math.ceil(self._settings.quorum * len(asks))
+        quorum = self._settings.quorum if phase.quorum is None else phase.quorum
+        self._answered, self._quorum = 0, math.ceil(quorum * len(asks))
         self._opened, self._complained = self._clock(), False
         for node, data in self._store.answers(self.step).items():
             self._take(node, asks[node], frames.Frame(data), data)
@@ -252,6 +252,8 @@ class Engine:
 def _decode(ask: Ask, frame: frames.Frame) -> Reply:
     if not ask.release:
         return Reply(np.zeros(0), 0)
+    if not ask.release.length:
+        return Reply(np.zeros(0), 0, bytes(frame.body))
     errors, shift = struct.unpack_from(frames.REPLY_FORMAT, frame.body)
     if shift > 15:
         raise ValueError("its sums are too large")

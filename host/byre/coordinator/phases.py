@@ -5,7 +5,7 @@ replies. Given the same replies it must yield the same phases: that is how a cam
 """
 
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -24,7 +24,7 @@ class Release:
 
     kind: int  # its place in `byre_node.training.releases.RELEASES`
     cost: int  # of each local step; 0 with privacy off
-    length: int
+    length: int  # of its sparse sums, or 0 if the strategy decodes the reply's body itself
     arguments: bytes = b""
 
 
@@ -41,16 +41,19 @@ class Ask:
 class Reply:
     sums: Vector
     errors: int
+    body: bytes = b""
 
 
 @dataclass
 class Phase:
     label: str
     asks: dict[str, Ask]
-    models: dict[int, Vector]  # parameters as the strategy wants them; nodes get as near as the bytes allow
+    # Parameters as the strategy wants them, which nodes get as near to as the bytes allow; or exact bytes.
+    models: Mapping[int, Vector | bytes]
     new_round: bool = True
     need: int | None = None  # if set, nodes choose anew the history that can still pay this much
     notes: dict[str, Any] = field(default_factory=dict)  # what the strategy learnt from the replies
+    quorum: float | None = None  # in place of the task's. At 1, every node is waited for, however long.
 
 
 class Fit(BaseModel):

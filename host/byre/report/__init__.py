@@ -6,7 +6,7 @@ from typing import Any
 from byre.runs import Run
 
 
-def write_json(run: Run, facts: dict[str, Any]) -> None:
+def write_json(run: Run[Any], facts: dict[str, Any]) -> None:
     (run.folder / "report.json").write_text(json.dumps(facts, indent=1, allow_nan=False), encoding="utf-8")
 
 
@@ -18,7 +18,7 @@ def render(template: str, title: str, **values: Any) -> str:
     return environment.get_template(template).render(title=title, **values)
 
 
-def write_html(run: Run, facts: dict[str, Any]) -> None:
+def write_html(run: Run[Any], facts: dict[str, Any]) -> None:
     from byre.report import plots
 
     page = render("report.html", facts["task"], facts=facts, plots=plots.draw(facts), task=run.compiled.task)

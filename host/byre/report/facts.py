@@ -9,8 +9,6 @@ from byre import privacy
 from byre.coordinator.phases import Outcome, Standing
 from byre.coordinator.store import Store
 from byre.runs import FORMAT, Run
-from byre_node.storage import Storage
-from byre_node.training.ledger import Ledger
 
 _TRAFFIC = """
     SELECT node, step >> 8 AS round, sum(bytes_up) AS up, sum(bytes_down) AS down
@@ -18,7 +16,7 @@ _TRAFFIC = """
 """
 
 
-def gather(run: Run) -> dict[str, Any]:
+def gather(run: Run[Any]) -> dict[str, Any]:
     compiled, settings = run.compiled, run.compiled.task.privacy
     with closing(Store(run.database)) as store:
         outcome = store.last_outcome(compiled.id) or Outcome()
@@ -50,8 +48,7 @@ def gather(run: Run) -> dict[str, Any]:
         entry["epsilon"] = _epsilon(spent, settings.delta) if compiled.budget else None
 
     # What was spent is read from the nodes' own ledgers, not from what the coordinator asked for.
-    ledgers = [Ledger(Storage(str(run.private(node) / "data")), compiled.node, None) for node in totals]
-    spent = max(ledger.most_spent() for ledger in ledgers)
+    spent = max(compiled.most_spent(run.private(node) / "data") for node in totals)
     return {
         "format": FORMAT,
         "task": compiled.task.name,
@@ -62,6 +59,7 @@ def gather(run: Run) -> dict[str, Any]:
         "privacy": {"epsilon": _epsilon(spent, settings.delta), "delta": settings.delta}
         if compiled.budget
         else None,
+        "protection": compiled.protection,
         "bytes": {
             f"{way}link_per_round": math.ceil(max(node[way] for node in totals.values()) / len(history))
             for way in ("up", "down")

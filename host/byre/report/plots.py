@@ -60,11 +60,13 @@ def _series(facts: Facts, key: str) -> tuple[list[int], list[float]]:
 
 def _comparison(axes: Axes, facts: Facts) -> None:
     rows = facts["evaluation"]["results"][::-1]
-    measure = "auc" if rows[0].get("auc") is not None else "accuracy"
+    measure, title = next(iter(facts["measures"].items()))
     colours = [COLOURS[0] if row["method"] == "Byre" else "#b9c2c9" for row in rows]
-    bars = axes.barh([row["method"] for row in rows], [row[measure] for row in rows], 0.6, color=colours)
+    bars = axes.barh(
+        [row["method"] for row in rows], [max(0, row[measure] or 0) for row in rows], 0.6, color=colours
+    )
     axes.bar_label(bars, fmt="%.3f", padding=4)
-    axes.set(xlim=(0, 1.12), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel="AUC" if measure == "auc" else "Accuracy")
+    axes.set(xlim=(0, 1.12), xticks=[0, 0.25, 0.5, 0.75, 1], xlabel=title)
     axes.grid(False, axis="y")
 
 

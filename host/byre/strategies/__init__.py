@@ -7,15 +7,16 @@ from typing import Any
 
 from byre.coordinator.phases import Outcome, Steps
 from byre.errors import ByreError
-from byre.task import Compiled
+from byre.task.base import BaseCompiled
 
 
-def planner(compiled: Compiled) -> Callable[[dict[str, Any], Outcome | None], Steps[Outcome]]:
+def planner(compiled: BaseCompiled) -> Callable[[dict[str, Any], Outcome | None], Steps[Outcome]]:
     """What the engine needs to run the task's strategy. A task that it can't run is refused here."""
     name = compiled.task.strategy.name
-    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    package = importlib.import_module(compiled.strategies)
+    names = [module.name for module in pkgutil.iter_modules(package.__path__)]
     if name not in names:
         raise ByreError(f"{compiled.task.name}, strategy.name: there is no {name!r}; use {', '.join(names)}.")
-    strategy = importlib.import_module(f"{__name__}.{name}").Strategy
+    strategy = importlib.import_module(f"{compiled.strategies}.{name}").Strategy
     strategy.check(compiled)
     return lambda plan, previous: strategy(compiled, plan, previous).campaign()

@@ -3,15 +3,13 @@
 import base64
 import json
 import math
-import zlib
 from array import array
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from byre import privacy
-from byre.errors import ByreError
 from byre.task import forest, tables
+from byre.task.base import BaseCompiled, budget_of, checksum
 from byre.task.channel import Channel
 from byre.task.features import Feature, features_of
 from byre.task.fields import DAY_MS, MINUTE_MS
@@ -31,30 +29,20 @@ _LABEL_SOURCES = {"column": firmware.COLUMN, "outcomes": firmware.OUTCOMES, "bre
 
 
 @dataclass(frozen=True)
-class Compiled:
-    """A task, with what follows from it."""
+class Compiled(BaseCompiled):
+    """A task of the windowed family, with what follows from it."""
+
+    family = "windowed"
+    strategies = "byre.strategies"
 
     task: Task
     channels: dict[str, Channel]  # in the order of a reading's values; the target is among them
     features: list[Feature]
     modalities: list[str]
-    form: dict[str, Any]
-
-    def json(self, **changes: int) -> bytes:
-        """The node's task.json."""
-        return json.dumps(self.form | changes, separators=(",", ":")).encode()
 
     @cached_property
     def node(self) -> firmware.Task:
         return firmware.Task(json.loads(self.json()))
-
-    @property
-    def id(self) -> int:
-        return self.node.id
-
-    @property
-    def budget(self) -> int | None:
-        return _budget(self.task)
 
     @property
     def history_units(self) -> int:
@@ -62,15 +50,7 @@ class Compiled:
         return (self.node.max_blocks - 1) * self.node.block_units
 
 
-def compile_task(task: Task, place: str = "") -> Compiled:
-    """`place` is where the task came from, for messages."""
-    try:
-        return _compile(task)
-    except ValueError as error:
-        raise ByreError(f"{place or task.name}, {error}") from error
-
-
-def _compile(task: Task) -> Compiled:
+def compile_windowed(task: Task) -> Compiled:
     window, target = task.window, task.target
     animal = {name: channel for name, channel in task.channels.items() if channel.scope == "animal"}
     barn = {name: channel for name, channel in task.channels.items() if channel.scope == "barn"}
@@ -109,7 +89,7 @@ def _compile(task: Task) -> Compiled:
         "unit_windows": window.size if window.train_on == "every" and not horizon else 1,
     }
     sensing["ranges"] = ("f", [end for channel in channels.values() for end in channel.range])
-    layout_id = _checksum(layout, sensing, target.classes)
+    layout_id = checksum(layout, sensing, target.classes)
     model, model_tables = _model(task, [modalities.index(feature.modality) for feature in features])
 
     has_baseline = any(channel.has_baseline for channel in animal.values())
@@ -122,7 +102,7 @@ def _compile(task: Task) -> Compiled:
     form = {
         "format": firmware.FORMAT,
         "layout": layout_id,
-        "id": _checksum(layout_id, model, model_tables),
+        "id": checksum(layout_id, model, model_tables),
         **layout,
         **model,
         **_history(task, 2 * (4 + layout["unit_windows"] * (1 + len(features))), horizon, late_ms),  # type: ignore[operator]
@@ -130,7 +110,7 @@ def _compile(task: Task) -> Compiled:
         "max_step": window.max_step,
         "min_readings": window.least_readings,
         "baseline_slots": window.baseline_readings * has_baseline,
-        "baseline_cost": math.ceil((_budget(task) or 1) * BASELINE_SHARE) * has_baseline,
+        "baseline_cost": math.ceil((budget_of(task) or 1) * BASELINE_SHARE) * has_baseline,
         "burst_samples": task.burst.samples if task.burst else 0,
         "burst_rate_hz": task.burst.rate_hz if task.burst else 0,
         "late_minutes": late_ms // MINUTE_MS,
@@ -141,15 +121,7 @@ def _compile(task: Task) -> Compiled:
             for name, (code, values) in packed.items()
         },
     }
-    return Compiled(task, channels, features, modalities, form)
-
-
-def _budget(task: Task) -> int | None:
-    return None if task.privacy.epsilon is None else privacy.budget(task.privacy.epsilon, task.privacy.delta)
-
-
-def _checksum(*parts: object) -> int:
-    return zlib.crc32(json.dumps(parts).encode()) & 0x3FFFFFFF
+    return Compiled(task, form, channels, features, modalities)
 
 
 def _check_size(task: Task, features: list[Feature], modalities: list[str]) -> None:

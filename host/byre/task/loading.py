@@ -9,8 +9,9 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 import byre
+from byre import families
 from byre.errors import ByreError
-from byre.task.schema import Task
+from byre.task.base import BaseTask
 
 MAX_BYTES = 1_000_000
 
@@ -28,8 +29,11 @@ def task_path(source: str | Path) -> Path:
     return _locate(str(source), Path(), _examples(), "task")
 
 
-def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Task:
-    """`overrides` are "section.key=value". A `profile` in the file supplies what the file leaves out."""
+def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Any:
+    """`overrides` are "section.key=value". A `profile` in the file supplies what the file leaves out.
+
+    The result is the `Task` of the family that `model.kind` names.
+    """
     path = task_path(source)
     settings = _read(path)
     settings.setdefault("name", path.stem)
@@ -40,9 +44,17 @@ def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Task:
     return _validate(settings, str(source), overridden)
 
 
-def restore_task(settings: dict[str, Any], place: str, overrides: Iterable[str] = ()) -> Task:
+def restore_task(settings: dict[str, Any], place: str, overrides: Iterable[str] = ()) -> Any:
     """The task that `model_dump(mode="json")` gave `settings`."""
     return _validate(settings, place, [_override(settings, override) for override in overrides])
+
+
+def compile_task(task: BaseTask, place: str = "") -> Any:
+    """To its family's kind of `BaseCompiled`. `place` is where the task came from, for messages."""
+    try:
+        return families.of_kind(task.model.kind).compile_task(task)
+    except ValueError as error:
+        raise ByreError(f"{place or task.name}, {error}") from error
 
 
 def _locate(name: str, beside: Path, folder: Path, what: str) -> Path:
@@ -91,16 +103,22 @@ def _override(settings: dict[str, Any], override: str) -> str:
     return key
 
 
-def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> Task:
+def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> BaseTask:
+    model = settings.get("model")
+    kind = model.get("kind", families.DEFAULT_KIND) if isinstance(model, dict) else families.DEFAULT_KIND
     try:
-        return Task.model_validate(settings)
+        schema: type[BaseTask] = families.of_kind(kind).Task
+    except ValueError as unknown:
+        raise ByreError(f"{place}, {unknown}.") from unknown
+    try:
+        return schema.model_validate(settings)
     except ValidationError as failure:
         # A misspelt key also makes the right one go missing; the misspelling is the better clue.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         path = [str(part) for part in error["loc"] if "[" not in str(part)]
         key = ".".join(path)
         if error["type"] == "extra_forbidden":
-            known = _keys_at(path[:-1])
+            known = _keys_at(schema, path[:-1])
             close = difflib.get_close_matches(path[-1], known, 1)
             problem = "no such setting; " + (
                 f"did you mean {close[0]!r}?" if close else f"use {', '.join(known)}"
@@ -117,8 +135,7 @@ def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> Ta
         raise ByreError(f"{place}{', ' if key else ''}{key}: {problem}") from failure
 
 
-def _keys_at(path: list[str]) -> list[str]:
-    section: type[BaseModel] = Task
+def _keys_at(section: type[BaseModel], path: list[str]) -> list[str]:
     for part in path:
         if field := section.model_fields.get(part):  # else it is a channel's or a target's own name
             kinds = (field.annotation, *get_args(field.annotation))

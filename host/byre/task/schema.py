@@ -1,23 +1,14 @@
-"""What a task file may say. docs/tasks.md describes each setting."""
+"""What a task file of the windowed family may say. docs/tasks.md describes each setting."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, Milliseconds, Section
 
 Release = Literal["census", "histogram", "summary", "evaluation", "gradient"]
-
-
-class Table(Section):
-    node: str
-    subject: str | None = None
-    time: str | None = None
-    day_first: bool | None = None
-    decimal: Literal[".", ","] | None = None
-    timezone: str | None = None
-    sheet: str | None = None
 
 
 class Herd(Section):
@@ -79,7 +70,7 @@ class Target(Section):
         return self
 
 
-class Model(Section):
+class Model(BaseModelSection):
     kind: Literal["trees", "attention"] = "trees"
     trees: int = Field(default=64, ge=4, le=1024, multiple_of=4)
     depth: int = Field(default=3, ge=1, le=4)
@@ -89,18 +80,9 @@ class Model(Section):
     seed: int = Field(default=0, ge=0)
 
 
-def _off(value: object) -> object:
-    if isinstance(value, bool):
-        raise ValueError('give a number, or "off"')
-    return None if value == "off" else value
-
-
-class Privacy(Section):
-    epsilon: Annotated[Annotated[float, Field(ge=0.25, le=100)] | None, BeforeValidator(_off)] = 8
-    delta: float = Field(default=1e-5, ge=1e-12, le=1e-2)
+class Privacy(BasePrivacy):
     clip: float = Field(default=0.5, ge=0.05, le=2)
     releases: tuple[Release, ...] = ("census", "histogram", "summary", "evaluation", "gradient")
-    share: Literal["scores", "alerts"] = "scores"
 
 
 class History(Section):
@@ -108,18 +90,12 @@ class History(Section):
     kilobytes: int = Field(default=832, ge=48, le=16384)
 
 
-class Strategy(Section):
-    name: str = "fedavg"
-    rounds: int = Field(default=30, ge=1, le=1000)
+class Strategy(BaseStrategy):
     fraction: float = Field(default=1, gt=0, le=1)
     local_steps: int = Field(default=1, ge=1, le=20)
     proximal: float = Field(default=0.01, ge=0, le=0.25)
-    uplink_bytes: int = Field(default=222, ge=51, le=16384)
-    downlink_bytes: int = Field(default=400, ge=51, le=65536)
     top_k: int | None = Field(default=None, ge=1, le=65535)
     min_examples: int = Field(default=10, ge=0)
-    quorum: float = Field(default=0.5, gt=0, le=1)
-    deadline: Milliseconds = Field(default=600_000, gt=0)
     # For "clustered".
     graph: Literal["summaries", "updates"] = "summaries"
     gat: bool = True
@@ -133,9 +109,7 @@ class Alerts(Section):
     calm: int = Field(default=72, ge=1, le=60000)
 
 
-class Task(Section):
-    name: str
-    description: str = ""
+class Task(BaseTask):
     table: Table
     herd: Herd = Herd()
     window: Window = Window()

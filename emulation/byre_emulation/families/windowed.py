@@ -1,0 +1,101 @@
+"""Windows of sensor readings, scored by trees."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from byre.errors import ByreError
+from byre.readings import Readings, load_readings
+from byre.runs import Run
+from byre.tables import write_csv
+from byre.task import Compiled
+from byre_emulation import holdout as holding
+from byre_emulation import scoring
+from byre_emulation.bench import bench
+from byre_emulation.families import Family, Progress
+from byre_emulation.feed import blank_records, pack_readings
+from byre_node.sources.packed import PAUSE
+
+_MEASURES = {
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "precision": "precision",
+    "recall": "recall",
+    "missed": "missed",
+}
+
+
+class Windowed(Family):
+    def load(self, compiled: Compiled, path: Path) -> Readings:
+        return load_readings(compiled, path)
+
+    def split(self, compiled: Compiled, data: Readings, holdout: str) -> tuple[Readings, Readings]:
+        return holding.split(compiled, data, holdout)
+
+    def check(self, compiled: Compiled, readings: Readings) -> None:
+        task = compiled.task
+        for name, own in readings.by_node():
+            if (animals := _most_at_once(compiled, own)) > task.herd.max_animals:
+                raise ByreError(
+                    f"{readings.source}: {name!r} has {animals} animals at once, and the task allows "
+                    f"{task.herd.max_animals}; use --set herd.max_animals={animals}."
+                )
+
+    def score_file(self, run: Run, path: Path, out: Path, progress: Progress) -> str:
+        readings = load_readings(run.compiled, path, labelled=False)
+        scores = scoring.score(run, readings, progress)
+        if not len(scores.at):
+            least = run.compiled.task.window.least_readings
+            raise ByreError(f"{path} has no window to score; one needs {least} readings with no gap.")
+        write_csv(scoring.predictions(run, readings, scores), out)
+        return f"Scored {len(scores.at):,} windows from {len(readings):,} readings into {out}"
+
+    def measures(self, compiled: Compiled) -> dict[str, str]:
+        return _MEASURES
+
+    def evaluate(self, run: Run, test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
+        from byre_emulation.evaluation import evaluate  # scikit-learn is slow to import
+
+        return evaluate(run, test, earlier, progress)
+
+    def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
+        return bench(compiled, progress)
+
+    def changes(self, compiled: Compiled, readings: Readings) -> dict[str, int]:
+        # A file's labels have all come, and it is thinned only if the whole of it won't fit.
+        gaps = int(np.sum(_gaps(compiled, readings)))
+        slots = np.rint(readings.steps_ms() / compiled.node.period_ms)[~_gaps(compiled, readings)].sum()
+        units = gaps + slots / compiled.node.size
+        keep_every = max(compiled.node.keep_every, math.ceil(units / compiled.history_units))
+        return {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
+
+    def pack(self, compiled: Compiled, data: Readings | None) -> bytes:
+        if data is not None:
+            return pack_readings(compiled, data)
+        mark = blank_records(compiled, 1)
+        mark["flag"] = PAUSE
+        return mark.tobytes()
+
+
+FAMILY = Windowed()
+
+
+def _gaps(compiled: Compiled, readings: Readings) -> np.ndarray:
+    return readings.steps_ms() > (compiled.node.max_step + 0.5) * compiled.node.period_ms
+
+
+def _most_at_once(compiled: Compiled, readings: Readings) -> int:
+    """An animal needs her place from a reading until a gap has passed."""
+    if len(set(readings.subjects.codes)) == 1:
+        return 1
+    codes = readings.subjects.codes
+    stays = pd.Series(_gaps(compiled, readings)).groupby(codes).cumsum().to_numpy()
+    times = pd.Series(readings.times_ms).groupby([codes, stays])
+    starts = np.sort(times.min().to_numpy())
+    ends = np.sort(times.max().to_numpy()) + (compiled.node.max_step + 1) * compiled.node.period_ms
+    present = np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)
+    return min(int(present.max()), len(set(codes)))
