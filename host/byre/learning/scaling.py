@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter1d
 
 from byre.coordinator.phases import Vector
 from byre.task import Compiled
@@ -14,6 +15,7 @@ from byre_node.training.releases import BINS
 
 LEAF_STEP = 1 / 16  # of a leaf's byte, in logits times the root of the number of trees
 _GAIN = 4096 * LEVELS_PER_SCALE  # of a feature whose scale is one step of its channel
+_FAINT = 100  # a histogram with under this many times its noise in all is smoothed
 _SPAN = 64 / LEVELS_PER_SCALE  # the scales from the centre to either end
 
 
@@ -44,7 +46,7 @@ class Scaling:
         centre, scale = np.full((2, len(compiled.features)), [[TOP / 2], [TOP / 2 / _SPAN]])
         for i, feature in enumerate(compiled.features):
             channel = compiled.channels[feature.channel]
-            if channel.usual:
+            if channel.usual and (feature.is_level or feature.is_record):
                 low, high = channel.quantise(channel.usual).astype(float)
                 centre[i], scale[i] = (low + high) / 2, (high - low) / 4
         return cls(centre, scale).rounded()
@@ -71,6 +73,8 @@ class Scaling:
             total = totals[abs(totals - total) <= 2 * error].mean()  # most features are present equally often
             if total <= error:
                 continue
+            if noise > total / _FAINT:
+                histogram = gaussian_filter1d(histogram, 1)
             cumulative = np.cumsum(np.r_[0, denoise(histogram, total) + 1e-9])
             edges = np.linspace(-_SPAN, _SPAN, BINS + 1) * scale[feature] + centre[feature]
             low, centre[feature], high = np.interp(

@@ -9,6 +9,7 @@ from byre.learning.survey import histogram_groups
 from byre.task import Compiled
 
 _SHARES = {"census": 0.01, "histogram": 0.08, "summary": 0.12, "evaluation": 0.04}
+_PLAIN_SHARES = _SHARES | {"histogram": 0.14, "summary": 0.04}  # where no one farm's summary matters
 _LEAST_GRADIENT_COST = 2
 
 
@@ -31,7 +32,10 @@ class Schedule:
         if lacking := sorted(needed - set(task.privacy.releases)):
             raise ByreError(f"{task.name}, privacy.releases: training needs {', '.join(lacking)}; permit it.")
         spendable = compiled.budget - compiled.node.baseline_cost if compiled.budget else 0
-        costs = {kind: int(spendable * _SHARES[kind]) * bool(used[kind]) for kind in _SHARES}
+        shares = (
+            _SHARES if task.strategy.name == "clustered" or task.model.centre == "farm" else _PLAIN_SHARES
+        )
+        costs = {kind: int(spendable * share) * bool(used[kind]) for kind, share in shares.items()}
         costs["gradient"] = spendable - sum(costs.values())
         rounds, others = task.strategy.rounds, 2 + histograms + calibrates
         gradient_rounds = max(rounds - others, (rounds + 1) // 2)

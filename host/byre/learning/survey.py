@@ -73,8 +73,11 @@ def census(compiled: Compiled, ask: Asker, cost: int) -> Steps[Evidence]:
 
 def histogram_groups(compiled: Compiled) -> list[list[int]]:
     """The features that need locating, in groups that fit a release."""
-    channels = compiled.channels
-    features = [i for i, feature in enumerate(compiled.features) if not channels[feature.channel].usual]
+    declared = [
+        compiled.channels[feature.channel].usual and (feature.is_level or feature.is_record)
+        for feature in compiled.features
+    ]
+    features = [i for i, is_declared in enumerate(declared) if not is_declared]
     count = -(-len(features) // HISTOGRAMS)
     return [features[i::count] for i in range(count)]
 
