@@ -2,12 +2,12 @@
 
 import json
 import sqlite3
-import zlib
 from typing import Any
 
 from byre.audit import chain
 from byre.coordinator.store import Store
 from byre.task import Compiled
+from byre.task.base import BaseCompiled
 from byre.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
@@ -42,9 +42,9 @@ def read_status(payload: bytes) -> dict[str, Any]:
     return status
 
 
-def stale_ms(compiled: Compiled) -> int:
+def stale_ms(compiled: BaseCompiled) -> int:
     """How long readings may stay away."""
-    return max(SILENT_MS, (compiled.node.max_step + 2) * compiled.node.period_ms)
+    return max(SILENT_MS, compiled.longest_gap_ms)
 
 
 def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_ms: int) -> tuple[str, int]:
@@ -70,7 +70,7 @@ def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_m
 class Presence:
     def __init__(self, compiled: Compiled, store: Store) -> None:
         self._compiled, self._store = compiled, store
-        self._limits = zlib.crc32(compiled.node.animal_rules, zlib.crc32(compiled.node.barn_rules))
+        self._limits = compiled.limits_checksum
         self._heard: dict[str, bool] = {}  # since the last flush, and whether it had new readings
         self._sessions: dict[str, int] = {}  # the coordinator's, in which each node's last status came
 

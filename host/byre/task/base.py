@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from byre import privacy
-from byre.task.fields import Milliseconds, Section
+from byre.task.fields import DAY_MS, Milliseconds, Section
 from byre_node import frames
 from byre_node.storage import Storage
 from byre_node.training.ledger import Ledger
@@ -96,6 +96,16 @@ class BaseCompiled:
     def protection(self) -> str:
         """What guards the sums that training sends: "noise", "masking" or "none"."""
         return "noise" if self.budget else "none"
+
+    @property
+    def limits_checksum(self) -> int:
+        """As a node with this task's limits reports it."""
+        return self.form.get("limits_checksum", 0)
+
+    @property
+    def longest_gap_ms(self) -> int:
+        """How long a sound node may go without new data."""
+        return 31 * DAY_MS
 
     def permissions(self) -> dict[str, Any]:
         """What is set at flashing, and no message loosens."""

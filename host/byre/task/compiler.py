@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import zlib
 from array import array
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +44,14 @@ class Compiled(BaseCompiled):
     @cached_property
     def node(self) -> firmware.Task:
         return firmware.Task(json.loads(self.json()))
+
+    @property
+    def limits_checksum(self) -> int:
+        return zlib.crc32(self.node.animal_rules, zlib.crc32(self.node.barn_rules))
+
+    @property
+    def longest_gap_ms(self) -> int:
+        return (self.node.max_step + 2) * self.node.period_ms
 
     @property
     def history_units(self) -> int:
