@@ -7,47 +7,75 @@ from byre_node.compat import const
 from byre_node.frames import EVENT_BYTES, EVENT_FORMAT
 from byre_node.storage import Storage
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 # Kinds 0 to 7 are the limit and sensor events of kernels.readings. An odd kind ends the even one before it.
 AT_RISK = const(8)
 HERD_FULL = const(10)
 
 _BATCH_BYTES = const(224)
-MAX_BYTES = const(262144)  # over 9,000 alerts
+MAX_BYTES = const(196608)  # over 7,000 alerts
 
 
 class Alerts:
+    """The file "alerts" is being sent, and "later" takes what comes once that is half of MAX_BYTES.
+
+    When both are full the oldest go, and are counted in `lost`: the newest say how the herd is now.
+    """
+
     def __init__(self, storage: Storage, wake: asyncio.Event) -> None:
         self._storage = storage
         self._wake = wake
-        self._size = storage.size("alerts")
         self._delivered = 0
         self.lost = 0
-        if self._size % EVENT_BYTES:  # finish a torn alert with a kind that the coordinator passes over
-            self._append(b"\xff" * (-self._size % EVENT_BYTES))
+        self.listener: Callable[[int], object] = int  # is told each alert's kind
+        self._size, self._later = storage.size("alerts"), storage.size("later")
+        if not self._size:
+            self._next_file()
 
     @property
     def waiting(self) -> int:
+        """In the file that is being sent."""
         return (self._size - self._delivered) // EVENT_BYTES
 
     def add(self, time_ms: int, subject: bytes, kind: int, channel: int, value: int) -> None:
-        if self._size < MAX_BYTES:
-            self._append(pack(EVENT_FORMAT, time_ms, subject, kind, channel, value))
-        else:
+        self.listener(kind)
+        alert = pack(EVENT_FORMAT, time_ms, subject, kind, channel, value)
+        try:
+            if self._later >= MAX_BYTES >> 1:
+                self.lost += self.waiting
+                self._next_file()
+            if self._later or self._size >= MAX_BYTES >> 1:
+                self._later = self._append("later", self._later, alert)
+            else:
+                self._size = self._append("alerts", self._size, alert)
+        except OSError:  # a full flash must not silence the farm's own alarm
             self.lost += 1
+            self._size, self._later = self._storage.size("alerts"), self._storage.size("later")
         self._wake.set()
 
     def oldest(self) -> bytes:
         """The next batch to send."""
         with self._storage.open("alerts") as file:
             file.seek(self._delivered)
-            return file.read(_BATCH_BYTES)
+            return file.read(min(_BATCH_BYTES, self.waiting * EVENT_BYTES))
 
     def delivered(self, batch: bytes) -> None:
-        self._delivered += len(batch)
-        if self._delivered == self._size:
-            self._storage.remove("alerts")
-            self._size = self._delivered = 0
+        if self.waiting and self.oldest().startswith(batch):  # unless it was given up meanwhile
+            self._delivered += len(batch)
+        if not self.waiting:
+            self._next_file()
 
-    def _append(self, data: bytes) -> None:
-        self._storage.append("alerts", data, durable=True)
-        self._size += len(data)
+    def _append(self, name: str, size: int, alert: bytes) -> int:
+        alert = b"\xff" * (-size % EVENT_BYTES) + alert  # finish a torn one with a kind that is passed over
+        self._storage.append(name, alert, durable=True)
+        return size + len(alert)
+
+    def _next_file(self) -> None:
+        if self._later:
+            self._storage.rename("later", "alerts")
+        else:
+            self._storage.remove("alerts")
+        self._size, self._later, self._delivered = self._later, 0, 0

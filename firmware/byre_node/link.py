@@ -15,27 +15,40 @@ from byre_node.task import OUTCOMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    from byre_node.boards import Board
 
 _RECEIPT_MS = const(2000)
 _STATUS_MS = const(600000)
 
 
+def connect(
+    board: "Board", settings: "dict[str, Any]", receive: "Callable[[bytes, bytes], object]"
+) -> mqtt.Client:
+    name, host, port, tls = settings["node"], settings["host"], settings["port"], settings.get("tls")
+    return mqtt.Client(
+        lambda: board.open_stream(host, port, tls),
+        name,
+        ("byre/%s/down" % name,),
+        receive,
+        user=settings.get("user"),
+        password=settings.get("password"),
+        will=("byre/%s/status" % name, '{"online": false}'),
+        max_message_bytes=frames.MAX_BYTES,
+    )
+
+
 class Link:
+    """A plug-in may add to `handlers`, by kind of frame, and set `health` to add to the status."""
+
     def __init__(self, node: Node, settings: "dict[str, Any]") -> None:
         self._node = node
         self._topic = "byre/%s/" % settings["node"]
-        host, port, tls = settings["host"], settings["port"], settings.get("tls")
-        self.client = mqtt.Client(
-            lambda: node.board.open_stream(host, port, tls),
-            settings["node"],
-            (self._topic + "down",),
-            self._receive,
-            user=settings.get("user"),
-            password=settings.get("password"),
-            will=(self._topic + "status", '{"online": false}'),
-            max_message_bytes=frames.MAX_BYTES,
-        )
+        self.client = connect(node.board, settings, self._receive)
+        self.handlers: dict[int, Callable[[frames.Frame], object]] = {}
+        self.health: Callable[[], dict[str, Any]] = dict
         self._request: frames.Frame | None = None
         self._answering: frames.Frame | None = None
         self._asked = asyncio.Event()
@@ -97,6 +110,8 @@ class Link:
                 node.alerts.delivered(self._batch)
                 self._batch = b""
                 node.wake.set()
+        elif frame.kind in self.handlers:
+            self.handlers[frame.kind](frame)
         elif frame.task != node.task.id:
             pass
         elif frame.kind == frames.RECORD:
@@ -126,7 +141,8 @@ class Link:
     def _status(self) -> str:
         node = self._node
         gc.collect()
-        return json.dumps(
+        status = self.health()
+        status.update(
             {
                 "online": True,
                 "task": node.task.id,
@@ -141,3 +157,4 @@ class Link:
                 "heap_free": gc.mem_free() if hasattr(gc, "mem_free") else None,
             }
         )
+        return json.dumps(status)

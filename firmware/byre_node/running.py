@@ -26,17 +26,18 @@ _BEAT_S = const(2)
 _BEATS_A_SAVE = const(300)
 
 
-def jobs(node: Node, settings: "dict[str, Any]") -> "list[Coroutine[Any, Any, None]]":
+def jobs(node: Node, link: Link, settings: "dict[str, Any]") -> "list[Coroutine[Any, Any, None]]":
     """None of them ever returns. When one raises, the whole node must restart."""
-    link = Link(node, settings)
     sources = [plug_in("sources", source["driver"]).run(node, source) for source in settings["sources"]]
+    if "station" in settings:
+        sources += plug_in("station", "station").Station(node, link, settings).jobs
     return [link.client.run(), link.answer_rounds(), link.report(), _keep_house(node)] + sources
 
 
 def run_for_ever(node: Node, settings: "dict[str, Any]") -> None:
     """On a board, which has just this node."""
     tidy(True)
-    everything = asyncio.gather(*jobs(node, settings))
+    everything = asyncio.gather(*jobs(node, Link(node, settings), settings))
     # Constructors that have done their work take a tenth of the code's heap.
     for kind in (Node, Link, Client, Pipeline, Features, Units, Herd, History, Ledger, Model, Scorer, Alerts):
         kind.__init__ = None  # type: ignore[method-assign,assignment]

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import sys
 
 from byre_node.compat import tidy, zeros
 from byre_node.task import Task
@@ -11,6 +12,17 @@ if TYPE_CHECKING:
     from typing import Any
 
     from byre_node.node import Node
+
+
+def read_settings() -> "dict[str, Any]":
+    with open("settings.json") as file:
+        return json.load(file)
+
+
+def board_for(settings: "dict[str, Any]") -> "Any":
+    """The board layer. A flashed image names none, and so runs on whatever it finds itself on."""
+    name = settings.get("board") or {"esp32": "esp32", "rv32emu": "emulated"}[sys.platform]
+    return __import__("byre_node.boards." + name, None, None, ("_",))
 
 
 def load(slot: str, trains: bool = True) -> "tuple[Node, dict[str, Any]]":
@@ -23,11 +35,10 @@ def load(slot: str, trains: bool = True) -> "tuple[Node, dict[str, Any]]":
     gc.collect()
     sums, parameters = zeros("H", task.sums), bytearray(task.parameters)
     tidy(True)
-    from byre_node.node import Node, plug_in
+    from byre_node.node import Node
 
-    with open("settings.json") as file:
-        settings = json.load(file)
-    node = Node(plug_in("boards", settings["board"]), settings, task, "data", sums, parameters, trains)
+    settings = read_settings()
+    node = Node(board_for(settings), settings, task, "data", sums, parameters, trains)
     tidy(False)
     return node, settings
 

@@ -1,24 +1,36 @@
-"""What a task needs of a board's flash, at the worst."""
+"""What a task needs of a board's flash and heap, at the worst."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
-from byre.app import compile_app
+from byre.image import station_app
 from byre.task import Compiled
 from byre.task.fields import DAY_MS
 from byre_node import alerts
 from byre_node.sensing.herd import NAME_BYTES, page_size
+from byre_node.station import intake
 from byre_node.training.labels import MAX_OUTCOMES
 
 _BLOCK_BYTES = 4096
 _USABLE_BYTES = 4080  # littlefs links a file's blocks, with eight bytes of each on average
 _FOLDER_BLOCKS = 4  # a pair for its entries, and another once small files crowd them
+_OTHER_FOLDERS = 6
 _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
+
+# Fitted to the emulated board; tools/station_heap.py compares them with it.
+MACHINE_CODE_BYTES = 26 * 1024  # outside the heap
+_CORE_HEAP_BYTES = 60 * 1024
+_STATION_HEAP_BYTES = 14 * 1024  # with the board layer and the console
+_LINES_HEAP_BYTES = 4 * 1024
+_DRIVER_HEAP_BYTES = 1536
+_SENSOR_HEAP_BYTES = 256
 
 
 def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
     """With both app slots, the herd at its most, and the history and the alerts full."""
     task = compiled.node
-    app = compile_app(arch)
+    app = station_app(arch)
     slot = [*map(len, app.values()), len(compiled.json())]
     model_bytes = task.parameters + 2 * task.scaling + 5
     pages = math.ceil(task.max_subjects / page_size(task))
@@ -30,14 +42,31 @@ def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
         task.barn_words * 2,
         *[model_bytes] * 4,  # live, draft, local and incoming
         *[2 * task.parameters] * 3,  # unsent, local steps, and one being replaced
-        alerts.MAX_BYTES,
+        *[alerts.MAX_BYTES // 2] * 2,
+        intake.MAX_BYTES,
+        intake.BUSY_BYTES,  # what arrives while those are taken in
         12 * MAX_OUTCOMES,
         compiled.task.strategy.uplink_bytes + 512,  # the ledger
         _BLOCK_BYTES,  # the settings, with a certificate
     ]
-    folders = 2 * len({name.rpartition("/")[0] for name in app}) + 6
-    blocks = sum(math.ceil(size / _USABLE_BYTES) for size in files) + folders * _FOLDER_BLOCKS + _SPARE_BLOCKS
+    app_folders = 2 * len({name.rpartition("/")[0] for name in app})  # each is one pair of blocks
+    blocks = sum(math.ceil(size / _USABLE_BYTES) for size in files)
+    blocks += 2 * app_folders + _OTHER_FOLDERS * _FOLDER_BLOCKS + _SPARE_BLOCKS
     return blocks * _BLOCK_BYTES
+
+
+def heap_bytes(compiled: Compiled, station: Mapping[str, Any] | None = None) -> int:
+    """An estimate that needs no emulator, for a node with this wiring or with none."""
+    task = compiled.node
+    herd = page_size(task) * task.animal_words * 2 + task.max_subjects * (NAME_BYTES + 1)
+    total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd + len(compiled.json())
+    if station:
+        sensors = station["sensors"]
+        total += _STATION_HEAP_BYTES + _LINES_HEAP_BYTES * bool(station["lines"])
+        total += _DRIVER_HEAP_BYTES * len({each["part"] for each in sensors}) + _SENSOR_HEAP_BYTES * len(
+            sensors
+        )
+    return total
 
 
 def history_days(compiled: Compiled) -> float:

@@ -57,10 +57,16 @@ class SocketStream:
         self._sock.close()
 
 
-async def open_stream(host: str, port: int, tls: "dict[str, Any] | None" = None) -> SocketStream:
+def look_up(host: str, port: int) -> "Any":
+    return socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)
+
+
+async def open_stream(
+    host: str, port: int, tls: "dict[str, Any] | None" = None, addresses: "Any" = None
+) -> SocketStream:
     """Connect, or raise OSError. The TLS handshake runs in the first `drain`, before any data leaves."""
     failure = OSError("no address for " + host)
-    for family, kind, protocol, _, address in socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM):
+    for family, kind, protocol, _, address in addresses or look_up(host, port):
         sock = None
         try:
             sock = socket.socket(family, kind, protocol)

@@ -112,14 +112,17 @@ class Roster:
     def wiring_file(self, node: str) -> Path:
         return self._site.folder / "nodes" / f"{node}.toml"
 
+    def tls(self) -> dict[str, str]:
+        """The authority and the name that nodes check the broker's certificate against."""
+        site, broker = self._site, self._site.settings.broker
+        read_certificate(site.trusted)
+        return {"ca": read_text(site.trusted), "name": broker.public[0] if broker.ca else BROKER_NAME}
+
     def connection(self, enrolment: Enrolment) -> dict[str, Any]:
         """The part of a node's settings with which it reaches the broker."""
-        site = self._site
-        host, port = site.settings.broker.public
-        read_certificate(site.trusted)
-        tls = {"ca": read_text(site.trusted), "name": host if site.settings.broker.ca else BROKER_NAME}
-        node, password = enrolment.node, enrolment.password
-        return {"node": node, "host": host, "port": port, "user": node, "password": password, "tls": tls}
+        host, port = self._site.settings.broker.public
+        login = {"user": enrolment.node, "password": enrolment.password}
+        return {"node": enrolment.node, "host": host, "port": port, "tls": self.tls(), **login}
 
     def _checked_wiring(self, path: Path) -> str:
         wiring.check_channels(read_toml(path, wiring.Wiring), self._site.compiled, path)

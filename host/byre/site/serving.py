@@ -32,6 +32,14 @@ def alone(lock: Path, complaint: str) -> Iterator[None]:
         yield
 
 
+def is_served(site: Site) -> bool:
+    try:
+        with alone(site.folder / "serve.lock", ""):
+            return False
+    except ByreError:
+        return True
+
+
 def clock_is_plausible(site: Site) -> bool:
     """A Pi with no battery wakes in the past. It can't be earlier than the day the site was made."""
     return time.time() > site.authority.certificate.stat().st_mtime - 86400

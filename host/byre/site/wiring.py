@@ -1,5 +1,6 @@
 """What a node's wiring file may say, and how its parts feed the task's channels."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,16 +8,17 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from byre.coordinator.events import pack_subject
+from byre.coordinator.events import pack_subject, unpack_subject
 from byre.errors import ByreError
 from byre.task import Compiled
 from byre.task.fields import Milliseconds, Section
+from byre_node.drivers import ds3231, lis3dh, mpu6050
 
 TEMPLATE = """\
 # What is wired to this node. Numbers are GPIO numbers; docs/hardware.md has the parts and pins for each chip.
 # After a change, run `byre flash` again: the node keeps its history.
 
-# alarm_pin = 5     # high while a limit is passed, and for `alarm_for` after any limit or risk alert
+# alarm_pin = 25  # high while a limit is passed, and for `alarm_for` after any limit or risk alert
 # alarm_for = "10min"
 # led_pin = 2
 # clock = "ds3231"  # on the I2C bus; keeps the time through a power cut
@@ -25,6 +27,7 @@ TEMPLATE = """\
 #   cow=214,time=2026-03-01T05:40:00Z,body_temp_c=38.6
 [lines]
 rx = 4
+tx = 5  # leave it unconnected
 baud = 9600
 
 # [i2c]
@@ -63,7 +66,7 @@ PARTS = {
     "sht3x": _Part("humidity_pct", may_have=("temperature_channel",), addresses=(0x44, 0x45)),
     "analogue": _Part(None, ("pin", "points", "channel"), ("valid_mv",)),
 }
-_CLOCK_ADDRESS = 0x68
+_RATES_HZ = {"lis3dh": lis3dh.RATES_HZ, "mpu6050": mpu6050.RATES_HZ}
 
 
 class Sensor(Section):
@@ -122,6 +125,7 @@ class I2c(Section):
 
 class Lines(Section):
     rx: Pin
+    tx: Pin  # never used, but MicroPython's own choice would be a flash pin on the ESP32
     baud: int = Field(default=9600, ge=300, le=115200)
 
 
@@ -141,6 +145,7 @@ class Wiring(Section):
         yield from ((key, pin, "output") for key, pin in fixed.items() if pin is not None)
         if self.lines:
             yield "lines.rx", self.lines.rx, "input"
+            yield "lines.tx", self.lines.tx, "output"
         wires = set()
         for number, sensor in enumerate(self.sensor, 1):
             if sensor.rom and sensor.pin in wires:
@@ -158,7 +163,7 @@ class Wiring(Section):
         for key, pin, _ in self.pins():
             if users.setdefault(pin, key) != key:
                 raise ValueError(f"{users[pin]} and {key} are both on pin {pin}; move one")
-        on_bus = [("the clock", _CLOCK_ADDRESS)] * bool(self.clock)
+        on_bus = [("the clock", ds3231.ADDRESS)] * bool(self.clock)
         on_bus += [(each.part, each.bus_address) for each in self.sensor if each.bus_address]
         holders: dict[int, str] = {}
         for part, address in on_bus:
@@ -174,9 +179,14 @@ class Wiring(Section):
 
 def check_channels(wiring: Wiring, compiled: Compiled, place: Path) -> None:
     channels, fed = compiled.task.channels, set()
+    burst = compiled.task.burst
     for number, sensor in enumerate(wiring.sensor, 1):
+        at, rates = f"{place}, sensor.{number}", _RATES_HZ.get(sensor.part)
+        if burst and rates and burst.rate_hz not in rates:
+            raise ByreError(
+                f"{at}: {sensor.part} can't sample at {burst.rate_hz} Hz; set burst.rate_hz to 25."
+            )
         for name in sensor.channels:
-            at = f"{place}, sensor.{number}"
             if name not in channels:
                 raise ByreError(
                     f"{at}: the task has no channel {name!r}; set `channel` to one of {', '.join(channels)}."
@@ -195,26 +205,22 @@ def _animal(sensor: Sensor, compiled: Compiled) -> str:
     return str(sensor.animal).strip()
 
 
-def node_settings(wiring: Wiring, compiled: Compiled, uarts: tuple[int, ...]) -> dict[str, Any]:
-    """The wiring as `byre_node.station` takes it. `uarts` are those that the chip has free."""
-    free, sensors, sources = list(uarts), [], []
-    names = list(compiled.channels)
-    if wiring.lines:
-        sources.append(
-            {"driver": "lines", "uart": free.pop(0), **wiring.lines.model_dump(), **_columns(compiled)}
-        )
-    for sensor in wiring.sensor:
-        own = sensor.model_dump(exclude={"channel", "temperature_channel", "animal"}, exclude_none=True)
+def station_settings(wiring: Wiring, compiled: Compiled) -> dict[str, Any]:
+    """The wiring as `byre_node.station` takes it. UART 0 is the console."""
+    uarts, names, sensors = itertools.count(1), list(compiled.channels), []
+    lines = wiring.lines and {"uart": next(uarts), **wiring.lines.model_dump(), **_columns(compiled)}
+    for number, sensor in enumerate(wiring.sensor, 1):
+        own = sensor.model_dump(exclude={"channel", "temperature_channel"}, exclude_none=True)
+        own["name"] = f"sensor {number} ({sensor.part})"
         own["channels"] = [names.index(name) for name in sensor.channels]
         is_barn = all(compiled.channels[name].scope == "barn" for name in sensor.channels)
-        own["animal"] = "" if is_barn else pack_subject(_animal(sensor, compiled)).rstrip(b"\0").decode()
+        own["animal"] = "" if is_barn else unpack_subject(pack_subject(_animal(sensor, compiled)))
         own |= {"address": sensor.bus_address} if sensor.bus_address else {}
-        own |= {"uart": free.pop(0)} if sensor.rx is not None else {}
+        own |= {"uart": next(uarts)} if sensor.rx is not None else {}
         own |= {"points": sorted(sensor.points)} if sensor.points else {}
         sensors.append(own)
-    sources += [{"driver": "sensors", "sensors": sensors}] if sensors else []
-    station = wiring.model_dump(include={"alarm_pin", "led_pin", "clock", "i2c"})
-    return {"station": station | {"alarm_ms": wiring.alarm_for}, "sources": sources}
+    fixed = wiring.model_dump(include={"alarm_pin", "led_pin", "clock", "i2c"})
+    return fixed | {"alarm_ms": wiring.alarm_for, "lines": lines, "sensors": sensors}
 
 
 def _columns(compiled: Compiled) -> dict[str, Any]:

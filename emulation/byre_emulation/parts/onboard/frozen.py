@@ -1,0 +1,88 @@
+"""Stands in for the modules that an ESP32's image has built in: onewire, ds18x20, network and ntptime."""
+
+from byre_emulation.parts.onboard import machine
+from byre_emulation.parts.onboard.models import dallas_crc
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MODULES = ("onewire", "ds18x20", "network", "ntptime")
+STA_IF, STAT_IDLE, STAT_NO_AP_FOUND, STAT_WRONG_PASSWORD = 0, 1000, 201, 202
+
+access_points: "dict[str, str]" = {}  # each one's password
+ntp: "dict[str, int]" = {}  # "seconds" from the port's epoch, while a server can be reached
+
+
+class OneWireError(Exception):
+    pass
+
+
+class OneWire:
+    def __init__(self, pin: machine.Pin) -> None:
+        self._pin = pin.number
+
+    def present(self) -> "list[Any]":
+        return [part for part in machine.wired["wire", self._pin] if part.value is not None]
+
+
+class DS18X20:
+    def __init__(self, wire: OneWire) -> None:
+        self._wire = wire
+
+    def scan(self) -> "list[bytes]":
+        return [part.rom for part in self._wire.present()]
+
+    def convert_temp(self) -> None:
+        if not self._wire.present():
+            raise OneWireError
+        for part in self._wire.present():
+            part.command(0x44)
+
+    def read_scratch(self, rom: bytes) -> bytes:
+        replies: list[bytes] = [part.command(0xBE) for part in self._wire.present() if part.rom == rom]
+        scratch = replies[0] if replies else b"\xff" * 9
+        if dallas_crc(scratch):
+            raise Exception("CRC error")
+        return scratch
+
+
+class WLAN:
+    """One radio, however often it is asked for. Once `wedged`, it joins nothing until it is restarted."""
+
+    PM_NONE = 0
+    on = wedged = False
+    wanted: "Any" = None
+
+    def __init__(self, _interface: int) -> None:
+        pass
+
+    def active(self, on: bool) -> None:
+        WLAN.on, WLAN.wedged = on, WLAN.wedged and on
+
+    def config(self, pm: int) -> None:
+        pass
+
+    def connect(self, name: str, password: str) -> None:
+        if not self.on or self.wanted:
+            raise OSError("Wifi Internal State Error")
+        WLAN.wanted = name, password
+
+    def disconnect(self) -> None:
+        WLAN.wanted = None
+
+    def isconnected(self) -> bool:
+        return bool(self.wanted and not self.wedged and access_points.get(self.wanted[0]) == self.wanted[1])
+
+    def status(self, what: str = "") -> int:
+        if what == "rssi":
+            return -60
+        if not self.wanted:
+            return STAT_IDLE
+        return STAT_WRONG_PASSWORD if self.wanted[0] in access_points else STAT_NO_AP_FOUND
+
+
+def time() -> int:
+    if "seconds" not in ntp:
+        raise OSError(116)
+    return ntp["seconds"]

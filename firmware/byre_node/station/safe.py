@@ -1,0 +1,39 @@
+"""Safe mode: no sensors, history or model. The node says what went wrong, and tries again in an hour."""
+
+import asyncio
+import json
+
+from byre_node import start
+from byre_node.compat import const
+from byre_node.link import connect
+from byre_node.station import guard
+from byre_node.station.signals import Signals
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_BEATS = const(14400)
+
+
+def run_safely(board: "Any", crash: "str | None") -> None:
+    asyncio.run(_run(board, crash))
+
+
+async def _run(board: "Any", crash: "str | None") -> None:
+    settings = start.read_settings()
+    client = connect(board, settings, lambda topic, payload: None)
+    status = json.dumps({"online": True, "safe_mode": True, "crash": crash})
+    signals, watchdog, told = Signals(settings["station"]), guard.watchdog(), 0
+    asyncio.create_task(client.run())
+    if hasattr(board, "keep_online"):
+        asyncio.create_task(board.keep_online(settings, None))
+    for beat in range(_BEATS):
+        watchdog.feed()
+        signals.light(beat & 1)
+        if not beat % 40:
+            print("byre: safe mode, after", crash)
+        if client.connected and client.sessions != told:
+            told = client.sessions
+            await client.publish("byre/%s/status" % settings["node"], status, 1, True)
+        await asyncio.sleep(0.25)

@@ -1,0 +1,45 @@
+"""Read the wired sensors. A failure is a bad reading, never a value."""
+
+from byre_node.compat import ptr16
+from byre_node.kernels.readings import BAD, MISSING
+from byre_node.node import plug_in
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from byre_node.station.station import Station
+
+
+class Sensors:
+    def __init__(self, station: "Station") -> None:
+        self._station = station
+        for sensor in station.wiring["sensors"]:  # now, so that their code is not scattered over the heap
+            plug_in("drivers", sensor["part"])
+
+    async def sample(self, time_ms: int) -> None:
+        """With no time, each reading is dated as it is taken."""
+        station = self._station
+        for sensor in station.wiring["sensors"]:
+            if station.clock.uptime_ms() >= sensor.get("resting_until_ms", 0):
+                values = station.intake.blank()
+                await self.read(sensor, values)
+                if station.intake.add(sensor["animal"].encode(), values, time_ms):
+                    station.warn()
+
+    async def read(self, sensor: "dict[str, Any]", values: ptr16) -> "Any":
+        """Fill in the sensor's channels, and return what it measured."""
+        station, error = self._station, None
+        try:
+            measured = await plug_in("drivers", sensor["part"]).read(station, sensor, values)
+        except Exception as failure:  # the frozen 1-Wire driver raises a bare one
+            measured, error = (), failure
+        for i, channel in enumerate(sensor["channels"]):
+            if not measured:
+                values[channel] = BAD
+            elif values[channel] == MISSING:
+                values[channel] = station.intake.level(channel, measured[i])
+                if values[channel] == BAD:
+                    error = ValueError("out of range")
+        station.note(sensor["name"], error)
+        return measured

@@ -1,0 +1,65 @@
+"""A board in its bootloader, through esptool."""
+
+import io
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
+
+import esptool.cmds
+from esptool.util import FatalError, flash_size_bytes
+
+from byre.errors import ByreError
+from byre.flashing.chips import chip_named
+from byre.flashing.ports import CONSOLE_BAUD, open_port
+
+_HINT = "hold its BOOT button while you plug it in, or try another cable or a lower --baud"
+
+
+@contextmanager
+def _quietly(port: str, doing: str) -> Iterator[None]:
+    """esptool prints as it goes, and its errors run to several lines."""
+    try:
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            yield
+    except (FatalError, OSError, StopIteration) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or "it stopped answering"
+        raise ByreError(f"Cannot {doing} the board on {port} ({cause}); {_HINT}.") from error
+
+
+class Loader:
+    """Closing it restarts the board."""
+
+    def __init__(self, port: str, baud: int) -> None:
+        self.port = port
+        self._serial = open_port(port)
+        try:
+            with _quietly(port, "reach"):
+                self._esp = esptool.cmds.detect_chip(self._serial, CONSOLE_BAUD)
+                self.chip = chip_named(self._esp.CHIP_NAME)
+                if self._esp.secure_download_mode or self._esp.get_flash_encryption_enabled():
+                    raise ByreError(f"The board on {port} has its flash locked or encrypted; use another.")
+                self._esp = esptool.cmds.run_stub(self._esp)
+                if baud != CONSOLE_BAUD:
+                    self._esp.change_baud(baud)
+                esptool.cmds.attach_flash(self._esp)
+                size = esptool.cmds.detect_flash_size(self._esp)
+                if size is None:
+                    raise ByreError(f"The flash of the board on {port} does not answer; unplug its wiring.")
+                self.flash_bytes: int = flash_size_bytes(size)
+                self._esp.flash_set_parameters(self.flash_bytes)
+        except BaseException:
+            self._serial.close()
+            raise
+
+    def read(self, offset: int, size: int) -> bytes:
+        with _quietly(self.port, "read"):
+            return self._esp.read_flash(offset, size)
+
+    def write(self, offset: int, data: bytes) -> None:
+        """esptool compares the flash's MD5 afterwards, and raises if it differs."""
+        size = f"{self.flash_bytes >> 20}MB"  # which goes into a bootloader's header
+        with _quietly(self.port, "write to"):
+            esptool.cmds.write_flash(self._esp, [(offset, data)], flash_size=size, no_progress=True)
+
+    def close(self) -> None:
+        with closing(self._serial), suppress(ByreError), _quietly(self.port, "restart"):
+            esptool.cmds.reset_chip(self._esp)
