@@ -71,7 +71,9 @@ class Scorer:
         if not self.batch:
             self._first_ms = time_ms
             self.batch.extend(pack("<q", time_ms))
-        if len(self.batch) < _BATCH_BYTES and abs(time_ms - self._first_ms) < 1 << 30:
-            head = pack(SCORE_FORMAT, time_ms - self._first_ms, self.best, self.probability, len(name))
-            self.batch.extend(head + name + self.drivers)
+        batch, after_ms = self.batch, time_ms - self._first_ms  # once: a time is a long integer, and slow
+        if len(batch) < _BATCH_BYTES and -0x3FFFFFFF < after_ms < 0x3FFFFFFF:
+            batch.extend(pack(SCORE_FORMAT, after_ms, self.best, self.probability, len(name)))
+            batch.extend(name)
+            batch.extend(self.drivers)
         self._node.wake.set()
