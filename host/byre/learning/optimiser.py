@@ -24,6 +24,7 @@ _NETWORK_RATE = 0.5
 LOCAL_RATE = 2  # of a node's own plain steps; anything under 4 is stable
 _OWN = 0.1  # a cluster's own gradient, against the consensus that ties clusters together
 _SAMPLES = 1500
+_TRUST = 2  # a modality that half the units have is trusted in full
 _CORRELATION = 0.5  # assumed among one channel's features
 _MOST_WEIGHT = 5  # times the median node's
 _MOST_NORM = 3  # times the median update's, unit for unit
@@ -49,6 +50,10 @@ class Optimiser:
         self._leaves = self._outputs * (4 * node.shape[-1] << depth)
         self._design = _design(compiled, population, rng)
         self._gram = (self._design @ self._design.T).toarray()
+        # Leaves that few units reach gather mostly noise, which every score would then carry.
+        coverage = np.zeros(node.shape[2])
+        np.maximum.at(coverage, np.array(node.modalities), population.coverage)
+        self._trust = np.repeat(np.minimum(1, _TRUST * coverage), np.diff(node.shape[3:]) * 4 << depth)[:, None]
         self._ridge = 0.0
         self._momenta: dict[int, Vector] = {}
         self.start = np.zeros(node.parameters)
@@ -97,10 +102,11 @@ class Optimiser:
         leaves = gradient[: self._leaves].reshape(self._outputs, -1).T
         if self._outputs > 1:
             leaves = leaves - leaves.mean(axis=1, keepdims=True)  # a softmax ignores what classes share
+        leaves = leaves * np.sqrt(self._trust)
         # Woodbury's identity keeps the matrix as small as the sample, however many leaves there are.
         explained = self._design.T @ linalg.cho_solve(self._factor, self._design @ leaves, check_finite=False)
         network = _NETWORK_RATE * gradient[self._leaves :] * self._root_trees * EVERY / BOOST
-        return np.concatenate([(_RATE / self._ridge * (leaves - explained)).T.ravel(), network])
+        return np.concatenate([(_RATE / self._ridge * (leaves - explained) * np.sqrt(self._trust)).T.ravel(), network])
 
 
 def _bound(gradients: Vector, units: Vector, most: Vector) -> tuple[Vector, Vector]:
