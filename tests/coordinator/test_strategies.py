@@ -239,3 +239,13 @@ def test_clusters_keep_their_numbers():
     before = {"a": 4, "b": 4, "c": 4, "d": 7, "e": 7}
     found = {"a": 1, "b": 1, "c": 0, "d": 0, "e": 0, "f": 2}
     assert grouping.keep_identities(found, before, 9) == {"a": 4, "b": 4, "c": 7, "d": 7, "e": 7, "f": 9}
+
+
+def test_a_farm_that_records_nothing_teaches_nothing_but_gets_its_own_level_and_cluster(tmp_path):
+    table = two_groups(farms=9).astype({"ill": float})
+    table.loc[table["farm"] == "f05", "ill"] = np.nan
+    site = Site(small_task(*CLUSTERED), tmp_path, table)
+    found = clusters(site.train())
+    assert found["f05"] == found["f04"] != found["f00"]
+    assert site.farms["f05"].node.ledger.most_spent() < site.compiled.budget / 4
+    assert site.accuracy("f05", TEST.assign(temp=TEST["temp"] + 0.9, ph=TEST["ph"] - 0.25)) > 0.93

@@ -1,5 +1,6 @@
 """The integer features against NumPy's."""
 
+import gc
 from array import array
 
 import numpy as np
@@ -94,7 +95,9 @@ def test_jitter_parts_and_late_readings_find_their_slots(tmp_path):
     assert features(farm) == {"mean": 250, "latest": 400}
 
 
-def test_each_animal_of_a_herd_on_flash_keeps_her_own_window(tmp_path):
+@pytest.mark.parametrize("free_bytes", [0, 137_000])
+def test_each_animal_of_a_herd_on_flash_keeps_her_own_window(tmp_path, monkeypatch, free_bytes):
+    monkeypatch.setattr(gc, "mem_free", lambda: free_bytes, raising=False)
     farm = farm_with(tmp_path, 'features = ["mean"]', "herd.max_animals=200", "table.subject=cow")
     order = np.random.default_rng(0)
     for slot in range(4):

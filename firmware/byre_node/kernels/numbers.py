@@ -15,7 +15,7 @@ PARAMETER_ZERO = const(128)  # and in a parameter's byte
 def root(value: int) -> int:
     """floor(sqrt(value))"""
     result = 0
-    bit = 1 << 15
+    bit = 1 << 15 if value >> 20 else 1 << 9
     while bit:
         trial = result + bit
         if trial <= 46340 and trial * trial <= value:

@@ -11,39 +11,20 @@ _BOTH = const(0x20002000)
 
 
 @micropython.viper
-def total(count: int, first: int, values: ptr16) -> int:
-    """sum(values[first:first + count])"""
-    result = 0
-    while count:
-        count -= 1
-        result = values[first + count] + result
-    return result
-
-
-@micropython.viper
 def load(
-    i: int, value: int, values: ptr16, first: int, count: int, mean: int, points: int, work: ptr32
+    i: int, value: int, values: ptr16, count: int, mean: int, spread: int, points: int, work: ptr32
 ) -> int:
-    """Put values[first:first + count] less `mean` in `work`, zero-padded and in bit-reversed order.
+    """Put values[:count] less `mean` in `work`, zero-padded and in bit-reversed order.
 
-    A missing value is zero. All are scaled by 2 ** shift / 4 to fill 13 bits; returns the shift.
+    A missing value is zero. All are scaled by 2 ** shift / 4, so that their range, `spread`, fills 13 bits.
+    Returns the shift.
     """
-    peak = 1
-    i = count
-    while i:
-        i -= 1
-        value = values[i + first]
-        if value <= _TOP:
-            value -= mean
-            if value < 0:
-                value = 0 - value
-            peak = value | peak
     shift = 0
-    while peak << shift < 16384:
+    while (spread | 1) << shift < 16384:
         shift += 1
     place = 0
     while i < points:
-        value = values[i + first] if i < count else 65535
+        value = values[i] if i < count else 65535
         work[place] = ((value - mean) << shift >> 2) + _BOTH if value <= _TOP else _BOTH
         value = points >> 1
         while value & place:

@@ -1,7 +1,7 @@
 """Channels that come from a short three-axis accelerometer burst, which shows what a slow sample can't."""
 
 from byre_node.compat import const, ptr16, zeros
-from byre_node.kernels import spectrum
+from byre_node.kernels import spectrum, window
 from byre_node.kernels.numbers import root
 from byre_node.kernels.readings import BAD, MISSING
 from byre_node.task import Task
@@ -20,20 +20,21 @@ class Burst:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._work = zeros("I", task.burst_samples)
+        self._axis, self._stats = zeros("H", task.burst_samples), zeros("I", window.BANDS)
         self._energies = zeros("I", len(task.burst_bins) // 2)  # the first band is the whole spectrum
         self._measures = [0] * (ACTIVITY + len(self._energies))
 
     def derive(self, samples: ptr16, values: ptr16) -> None:
         """Fill in those of the burst's channels that `values` lacks. This makes no object."""
         task, work, energies = self._task, self._work, self._energies
-        points = task.burst_samples
+        points, stats = task.burst_samples, self._stats
         measures, derived, liveliest = self._measures, task.derived, -1
         for i in range(ACTIVITY, len(measures)):
             measures[i] = 0
         for axis in range(3):
-            first = axis * points
-            mean = spectrum.total(points, first, samples) // points
-            shift = spectrum.load(0, 0, samples, first, points, mean, points, work)
+            window.gather(0, 0, samples, axis * points, points, points - 1, points, 0, self._axis, stats)
+            mean = stats[window.MEAN]
+            shift = spectrum.load(0, 0, self._axis, points, mean, stats[window.RANGE], points, work)
             spectrum.transform(0, 0, work, points, task.burst_cosine)
             peak = spectrum.energies(
                 0, 0, work, points, shift, task.burst_bins, 0, len(energies), energies, 0

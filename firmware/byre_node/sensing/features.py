@@ -81,7 +81,7 @@ class Features:
             stats[window.DEVIATION] = (mean - state[section + BASE] + 32768) >> 1 if known else window.NONE
         if needs & SPECTRUM:
             work, points, band = self._work, len(self._work), task.inputs[row + _BAND]
-            shift = spectrum.load(0, 0, values, 0, count, mean, points, work)
+            shift = spectrum.load(0, 0, values, count, mean, stats[window.RANGE], points, work)
             spectrum.transform(0, 0, work, points, task.cosine)
             bands = task.inputs[row + _BANDS]
             spectrum.energies(0, 0, work, points, shift, task.bins, band, bands, stats, window.BANDS)

@@ -1,5 +1,6 @@
-"""Each animal's state. One page of animals is in the heap, and the rest are on flash."""
+"""Each animal's state. A page of animals is in the heap, or more if it has room; the rest are on flash."""
 
+import gc
 from struct import unpack_from
 
 from byre_node.compat import const, ptr16, zeros
@@ -10,6 +11,7 @@ NAME_BYTES = const(16)  # UTF-8, padded with zeros
 _ENTRY_BYTES = const(17)
 _MARK = const(b"\xff")  # never in UTF-8, so a search of the roll can't straddle two names
 _PAGE_BYTES = const(4000)  # within one flash block
+_RESERVED_BYTES = const(120000)  # of free heap, for Wi-Fi and TLS too
 
 
 def time_of(state: ptr16) -> int:
@@ -26,10 +28,13 @@ class Herd:
 
     def __init__(self, storage: Storage, task: Task) -> None:
         self._storage = storage
-        self._states = [zeros("H", task.animal_words) for _ in range(page_size(task))]
-        self._page = -1
+        rows = self._rows = page_size(task)
+        spare = gc.mem_free() - _RESERVED_BYTES if hasattr(gc, "mem_free") else 1 << 20
+        held = max(1, min(spare // (2 * _PAGE_BYTES), (task.max_subjects + rows - 1) // rows))
+        self._states = [[zeros("H", task.animal_words) for _ in range(rows)] for _ in range(held)]
+        self._pages = [-1] * held  # page n can be held only at n % held
+        self._changed = bytearray(held)
         self._found = 0
-        self._changed = False
         self._roll = bytearray(task.max_subjects * _ENTRY_BYTES)
         storage.read("roll", self._roll)
         self.count = self._roll.count(_MARK)
@@ -48,29 +53,33 @@ class Herd:
 
     def state(self, place: int, change: bool = True) -> ptr16:
         """Valid until the next call."""
-        page, row = divmod(place, len(self._states))
-        if page != self._page:
-            self._save_page()
-            self._storage.read(page, *self._states)  # a new page's rows are blanked as they are entered
-            self._page = page
-        self._changed |= change
-        return self._states[row]
+        page = place // self._rows
+        at = page % len(self._pages)
+        if page != self._pages[at]:
+            self.save_page(place)
+            self._storage.read(page, *self._states[at])  # a new page's rows are blanked as they are entered
+            self._pages[at] = page
+        self._changed[at] |= change
+        return self._states[at][place % self._rows]
 
     def enter(self, place: int, name: bytes) -> None:
         """Give `place`, which is taken or is `count`, to a new animal."""
         state = self.state(place)
         for i in range(len(state)):
             state[i] = 0
-        self._save_page()  # first, so that a power cut can't leave her with another's baseline
+        self.save_page(place)  # first, so that a power cut can't leave her with another's baseline
         self._roll[place * _ENTRY_BYTES : (place + 1) * _ENTRY_BYTES] = _MARK + name
         self.count = max(self.count, place + 1)
         self._storage.write("roll", self._roll)
 
     def save(self) -> None:
-        self._save_page()
+        for at in range(len(self._pages)):
+            self.save_page(at * self._rows)
         self._storage.write("barn", self.barn)
 
-    def _save_page(self) -> None:
-        if self._changed:
-            self._storage.write(self._page, *self._states)
-            self._changed = False
+    def save_page(self, place: int) -> None:
+        """Whichever page is held where this place's belongs."""
+        at = place // self._rows % len(self._pages)
+        if self._changed[at]:
+            self._storage.write(self._pages[at], *self._states[at])
+            self._changed[at] = 0

@@ -141,7 +141,7 @@ class Pipeline:
             noise = Noise(node.board.entropy(), subject + pack("<q", time_of(state)))
         baseline.update(state, self._task, node.ledger, noise)
         if noise:
-            self.herd.save()  # before a unit uses it, or a restart could draw the noise twice
+            self.herd.save_page(self.herd.find(subject))  # or a restart could draw the noise twice
 
     def _make_room(self, subject: bytes, time_ms: int) -> int:
         """A free place, or else that of the animal longest unheard, if her window has ended."""

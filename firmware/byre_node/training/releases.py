@@ -20,9 +20,8 @@ UNIT = const(60)  # what one unit counts for
 BINS = const(32)
 HISTOGRAMS = const(12)  # the most features in one release of them
 _REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
-GRADIENT_FORMAT = const(
-    "<HHBIHH"
-)  # top k, clip, local steps, divisor, retention, feedback; then class weights
+# Top k, clip, local steps, divisor, retention and feedback; then each class's weight.
+GRADIENT_FORMAT = const("<HHBIHH")
 _GRADIENT_BYTES = const(13)
 
 
@@ -31,6 +30,7 @@ class Census:
 
     name = "census"
     steps = 1
+    unlabelled = False  # whether a unit with no label counts too, as one more class
     top_k = 0
     feedback = 0  # how much of what the last reply left out is added to this one, in 4096ths
 
@@ -54,6 +54,7 @@ class Histogram(Census):
     """Of each of the features that the arguments list, standardised."""
 
     name = "histogram"
+    unlabelled = True
 
     def _prepare(self, task: Task, arguments: bytes) -> None:
         if max(arguments) >= task.features:
@@ -82,7 +83,7 @@ class Summary(Histogram):
 
     def _prepare(self, task: Task, arguments: bytes) -> None:
         super()._prepare(task, arguments)
-        self.count = len(arguments) + task.classes * (1 + len(arguments))
+        self.count = len(arguments) + (task.classes + 1) * (1 + len(arguments))
         self._bound, self._presence = summary_weights(len(arguments))
         # A window may swing to its opposite or change class, and gain or lose any feature.
         self.sensitivity_squared = (4 * self._bound**2 + len(arguments) * self._presence**2) * UNIT * UNIT

@@ -139,6 +139,8 @@ class Trainer:
                 for at in labels.places:
                     if unit[at] != UNKNOWN:
                         release.add(unit, at + 1, unit[at], ways, turn)
+                if not ways and release.unlabelled:
+                    release.add(unit, labels.places[0] + 1, node.task.classes, 1, turn)
             finally:
                 unlock_heap()
             turn += 1

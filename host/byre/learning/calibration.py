@@ -12,7 +12,7 @@ from byre_node.training.releases import BINS
 
 _EDGES = (np.arange(BINS + 1) - BINS // 2) / 2
 _LOGITS = (_EDGES[:-1] + _EDGES[1:]) / 2
-_PRIOR_SPREAD = 0.25
+_PRIOR_SPREAD = np.array([0.3, 1])  # of the slope and the offset
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Fleet:
     offset_units: dict[str, float]
     counts: dict[str, Vector]  # by node and class
     units: dict[str, float]  # by node, as weighted for training
+    teachers: list[str]  # the nodes that surely have labels
     kept_units: float
     evidence: Evidence
     class_weights: list[int]  # in 255ths
@@ -43,22 +44,26 @@ class Fleet:
         memory: Memory,
     ) -> "Fleet":
         features, size = summarised_features(compiled), len(compiled.features)
-        evidence = Evidence(summaries.counts[kept].sum(axis=0), summaries.count_error * np.sqrt(kept.sum()))
+        teaching = summaries.units > 2 * summaries.count_error * np.sqrt(compiled.task.classes)
+        teaching |= not (kept & teaching).any()
+        used = kept & teaching
+        evidence = Evidence(summaries.counts[used].sum(axis=0), summaries.count_error * np.sqrt(used.sum()))
         totals = np.maximum(evidence.counts, max(1, evidence.error))
         weights = np.ones(len(totals))
         if len(totals) == 2:
             weights = np.minimum(1, _MOST_IMBALANCE * totals[::-1] / totals)
         class_weights = np.rint(255 * weights).clip(1, 255)
-        units = np.maximum(np.maximum(summaries.counts, 0) @ class_weights / 255, 1)
+        units = np.maximum(summaries.counts @ class_weights / 255, 1)
 
         own = [compiled.task.model.centre == "farm" and compiled.features[i].is_level for i in features]
-        healthy = _healthy_levels(summaries, kept) * own
+        healthy, errors, behind = summaries.levels(kept)
+        healthy = healthy * own
         offsets = {node: np.array(offset) for node, offset in memory.offsets.items()}
         offset_units = dict(memory.offset_units)
         for i, node in enumerate(summaries.nodes):
-            offset, count = offsets.setdefault(node, np.zeros(size)), max(summaries.counts[i, 0], 1)
+            offset, count = offsets.setdefault(node, np.zeros(size)), behind[i]
             # An earlier level counts too, unless a sensor has plainly been changed or mended since.
-            moved = np.abs(healthy[i] - offset[features]).max() > _MOVED + 3 * summaries.mean_errors[i, 0]
+            moved = np.abs(healthy[i] - offset[features]).max() > _MOVED + 3 * errors[i]
             total = count + (0 if moved else _BASELINE_FADE * offset_units.get(node, 0))
             offset[features] += count / total * (healthy[i] - offset[features]) * summaries.has[i]
             offset_units[node] = total * kept[i]
@@ -70,7 +75,7 @@ class Fleet:
         trained_scale = np.array(memory.trained_scale) if memory.trained_scale else pooled.scale * within
 
         means, coverage = np.zeros((len(totals), size)), np.full(size, _RECORD_COVERAGE)
-        means[:, features] = summaries.pooled_means(kept, healthy)
+        means[:, features] = summaries.pooled_means(used, healthy)
         coverage[features] = np.average(summaries.coverage[kept], axis=0, weights=units[kept])
         prior = totals * class_weights / (totals @ class_weights)
         return cls(
@@ -80,7 +85,8 @@ class Fleet:
             offset_units,
             dict(zip(summaries.nodes, summaries.counts, strict=True)),
             dict(zip(summaries.nodes, units.tolist(), strict=True)),
-            float(units[kept].sum()),
+            [node for node, teaches in zip(summaries.nodes, teaching, strict=True) if teaches],
+            float(units[used].sum()),
             evidence,
             class_weights.astype(int).tolist(),
             Population(prior, means * pooled.scale / trained_scale, coverage),
@@ -111,14 +117,3 @@ class Fleet:
         memory.trained_scale = self.trained_scale.tolist()
         memory.offsets = {node: offset.tolist() for node, offset in self.offsets.items()}
         memory.offset_units = self.offset_units
-
-
-def _healthy_levels(summaries: Summaries, kept: NDArray[np.bool_]) -> Vector:
-    """By node and feature. Only healthy windows count, so neither an outbreak nor slow illness moves a level.
-
-    The labels of a farm that is set aside may be wrong, so it is taken to be as healthy as the usual farm.
-    """
-    shares = summaries.counts.clip(1) / summaries.counts.clip(1).sum(axis=1, keepdims=True)
-    healthy, overall = summaries.means[:, 0], np.einsum("nc,ncf->nf", shares, summaries.means)
-    usual = np.ma.median(np.ma.array(overall - healthy, mask=~summaries.has)[kept], axis=0).filled(0)
-    return np.where(kept[:, None], healthy, (overall - usual) * summaries.has)

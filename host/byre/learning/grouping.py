@@ -33,10 +33,11 @@ def contradicts(summaries: Summaries) -> NDArray[np.bool_]:
     means, has = summaries.means, summaries.has
     contrasts = (means[:, 1:] - means[:, :1]).reshape(len(means), -1)
     errors = np.hypot(summaries.mean_errors[:, 1:].max(axis=1), summaries.mean_errors[:, 0])
-    if len(means) < MIN_FARMS:
-        return np.zeros(len(means), dtype=bool)
     mask = np.tile(has, means.shape[1] - 1)
-    usual = np.ma.median(np.ma.array(contrasts, mask=~mask), axis=0).filled(0) * mask
+    voices = (summaries.counts > 2 * summaries.count_error).all(axis=1, keepdims=True)  # with every class
+    usual = np.ma.median(np.ma.array(contrasts, mask=~(mask & voices)), axis=0).filled(0) * mask * voices
+    if voices.sum() < MIN_FARMS:
+        return np.zeros(len(means), dtype=bool)
     sizes = np.linalg.norm(usual, axis=1)
     along = np.sum(contrasts * usual, axis=1) / np.maximum(sizes, 1e-9)
     # It must be nearer the opposite of the usual contrast than noise could bring a sound farm.

@@ -53,7 +53,9 @@ class Optimiser:
         # Leaves that few units reach gather mostly noise, which every score would then carry.
         coverage = np.zeros(node.shape[2])
         np.maximum.at(coverage, np.array(node.modalities), population.coverage)
-        self._trust = np.repeat(np.minimum(1, _TRUST * coverage), np.diff(node.shape[3:]) * 4 << depth)[:, None]
+        self._trust = np.repeat(np.minimum(1, _TRUST * coverage), np.diff(node.shape[3:]) * 4 << depth)[
+            :, None
+        ]
         self._ridge = 0.0
         self._momenta: dict[int, Vector] = {}
         self.start = np.zeros(node.parameters)
@@ -106,7 +108,9 @@ class Optimiser:
         # Woodbury's identity keeps the matrix as small as the sample, however many leaves there are.
         explained = self._design.T @ linalg.cho_solve(self._factor, self._design @ leaves, check_finite=False)
         network = _NETWORK_RATE * gradient[self._leaves :] * self._root_trees * EVERY / BOOST
-        return np.concatenate([(_RATE / self._ridge * (leaves - explained) * np.sqrt(self._trust)).T.ravel(), network])
+        return np.concatenate(
+            [(_RATE / self._ridge * (leaves - explained) * np.sqrt(self._trust)).T.ravel(), network]
+        )
 
 
 def _bound(gradients: Vector, units: Vector, most: Vector) -> tuple[Vector, Vector]:

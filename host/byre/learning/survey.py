@@ -105,6 +105,6 @@ def summarised_features(compiled: Compiled) -> list[int]:
 
 def summarise(compiled: Compiled, ask: Asker, cost: int, scaling: Scaling) -> Steps[Summaries | None]:
     features, classes = summarised_features(compiled), compiled.task.classes
-    length = len(features) + classes * (1 + len(features))
+    length = len(features) + (classes + 1) * (1 + len(features))
     replies = yield ask("summary", release(releases.Summary, cost, length, bytes(features)), scaling)
     return Summaries.read(replies, classes, len(features), cost) if replies else None

@@ -36,17 +36,17 @@ class Strategy(fedavg.Strategy):
                     self.standings[node] = Standing(cluster=min(clusters, default=0))
             self.memory.next_cluster = max(self.memory.next_cluster, 1)
             return
-        healthy = summaries.means[:, 0]
-        points = grouping.signatures(healthy, summaries.has)
+        contrary = grouping.contradicts(summaries)
+        healthy, errors, _ = summaries.levels(~contrary)
         # Noise alone must not make an outlier of a small farm: it is drawn to the others by its error.
-        points = grouping.forgive(points, summaries.mean_errors[:, 0])
+        points = grouping.forgive(grouping.signatures(healthy, summaries.has), errors)
         found = grouping.group(points, _LEAST_RADIUS, self.settings.gat, self.rng)
         titles = [self.compiled.features[i].title for i in survey.summarised_features(self.compiled)]
         reasons = {}
         for i in np.flatnonzero(found.labels == grouping.OUTLIER):
             odd = titles[int(np.argmax(np.abs(points[i] - np.median(points, axis=0))))]
             reasons[i] = f"its healthy readings are like no group's, most of all in {odd}; check its sensors"
-        reasons |= dict.fromkeys(np.flatnonzero(grouping.contradicts(summaries)), CONTRADICTS)
+        reasons |= dict.fromkeys(np.flatnonzero(contrary), CONTRADICTS)
         self._settle(summaries.nodes, found, reasons)
 
     def regroup(self, round_: int, gradients: dict[str, Vector]) -> None:

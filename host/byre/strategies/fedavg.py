@@ -102,6 +102,8 @@ class Strategy:
         """Each cluster's model, averaged over the last half of the rounds."""
         settings, schedule, clip = self.settings, self._schedule, self.compiled.task.privacy.clip
         nodes = [node for node in fleet.units if self.trains(node)]
+        # A farm that records nothing teaches nothing, and would only add its noise.
+        nodes = [node for node in nodes if node in fleet.teachers] or nodes
         samples = schedule.samples(nodes, settings.fraction, self.rng)
         turns = Counter(node for sample in samples for node in sample)
         costs = {
@@ -179,7 +181,7 @@ class Strategy:
         if self._schedule.calibrates:
             cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
             evaluation = survey.release(releases.Evaluation, cost, length)
-            kept = [node for node in fleet.units if not self.standings[node].excluded]
+            kept = [node for node in fleet.teachers if not self.standings[node].excluded]
             asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation) for node in kept}
             phase = self._phase("evaluation", asks, self._parameters(optimiser, models, asks))
             if replies := (yield phase):

@@ -99,7 +99,7 @@ def compile_windowed(task: Task) -> Compiled:
     }
     sensing["ranges"] = ("f", [end for channel in channels.values() for end in channel.range])
     layout_id = checksum(layout, sensing, target.classes)
-    model, model_tables = _model(task, [modalities.index(feature.modality) for feature in features])
+    model, model_tables = _model(task, features, modalities)
 
     has_baseline = any(channel.has_baseline for channel in animal.values())
     spans = [target.before, target.after, target.recovery, target.silence]
@@ -152,9 +152,10 @@ def _check_size(task: Task, features: list[Feature], modalities: list[str]) -> N
         )
 
 
-def _model(task: Task, modalities: list[int]) -> tuple[dict[str, Any], dict[str, Any]]:
+def _model(task: Task, features: list[Feature], names: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
     model = task.model
-    grown = forest.grow(model, modalities)
+    modalities = [names.index(feature.modality) for feature in features]
+    grown = forest.grow(model, modalities, [feature.is_record for feature in features])
     outputs = 1 if task.classes == 2 else task.classes
     count = len(grown.starts) - 1
     hidden = model.hidden if model.kind == "attention" else 0
@@ -166,7 +167,7 @@ def _model(task: Task, modalities: list[int]) -> tuple[dict[str, Any], dict[str,
             f"model: {parameters:,} parameters are more than {MAX_PARAMETERS:,}; use fewer trees"
         )
     wide_sums = max(
-        max(2, min(HISTOGRAMS, len(modalities))) * BINS, (task.classes + 1) * (len(modalities) + 1)
+        max(2, min(HISTOGRAMS, len(modalities))) * BINS, (task.classes + 2) * (len(modalities) + 1)
     )
     sizes = {
         "parameters": parameters,

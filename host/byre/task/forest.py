@@ -10,6 +10,7 @@ from byre.task.schema import Model
 
 LEVELS_PER_SCALE = 64 / 3  # a standardised feature's 128 levels span three scales either way
 _CUT_SPREAD = 1.2
+_RECORD_WEIGHT = 0.25  # few training units have any one record
 _NEVER = 128
 
 
@@ -20,10 +21,10 @@ class Forest:
     starts: list[int]  # each modality's first pack, and one past the last
 
 
-def grow(model: Model, modalities: list[int]) -> Forest:
-    """`modalities` has each feature's. Features are tested equally often, at thresholds spread evenly."""
+def grow(model: Model, modalities: list[int], is_record: list[bool]) -> Forest:
+    """Both lists are by feature. Features are tested equally often, at thresholds spread evenly."""
     rng = np.random.default_rng(model.seed)
-    sizes = np.bincount(modalities)
+    sizes = np.bincount(modalities, np.where(is_record, _RECORD_WEIGHT, 1))
     weights = sizes if model.trees_by == "features" else np.ones(len(sizes))
     packs = np.ones(len(sizes), dtype=int)
     for _ in range(model.trees // 4 - len(sizes)):
