@@ -20,13 +20,13 @@ pytestmark = pytest.mark.board
 COUNTS = {
     "dairy-risk-paper": {
         "trees_instructions": 25_400,
-        "tick_instructions": 594_000,
+        "tick_instructions": 583_000,
         "train_instructions_per_example": 143_500,
     },
     "dairy-risk": {
         "trees_instructions": 7_300,
-        "tick_instructions": 527_000,
-        "train_instructions_per_example": 44_500,
+        "tick_instructions": 572_000,
+        "train_instructions_per_example": 46_800,
     },
 }
 LIMITS = {

@@ -8,22 +8,23 @@ import time
 import _board
 
 from byre_node import frames, model, start
-from byre_node.compat import lock_heap, unlock_heap
+from byre_node.compat import lock_heap, unlock_heap, zeros
 from byre_node.node import Node
-from byre_node.sources import packed
 
 ticks, elapsed = time.ticks_cpu, time.ticks_diff  # type: ignore[attr-defined]
 
 
 def count_ticks(node: Node, warm_up: int) -> list[int]:
     """Each reading after the warm-up: to limits, features, score and drivers, with any writes to flash."""
-    layout = packed.record_format(node.task)
+    task, head = node.task, bytearray(26)
+    # As a driver's are, the buffers are used again, so all the garbage collected is the node's own.
+    values, burst = zeros("H", task.animal_channels + task.barn_channels), zeros("H", 3 * task.burst_samples)
     total = worst = count = 0
     with open("readings", "rb") as readings:
-        while record := readings.read(struct.calcsize(layout)):
-            fields = struct.unpack(layout, record)
+        while readings.readinto(head) and readings.readinto(values) + readings.readinto(burst):
+            time_ms, subject = struct.unpack_from("<q16s", head)
             began = ticks()
-            scored = packed.take(node, fields)
+            scored = node.pipeline.take(subject, time_ms, values, burst)
             took = elapsed(ticks(), began)
             node.scorer.batch = bytearray()  # as the link would
             warm_up -= 1

@@ -12,7 +12,8 @@ from byre_node.training.releases import BINS
 
 _EDGES = (np.arange(BINS + 1) - BINS // 2) / 2
 _LOGITS = (_EDGES[:-1] + _EDGES[1:]) / 2
-_PRIOR_SPREAD = np.array([0.3, 1])  # of the slope and the offset
+_USUAL_SLOPE = 1.2  # a few rounds leave a model a little too unsure
+_PRIOR_SPREAD = np.array([0.4, 1])  # of the slope and the offset
 
 
 @dataclass(frozen=True)
@@ -34,12 +35,12 @@ class Calibration:
 
 
 def calibrate(counts: Vector, noise: float, totals: Vector, total_noise: float, offset: float) -> Calibration:
-    """`totals` are each class's units. With little evidence the slope stays at one, and `offset` stands.
+    """`totals` are each class's units. With little evidence the slope is the usual one, and `offset` stands.
 
     It is fitted to the noisy counts: a likelihood would take noise in an empty bin for real cases.
     """
     windows = denoise(counts.sum(axis=0), max(totals.sum(), 1))
-    start = np.array([1, offset])
+    start = np.array([_USUAL_SLOPE, offset])
 
     def misfit(line: Vector, spread: Vector) -> Vector:
         share = expit(line[0] * _LOGITS + line[1])
