@@ -1,9 +1,6 @@
 """The demo's synthetic herds."""
 
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 from byre.readings import Readings, frame_readings
-from byre.runs import Run
 from byre.task import Compiled
 from byre_emulation.holdout import split
 from byre_emulation.simulator import simulate
@@ -21,22 +18,3 @@ def demo_readings(compiled: Compiled, farms: int, target: str, seed: int) -> tup
     simulation = simulate(farms, cows, days, seed, case_rate=CASE_RATE * SIZES["unix"][0] / cows)
     source = f"synthetic herds ({farms} farms of {cows} cows, {days} days)"
     return split(compiled, frame_readings(compiled, simulation.readings, source), f"time={TEST_SHARE}")
-
-
-def serve_report(run: Run) -> None:
-    """Serve the report, and nothing else of the run, on loopback until interrupted."""
-    page = (run.folder / "report.html").read_bytes()
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html; charset=utf-8")
-            self.end_headers()
-            self.wfile.write(page)
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        print(f"Open http://127.0.0.1:{server.server_port}/ and press Ctrl-C to stop.", flush=True)
-        server.serve_forever()

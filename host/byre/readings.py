@@ -20,7 +20,7 @@ from byre_node.sensing.burst import BURST_ZERO
 
 _log = logging.getLogger(__name__)
 
-_YES_NO = {"1": 1, "yes": 1, "true": 1, "y": 1, "0": 0, "no": 0, "false": 0, "n": 0}
+YES_NO = {"1": 1, "yes": 1, "true": 1, "y": 1, "0": 0, "no": 0, "false": 0, "n": 0}
 _LAST_MS = 4_102_444_800_000  # the year 2100
 Where = Callable[[int, str], str]
 
@@ -141,7 +141,7 @@ def _labels(compiled: Compiled, cells: pd.Series, where: Where) -> NDArray[np.fl
     if classes := compiled.task.target.classes:
         advice = f"is not one of {', '.join(classes)}; correct it, or add it to the task's classes"
         return _look_up(cells, {name: i for i, name in enumerate(classes)}, where, advice)
-    return _look_up(cells, dict(_YES_NO), where, "is not a label; write 1 or 0, or leave it empty if unknown")
+    return _look_up(cells, dict(YES_NO), where, "is not a label; write 1 or 0, or leave it empty if unknown")
 
 
 def _numbers(channel: Channel, cells: pd.Series, where: Where) -> NDArray[np.float64]:

@@ -51,7 +51,7 @@ def describe_alert(compiled: Compiled, kind: str, about: str, value: float | Non
         return f"Sustained risk of {value or 0:.0%}" + (f", led by {_phrase(cause)}" if cause else "")
     if kind == "limit" and channel and value is not None:
         if channel.counts == "down":
-            return f"{name}: {amount(channel, value)} to run when raised"
+            return f"{name} for {amount(channel, value)}"
         return f"{name} {amount(channel, value)} (limit: {describe_limits(channel)})"
     return {
         "limit": f"{name} is past its limit",

@@ -14,7 +14,7 @@ from byre_node.kernels.trees import CERTAIN
 from byre_node.scorer import SCORE_FORMAT
 from byre_node.sensing.herd import NAME_BYTES
 
-_KINDS = {
+ALERT_KINDS = {
     readings.BREACHED: "limit",
     readings.FAULTY: "sensor fault",
     readings.STUCK: "sensor stuck",
@@ -50,7 +50,7 @@ def unpack_alerts(
     """
     channels, features = list(compiled.channels), compiled.features
     for time_ms, subject, code, index, level in struct.iter_unpack(frames.EVENT_FORMAT, body):
-        kind, ended = _KINDS.get(code & ~1), bool(code & 1)
+        kind, ended = ALERT_KINDS.get(code & ~1), bool(code & 1)
         about, value = "", None
         if kind is None:
             continue

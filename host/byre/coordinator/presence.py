@@ -5,7 +5,7 @@ import sqlite3
 from typing import Any
 
 from byre.audit import chain
-from byre.coordinator.store import Store
+from byre.coordinator.store import Store, model_number
 from byre.task import Compiled
 from byre.task.base import BaseCompiled
 from byre.words import limits_of
@@ -125,7 +125,7 @@ class Presence:
             known = limits_of(self._compiled) if limits == self._limits else None
             chain.append(store, node["farm"], "limits", store.clock(), node=name, limits=known)
         if version != node["logged_model"]:
-            facts = {"number": store.model_number(version), "version": f"{version or 0:08x}"}
+            facts = {"number": model_number(store.db, version), "version": f"{version or 0:08x}"}
             ready = bool(status.get("ready"))
             chain.append(store, node["farm"], "model", store.clock(), node=name, scoring=ready, **facts)
         update = "UPDATE nodes SET logged_model = ?, logged_limits = ? WHERE name = ?"

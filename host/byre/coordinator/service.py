@@ -64,11 +64,21 @@ class Coordinator:
     def __exit__(self, *error: Any) -> None:
         self.link.__exit__(*error)
 
-    def train(self, seed: int = 0, insist: bool = False) -> None:
-        """Begin a campaign with every node. With `insist` it trains even on too little evidence."""
+    def train(self, seed: int = 0, insist: bool = False, nodes: list[str] | None = None) -> None:
+        """Begin a campaign with `nodes`, or all. With `insist` it trains even on too little evidence."""
         if not self.paused:
-            nodes = list(self.store.nodes())
+            nodes = nodes or list(self.store.nodes())
             self.engine.begin({"nodes": nodes, "seed": seed, "insist": insist, "train": True})
+
+    def ready_nodes(self) -> list[str]:
+        """Those that are online, and running this task."""
+        statuses = {name: json.loads(row["status"]) for name, row in self.store.nodes().items()}
+        return [name for name, status in statuses.items() if self._is_ready(status)]
+
+    def _is_ready(self, status: dict[str, Any]) -> bool:
+        return bool(
+            status.get("online") and status.get("task") == self.compiled.id and not status.get("safe_mode")
+        )
 
     @property
     def paused(self) -> bool:
@@ -110,8 +120,7 @@ class Coordinator:
         lacking = []
         for name in sorted(self._heard):
             status = json.loads(self.store.node(name)["status"])
-            runs_task = status.get("online") and status.get("task") == self.compiled.id
-            if runs_task and status.get("model") != outcome.version(name):
+            if self._is_ready(status) and status.get("model") != outcome.version(name):
                 lacking.append(name)
         self._heard.clear()
         if lacking:

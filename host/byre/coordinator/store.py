@@ -47,6 +47,11 @@ def setting(db: sqlite3.Connection, key: str) -> Any:
     return row and row[0]
 
 
+def model_number(db: sqlite3.Connection, version: int) -> int | None:
+    row = db.execute("SELECT model FROM versions WHERE version = ?", (version,)).fetchone()
+    return row and row[0]
+
+
 class Store:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
@@ -104,8 +109,8 @@ class Store:
             self.db.execute(f"SELECT coalesce(max(step), 0) FROM ({steps})").fetchone()[0] >> 8
         ) + 1
         self.db.execute("UPDATE campaigns SET ended = 1 WHERE NOT ended")
-        insert = "INSERT INTO campaigns (task, plan, first_round) VALUES (?, ?, ?)"
-        cursor = self.db.execute(insert, (task_id, json.dumps(plan), first_round))
+        insert = "INSERT INTO campaigns (task, plan, first_round, started_s) VALUES (?, ?, ?, ?)"
+        cursor = self.db.execute(insert, (task_id, json.dumps(plan), first_round, self.clock() // 1000))
         return Campaign(cursor.lastrowid or 0, plan, first_round)
 
     def open_campaign(self, task_id: int) -> Campaign | None:
@@ -122,7 +127,7 @@ class Store:
 
     def _number_model(self, campaign: Campaign, outcome: Outcome) -> int:
         """People know a model by a number. Each node holds its own version of it."""
-        number = self.model_number(outcome.version(NEWCOMER))
+        number = model_number(self.db, outcome.version(NEWCOMER))
         if number is None:
             number = (
                 self.db.execute("INSERT INTO models (campaign) VALUES (?)", (campaign.id,)).lastrowid or 0
@@ -130,10 +135,6 @@ class Store:
         versions = ((outcome.version(node), number) for node in outcome.holdings)
         self.db.executemany("INSERT OR IGNORE INTO versions VALUES (?, ?)", versions)
         return number
-
-    def model_number(self, version: int) -> int | None:
-        row = self.db.execute("SELECT model FROM versions WHERE version = ?", (version,)).fetchone()
-        return row and row[0]
 
     def last_outcome(self, task_id: int) -> Outcome | None:
         query = "SELECT outcome FROM campaigns WHERE task = ? AND outcome NOT NULL ORDER BY id DESC LIMIT 1"

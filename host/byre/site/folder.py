@@ -26,7 +26,7 @@ from byre.task import Compiled, compile_task, load_task
 from byre.task.loading import task_path
 
 # The broker's accounts that are no node's. A node's name can't start with "@".
-COORDINATOR, DOCTOR = "@coordinator", "@doctor"
+ACCOUNTS = COORDINATOR, DOCTOR, MONITOR = "@coordinator", "@doctor", "@monitor"
 
 
 class Site:
@@ -55,7 +55,7 @@ class Site:
         return Store(self.folder / "site.db")
 
     def login(self, account: str) -> dict[str, Any]:
-        """The arguments with which a `Link` connects as COORDINATOR or DOCTOR."""
+        """The arguments with which a `Link` connects as one of ACCOUNTS."""
         password = read_text(self.secrets / f"{account[1:]}.password").strip()
         return {"client_id": account, "user": account, "password": password, "ca": self.trusted}
 
@@ -90,7 +90,7 @@ def create_site(
     (folder / "nodes").mkdir()
     (folder / ".gitignore").write_text("secrets/\nbroker/\nsite.db*\n*.lock\n")
     Authority(folder).create()
-    for account in (COORDINATOR, DOCTOR):
+    for account in ACCOUNTS:
         write_private(folder / "secrets" / f"{account[1:]}.password", new_password() + "\n")
     text = settings.template(_copy_task(task_path(task), folder), address, port or _default_port(), url)
     (folder / "byre.toml").write_text(text, encoding="utf-8")

@@ -10,7 +10,7 @@ from pathlib import Path
 from byre.broker import LocalBroker
 from byre.errors import ByreError
 from byre.site.files import write_private
-from byre.site.folder import COORDINATOR, DOCTOR, Site
+from byre.site.folder import ACCOUNTS, COORDINATOR, MONITOR, Site
 from byre.site.settings import LOOPBACK, is_loopback
 
 NODE_WRITES = ("up", "alerts", "scores", "status")
@@ -22,10 +22,11 @@ _MAX_LOG_BYTES = 8 << 20
 def write_access(site: Site, passwords: Mapping[str, str]) -> None:
     """Let in the nodes that `passwords` names, and no others. A running `SiteBroker` notices."""
     rules = [f"user {COORDINATOR}", "topic readwrite #", "topic read $SYS/#"]
+    rules += ["", f"user {MONITOR}", "topic read #", "topic read $SYS/#"]
     for node in passwords:
         rules += ["", f"user {node}", f"topic read byre/{node}/down"]
         rules += [f"topic write byre/{node}/{leaf}" for leaf in NODE_WRITES]
-    accounts = {name: site.login(name)["password"] for name in (COORDINATOR, DOCTOR)} | dict(passwords)
+    accounts = {name: site.login(name)["password"] for name in ACCOUNTS} | dict(passwords)
     write_private(site.broker_folder / "acl", "\n".join(rules) + "\n")
     lines = "".join(f"{name}:{_hashed(password)}\n" for name, password in accounts.items())
     write_private(site.broker_folder / "passwords", lines)

@@ -10,6 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from byre.coordinator.service import Coordinator
+from byre.dashboard.service import attach
+from byre.dashboard.settings import DashboardSettings
 from byre.errors import ByreError
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import SiteBroker
@@ -61,13 +63,21 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
             store.set_status(node, {"online": False})
         store.commit()
         _answer_statuses(site, coordinator, say)
+        host = settings.broker.public[0]
+        dashboard = stack.enter_context(attach(coordinator, site.folder, _dashboard_settings(site), host))
+        password_file = dashboard.first_account()
         stack.enter_context(coordinator)
         say(f"broker: {settings.broker.public_url}")
+        say(
+            f"dashboard: {dashboard.url}"
+            + (f" (a first sign-in is in {password_file})" if password_file else "")
+        )
         schedule = Schedule(coordinator, settings.training.every / 1000, train_now)
         news = _News(coordinator, say)
         chores_at = certificate_at = time.monotonic()
         while True:
             coordinator.poll()
+            dashboard.poll()
             news.poll()
             if time.monotonic() - chores_at > _CHORES_S:
                 chores_at = time.monotonic()
@@ -77,6 +87,16 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
             if time.monotonic() - certificate_at > _CERTIFICATE_S:
                 certificate_at = time.monotonic()
                 site.authority.certify_broker(settings.broker.public[0])
+
+
+def _dashboard_settings(site: Site) -> DashboardSettings:
+    """Beyond loopback, with no certificate of its own, it uses the broker's."""
+    settings, authority = site.settings.dashboard, site.authority
+    if settings.certificate or settings.listen.is_loopback:  # type: ignore[attr-defined]
+        return settings
+    authority.certify_broker(site.settings.broker.public[0])
+    own = {"certificate": str(authority.broker_certificate), "key": str(authority.broker_key)}
+    return settings.model_copy(update=own)
 
 
 def _answer_statuses(site: Site, coordinator: Coordinator, say: Say) -> None:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, IPvAnyAddress, model_validator
 
+from byre.dashboard import settings as dashboard_settings
 from byre.task.fields import DAY_MS, Milliseconds, Section
 
 LOOPBACK = "127.0.0.1"
@@ -110,10 +111,11 @@ class Settings(Section):
     task: str
     broker: BrokerSettings = BrokerSettings()
     training: TrainingSettings = TrainingSettings()
+    dashboard: dashboard_settings.DashboardSettings = dashboard_settings.DashboardSettings()
 
 
 def template(task: str, address: str | None, port: int, url: str | None) -> str:
-    return _TEMPLATE.format(
+    return (_TEMPLATE + dashboard_settings.TEMPLATE).format(
         task=json.dumps(task, ensure_ascii=False),
         address=f'address = "{address}"' if address else '# address = "byre.example.org"',
         port=port,

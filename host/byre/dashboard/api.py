@@ -1,0 +1,158 @@
+"""The JSON API, the health check and Prometheus's metrics. docs/api.md describes them."""
+
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from flask import Blueprint, Response, request
+from flask.typing import ResponseReturnValue
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from byre.coordinator import scores
+from byre.coordinator.records import Record
+from byre.dashboard import actions, entry, fleet, herd, learning, pages
+from byre.dashboard.access import MAX_ID, account, hub, view
+from byre.errors import ByreError
+from byre.integrations import metrics
+
+routes = Blueprint("api", __name__)
+
+_ROOT = "/api/v1"
+_FARM = f"{_ROOT}/farms/<name:farm>"
+_ROWS = 500
+Json = dict[str, Any]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _Answer(_Body):
+    note: str = ""
+    close: bool = False
+
+
+class _Record(_Body):
+    animal: str = ""
+    channel: str
+    value: float | str | None
+    time: str = ""
+    note: str = ""
+    corrects: int | None = Field(default=None, gt=0, lt=MAX_ID)
+
+
+class _Steer(_Body):
+    action: str
+    model: int | None = None
+
+
+Body = TypeVar("Body", bound=_Body)
+
+
+def _read(kind: type[Body]) -> Body:
+    try:
+        return kind.model_validate_json(request.get_data() or "{}")
+    except ValidationError as failure:
+        first = failure.errors()[0]
+        raise ByreError(f"{first['loc'][0] if first['loc'] else 'The body'}: {first['msg']}.") from None
+
+
+def _history(owner: int | str | None) -> Json:
+    now_ms, days = view().now_ms, pages.span_days()
+    peaks = scores.history(view().db, owner, now_ms, days) if owner is not None else []
+    return {
+        "start_ms": (now_ms // scores.SLOT_MS + 1 - len(peaks)) * scores.SLOT_MS,
+        "step_ms": scores.SLOT_MS,
+        "peaks": [peak and round(peak, 3) for peak in peaks],
+    }
+
+
+@routes.get("/health")
+def health() -> ResponseReturnValue:
+    parts = hub().health()
+    return {"ok": all(parts.values()), **parts}, 200 if all(parts.values()) else 503
+
+
+@routes.get("/metrics")
+def prometheus() -> Response:
+    return Response(metrics.render(hub(), view(), account().farm), content_type=metrics.CONTENT_TYPE)
+
+
+@routes.get(f"{_ROOT}/farms")
+def farms() -> Json:
+    ranked = fleet.ranked(view(), account().farm)
+    return {
+        "farms": [vars(fleet.explain(view(), farm)) | {"nodes": [*map(vars, farm.nodes)]} for farm in ranked]
+    }
+
+
+@routes.get(_FARM)
+def farm(farm: str) -> Json:
+    summary, alerts = fleet.one(view(), farm), herd.current_alerts(view(), farm)
+    return asdict(summary) | {
+        "animals": [asdict(animal) for animal in herd.animals(view(), summary, alerts)],
+        "current_alerts": alerts,
+        "undelivered": herd.undelivered(view(), farm),
+        "history": _history(farm),
+    }
+
+
+@routes.get(f"{_FARM}/animals/<name:animal>")
+def animal(farm: str, animal: str) -> Json:
+    found = pages.find_animal(fleet.one(view(), farm), animal)
+    return asdict(found) | {"history": _history(found.id)}
+
+
+@routes.get(f"{_FARM}/alerts")
+def alerts(farm: str) -> Json:
+    before = request.args.get("before", type=pages.identifier)
+    return {"alerts": herd.past_alerts(view(), farm, request.args.get("animal"), _ROWS, before)}
+
+
+@routes.post(f"{_FARM}/alerts/<int:alert>")
+def answer_alert(farm: str, alert: int) -> Json:
+    body = _read(_Answer)
+    actions.answer_alert(farm, alert, body.close, body.note)
+    return {"id": alert}
+
+
+@routes.get(f"{_FARM}/records")
+def records(farm: str) -> Json:
+    offset = request.args.get("offset", 0, type=pages.identifier)
+    return {"records": herd.records(view(), farm, request.args.get("animal"), _ROWS, offset)}
+
+
+@routes.post(f"{_FARM}/records")
+def record(farm: str) -> ResponseReturnValue:
+    body, site = _read(_Record), hub()
+    value, note = None, body.note
+    if body.channel not in (known := entry.recordable(site.compiled)):
+        raise ByreError(f"{body.channel!r} takes no records; those that do are: {', '.join(known)}.")
+    if body.value is not None:
+        value, note = entry.parse_value(site.compiled, body.channel, body.value, note)
+    time_ms = entry.parse_time(body.time, site.zone, site.now_ms())
+    given = Record(
+        farm, body.animal.strip(), time_ms, body.channel, value, account().name, note, body.corrects
+    )
+    [added] = actions.enter_records([given])
+    return {"id": added}, 201 if added else 200
+
+
+@routes.get(f"{_FARM}/audit")
+def audit(farm: str) -> Json:
+    report = pages.compliance(farm)
+    return vars(report) | {"checkpoint": report.checkpoint and report.checkpoint.model_dump()}
+
+
+@routes.get(f"{_ROOT}/learning")
+def training() -> Json:
+    facts, members = learning.overview(
+        view(), account().farm, request.args.get("campaign", type=pages.identifier)
+    )
+    steps = facts.pop("steps")
+    return facts | {"nodes": [learning.participation(view(), member, steps) for member in members]}
+
+
+@routes.post(f"{_ROOT}/learning")
+def steer() -> Json:
+    body = _read(_Steer)
+    return {"done": actions.steer_training(body.action, body.model)}

@@ -1,0 +1,127 @@
+"""Records as people give them: in a form, as JSON, or in a file."""
+
+import math
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+
+from byre import words
+from byre.coordinator import records
+from byre.coordinator.events import CALVING, SALE
+from byre.coordinator.records import Record
+from byre.errors import ByreError
+from byre.readings import YES_NO
+from byre.tables import Column, Format, read_table
+from byre.task import Compiled
+
+MAX_RECORDS = 10_000
+
+
+def recordable(compiled: Compiled) -> dict[str, str]:
+    """What takes records, and each one's column in a file."""
+    task = compiled.task
+    names = [task.target_name] * (task.target.source == "outcomes") + [CALVING, SALE]
+    slow = {name: channel.column or name for name, channel in task.channels.items() if channel.is_record}
+    return dict(zip(names, names, strict=True)) | slow
+
+
+def choices(compiled: Compiled) -> dict[str, dict[str, str]]:
+    """The form's menu, by group. A key with "=" carries its own value."""
+    events: dict[str, str] = {}
+    measurements: dict[str, str] = {}
+    for name, column in recordable(compiled).items():
+        channel = compiled.task.channels.get(name)
+        if channel is None:
+            for value in (1, 0) if name == compiled.task.target_name else (1,):
+                events[f"{name}={value}"] = words.describe_record(compiled, name, value)
+        else:
+            for word, value in (channel.lookup or {}).items():  # type: ignore[assignment]
+                events[f"{name}={word}"] = f"{column.capitalize()}: {word} ({words.amount(channel, value)})"
+            unit = f" ({channel.unit})" if channel.unit else ""
+            measurements[name] = words.title(compiled, name) + unit + ", barn" * (channel.scope == "barn")
+    return {"Events": events, "Measurements": measurements}
+
+
+def parse_value(compiled: Compiled, name: str, given: str | float, note: str) -> tuple[float, str]:
+    """The value, and the note, which gains the name of a drug."""
+    channel, word = (
+        compiled.task.channels.get(name),
+        (f"{given:g}" if isinstance(given, float) else str(given)),
+    )
+    word = word.strip().casefold()
+    if channel is None:
+        if word not in YES_NO:
+            raise ByreError(f"{given!r} is not yes or no; write 1 or 0.")
+        return YES_NO[word], note
+    lookup = {key.casefold(): value for key, value in (channel.lookup or {}).items()}
+    if word in lookup:
+        return lookup[word], f"{word}; {note}" if note else word
+    try:
+        if math.isfinite(value := float(given)):
+            return value, note
+    except ValueError:
+        pass
+    wanted = f"one of {', '.join(lookup)}, or a number" if lookup else "a number"
+    raise ByreError(f"{words.title(compiled, name)} needs {wanted}" + (f", not {given!r}." if word else "."))
+
+
+def parse_time(text: str, zone: ZoneInfo, now_ms: int) -> int:
+    """Empty is now."""
+    try:
+        moment = datetime.fromisoformat(text) if text else None
+        return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000) if moment else now_ms
+    except (ValueError, OverflowError):
+        raise ByreError(f"{text!r} is not a time; write it like 2026-03-02T14:30.") from None
+
+
+def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> list[Record]:
+    """A table with a row for an animal and time, and a column for each kind of record.
+
+    `blank` has the farm, the author and the present time. One bad cell refuses the whole file.
+    """
+    task, kinds = compiled.task, recordable(compiled)
+    columns = [
+        Column("animal", "text", False, _others("animal", task.table.subject, "cow", "tag")),
+        Column("time", "time", True, _others("time", task.table.time, "date")),
+        Column("farm", "text", False, _others("farm", task.table.node)),
+        Column("note", "text", False),
+    ]
+    for name, column in kinds.items():
+        is_number = name in task.channels and not task.channels[name].lookup
+        aliases = _others(column, name, words.title(compiled, name))
+        columns.append(Column(column, "number" if is_number else "text", False, aliases))
+    table = read_table(path, columns, format)
+    frame: Any = table.frame
+    present = {name: column for name, column in kinds.items() if column in frame}
+    if not (count := int(frame[list(present.values())].notna().to_numpy().sum())):
+        raise ByreError(f"{path} has no records; fill in a column among: {', '.join(kinds.values())}.")
+    if count > MAX_RECORDS:
+        raise ByreError(f"{path} has {count:,} records, and the most is {MAX_RECORDS:,}; split it.")
+    found: dict[tuple[str, int, str], Record] = {}
+    for at, cells in enumerate(frame.to_dict("records")):
+        row = {column: cell for column, cell in cells.items() if not pd.isna(cell)}
+        if row.get("farm", blank.farm).casefold() != blank.farm.casefold():
+            raise ByreError(f"{table.where(at, 'farm')}: this page is for {blank.farm!r}; remove that row.")
+        for name, column in present.items():
+            if column in row:
+                if "time" not in row:
+                    raise ByreError(f"{table.where(at, 'time')}: the cell is empty; fill it in.")
+                try:
+                    value, note = parse_value(compiled, name, row[column], row.get("note", ""))
+                    key = row.get("animal", ""), int(row["time"].timestamp() * 1000), name
+                    record = Record(blank.farm, *key, value, blank.author, note)
+                    records.check(compiled, record, blank.time_ms)
+                    if (value or name not in (CALVING, SALE)) and found.setdefault(
+                        key, record
+                    ).value != value:
+                        raise ByreError("Another row has this animal and time with another value; keep one.")
+                except ByreError as error:
+                    raise ByreError(f"{table.where(at, column)}: {error}") from None
+    return sorted(found.values(), key=lambda record: record.time_ms)
+
+
+def _others(name: str, *aliases: str | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(alias for alias in aliases if alias and alias.casefold() != name.casefold()))

@@ -1,0 +1,161 @@
+"""Each farm's state, and the order in which they need attention."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from byre import words
+from byre.coordinator import presence
+from byre.coordinator.alerts import OPEN
+from byre.coordinator.scores import CLOCK_SLACK_MS
+from byre.dashboard.hub import View
+from byre.task import Compiled
+
+State = Literal["urgent", "silent", "watch", "fine"]
+STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
+
+_NEW_MS = 3_600_000
+_NODES = """
+    SELECT n.*, a.subject, a.score,
+        EXISTS (SELECT 1 FROM animals WHERE farm = n.farm AND gone_ms IS NULL) AS herd
+    FROM nodes n LEFT JOIN animals a ON a.id = (
+        SELECT id FROM animals INDEXED BY animals_by_score
+        WHERE farm = n.farm AND gone_ms IS NULL AND time_ms BETWEEN :fresh AND :ahead
+        ORDER BY score DESC LIMIT 1)
+    WHERE n.active
+"""
+_ALERTS = f"""
+    SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
+        total(acknowledged_by IS NULL AND
+            (kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors)))))
+    FROM alerts INDEXED BY open_alerts WHERE {OPEN}
+"""
+
+
+@dataclass
+class Node:
+    name: str
+    trouble: str  # empty if it has none
+    advice: str
+    heard_ms: int | None
+    status: dict[str, Any]
+
+
+@dataclass
+class Farm:
+    name: str
+    state: State = "fine"
+    reason: str = ""
+    risk: float | None = None  # the highest current score
+    animal: str | None = None  # who has it
+    sends_scores: bool = False
+    alerts: int = 0
+    urgent_alerts: int = 0
+    sensor_faults: int = 0
+    heard_ms: int | None = None  # from the node that has been quiet longest
+    nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def lacks_scores(self) -> bool:
+        return self.sends_scores and self.risk is None
+
+    @property
+    def silent(self) -> bool:
+        return not self.nodes or any(node.trouble for node in self.nodes)
+
+
+def sensors(compiled: Compiled) -> list[str]:
+    return [name for name, channel in compiled.task.channels.items() if not channel.is_record]
+
+
+def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
+    """Sustained risk, or a sensor past its limit. A slow record past its limit can wait."""
+    return kind == "risk" or (kind == "limit" and about in sensors(compiled))
+
+
+def ranked(view: View, only: str | None = None) -> list[Farm]:
+    """Farms to check now, then silent ones, then the rest; each by risk. `explain` adds the reasons."""
+    compiled, farms = view.compiled, defaultdict[str, Farm](lambda: Farm(""))
+    arguments = {
+        "fresh": view.now_ms - presence.stale_ms(compiled),
+        "ahead": view.now_ms + CLOCK_SLACK_MS,
+        "sensors": json.dumps(sensors(compiled)),
+        "farm": only,
+    }
+    for row in view.db.execute(_NODES + ("" if only is None else " AND n.farm = :farm"), arguments):
+        farm = farms[row["farm"]]
+        farm.name = row["farm"]
+        farm.nodes.append(_node(view, row))
+        if words.has_risk(compiled):
+            farm.risk, farm.animal = row["score"], row["subject"]
+            farm.sends_scores = bool(row["herd"])
+    query = f"{_ALERTS} {'' if only is None else 'AND farm = :farm'} GROUP BY farm"
+    for name, *counts in view.db.execute(query, arguments):
+        if name in farms:
+            farms[name].alerts, farms[name].sensor_faults, farms[name].urgent_alerts = map(int, counts)
+    for farm in farms.values():
+        farm.heard_ms = min(node.heard_ms or 0 for node in farm.nodes) or None
+        if all(node.trouble for node in farm.nodes):
+            farm.risk = farm.animal = None
+        if farm.urgent_alerts:
+            farm.state = "urgent"
+        elif farm.silent:
+            farm.state = "silent"
+        elif farm.alerts or farm.sensor_faults or farm.lacks_scores:
+            farm.state = "watch"
+    tiers = {"urgent": 0, "silent": 1}
+    return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
+
+
+def explain(view: View, farm: Farm) -> Farm:
+    """Say why it is in its state."""
+    compiled = view.compiled
+    query = f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND {OPEN}"
+    alerts = view.db.execute(query, (farm.name,)).fetchall() if farm.alerts or farm.sensor_faults else []
+    parts = [f"{node.trouble}. {node.advice}".strip() for node in farm.nodes if node.trouble][:1]
+    if not farm.nodes:
+        parts = ["It has no node in service."]
+    elif farm.lacks_scores and not parts:
+        parts = ["No current scores have come. Check the node's clock and sensors."]
+    if alerts and (farm.urgent_alerts or not parts):
+        first = max(alerts, key=lambda alert: _weight(view, farm, alert))
+        text = words.describe_alert(compiled, first["kind"], first["about"], first["value"])
+        who = f"Cow {first['subject']}" if first["subject"] else "Barn"
+        parts.insert(0, f"{who}: {text}{', acknowledged' if first['acknowledged_by'] else ''}.")
+    if not parts and farm.risk is None and words.has_risk(compiled):
+        has_model = any(node.status.get("ready") for node in farm.nodes)
+        parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]
+    farm.reason = " ".join(parts) or "No alerts."
+    return farm
+
+
+def one(view: View, name: str) -> Farm:
+    return explain(view, next(iter(ranked(view, name)), Farm(name, "silent")))
+
+
+def _weight(view: View, farm: Farm, alert: sqlite3.Row) -> tuple[int, ...]:
+    """Of a farm's alerts, the heaviest stands for it."""
+    urgent, is_new = (
+        is_urgent(view.compiled, alert["kind"], alert["about"]),
+        alert["time_ms"] > view.now_ms - _NEW_MS,
+    )
+    return (
+        urgent and not alert["acknowledged_by"],
+        urgent,
+        is_new,
+        alert["kind"].startswith("sensor"),
+        alert["subject"] == farm.animal,
+        alert["time_ms"],
+    )
+
+
+def _node(view: View, row: sqlite3.Row) -> Node:
+    status = json.loads(row["status"])
+    trouble, advice = "", ""
+    if view.fault:
+        trouble, advice = view.fault, "Nothing is heard from any farm until that is mended."
+    elif code := presence.trouble(view.compiled, row, status, view.now_ms)[0]:
+        trouble, advice = f"Node {row['name']} {presence.TROUBLES[code][0]}", presence.TROUBLES[code][1]
+    return Node(row["name"], trouble, advice, row["heard_ms"], status)

@@ -1,0 +1,256 @@
+"""The pages, and the files that they offer."""
+
+import math
+import sqlite3
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.utils import secure_filename
+
+from byre import words
+from byre.audit import chain, report
+from byre.coordinator import scores
+from byre.dashboard import access, entry, herd
+from byre.dashboard import fleet as farms
+from byre.dashboard import learning as training
+from byre.dashboard.access import account, hub, view
+from byre.errors import ByreError
+
+routes = Blueprint("pages", __name__)
+
+PAGE_ROWS = 50
+SPANS = {1: "Day", 7: "Week", 30: "Month"}
+Item = TypeVar("Item")
+
+
+@dataclass
+class Page(Generic[Item]):
+    """The part of a list that the request's `page` names."""
+
+    items: Sequence[Item]
+    number: int
+    last: int
+
+    @classmethod
+    def of(cls, items: Sequence[Item]) -> "Page[Item]":
+        last = max(1, math.ceil(len(items) / PAGE_ROWS))
+        number = min(_page_number(), last)
+        return cls(items[(number - 1) * PAGE_ROWS :][:PAGE_ROWS], number, last)
+
+
+def identifier(text: str) -> int:
+    """For `request.args.get`, which takes a ValueError for no value."""
+    if not 0 < int(text) < 1 << 48:
+        raise ValueError(text)
+    return int(text)
+
+
+def span_days() -> int:
+    days = request.args.get("days", type=int)
+    return days if days and days in SPANS else 7
+
+
+def _page_number() -> int:
+    return request.args.get("page", 1, type=identifier)
+
+
+def _matches(name: str) -> bool:
+    return request.args.get("q", "").strip().casefold() in name.casefold()
+
+
+@routes.app_context_processor
+def _for_every_page() -> dict[str, Any]:
+    def with_query(**changes: Any) -> str:
+        kept: dict[str, Any] = {
+            key: request.args[key] for key in ("q", "state", "days", "campaign") if key in request.args
+        }
+        return url_for(request.endpoint or "", **(kept | changes | (request.view_args or {})))
+
+    def history(owner: int | str | None, days: int) -> list[float | None]:
+        return scores.history(view().db, owner, view().now_ms, days) if owner is not None else []
+
+    has_risk = words.has_risk(hub().compiled)
+    return {
+        "states": farms.STATES,
+        "spans": SPANS,
+        "has_risk": has_risk,
+        "with_query": with_query,
+        "history": history,
+    }
+
+
+@routes.get("/")
+def fleet() -> ResponseReturnValue:
+    if account().farm is not None:
+        return redirect(url_for("pages.farm", farm=account().farm))
+    every, state = farms.ranked(view()), request.args.get("state")
+    counts = Counter(farm.state for farm in every)
+    counts["silent"] = sum(farm.silent for farm in every)  # even one that also has an alert
+    chosen = [
+        farm
+        for farm in every
+        if _matches(farm.name) and (not state or state == farm.state or (state == "silent" and farm.silent))
+    ]
+    page = Page.of(chosen)
+    for farm in page.items:
+        farms.explain(view(), farm)
+    return render_template("fleet.html", page=page, counts=counts, total=len(every))
+
+
+@routes.get("/farms/<name:farm>")
+def farm(farm: str) -> str:
+    summary, alerts = farms.one(view(), farm), herd.current_alerts(view(), farm)
+    animals = herd.animals(view(), summary, alerts)
+    return render_template(
+        "farm.html",
+        farm=summary,
+        to_check=[animal for animal in animals if animal.urgency],
+        barn=[alert for alert in alerts if alert.urgent and not alert.animal],
+        page=Page.of([animal for animal in animals if _matches(animal.name)]),
+        set_aside=training.set_aside(view(), [node.name for node in summary.nodes]),
+        herd_size=len(animals),
+        breaches=[alert for alert in alerts if alert.kind == "limit" and alert.until_ms is None],
+        sensors=herd.sensor_health(view(), alerts),
+        undelivered=herd.undelivered(view(), farm),
+        days=span_days(),
+    )
+
+
+def find_animal(farm: farms.Farm, name: str) -> herd.Animal:
+    alerts = herd.current_alerts(view(), farm.name)
+    for animal in herd.animals(view(), farm, alerts, sold_too=True):
+        if animal.name == name:
+            return animal
+    if not (herd.past_alerts(view(), farm.name, name, 1) or herd.records(view(), farm.name, name, 1)):
+        abort(404, "There is no such animal on this farm.")
+    return herd.Animal(None, name)
+
+
+@routes.get("/farms/<name:farm>/animals/<name:animal>")
+def animal(farm: str, animal: str) -> str:
+    summary = farms.one(view(), farm)
+    return render_template(
+        "animal.html",
+        farm=summary,
+        animal=find_animal(summary, animal),
+        alerts=herd.past_alerts(view(), farm, animal, 20),
+        records=herd.records(view(), farm, animal, 20),
+        days=span_days(),
+    )
+
+
+def find_record(farm: str, record_id: int | None) -> sqlite3.Row | None:
+    return view().db.execute("SELECT * FROM records WHERE id = ? AND farm = ?", (record_id, farm)).fetchone()
+
+
+@routes.get("/farms/<name:farm>/records")
+def records(farm: str) -> str:
+    form = {"animal": request.args.get("animal", "")}
+    if old := find_record(farm, request.args.get("correct", type=identifier)):
+        value, is_slow = f"{old['value'] or 0:g}", old["channel"] in hub().compiled.task.channels
+        form = {
+            "corrects": old["id"],
+            "animal": old["subject"],
+            "what": old["channel"] if is_slow else f"{old['channel']}={value}",
+            "value": value,
+            "time": datetime.fromtimestamp(old["time_ms"] / 1000, hub().zone).strftime("%Y-%m-%dT%H:%M"),
+            "note": old["note"],
+        }
+    return records_page(farm, form)
+
+
+def records_page(farm: str, form: dict[str, str], **problems: str) -> str:
+    number = _page_number()
+    rows = herd.records(view(), farm, None, PAGE_ROWS + 1, (number - 1) * PAGE_ROWS)
+    query = "SELECT subject FROM animals WHERE farm = ? AND gone_ms IS NULL ORDER BY subject"
+    return render_template(
+        "records.html",
+        farm=farms.one(view(), farm),
+        page=Page(rows[:PAGE_ROWS], number, number + (len(rows) > PAGE_ROWS)),
+        undelivered=herd.undelivered(view(), farm),
+        tags=[row[0] for row in view().db.execute(query, (farm,))],
+        choices=entry.choices(hub().compiled),
+        columns=entry.recordable(hub().compiled).values(),
+        form=form,
+        **problems,
+    )
+
+
+@routes.get("/learning")
+def learning() -> str:
+    facts, members = training.overview(view(), account().farm, request.args.get("campaign", type=identifier))
+    page = Page.of([member for member in members if _matches(member.farm)])
+    return render_template(
+        "learning.html",
+        facts=facts,
+        members=members,
+        page=page,
+        rows=[training.participation(view(), member, facts["steps"]) for member in page.items],
+        warned_days=training.WARNED_DAYS,
+    )
+
+
+@routes.get("/audit")
+def audits() -> ResponseReturnValue:
+    names = [row[0] for row in view().db.execute("SELECT DISTINCT farm FROM nodes ORDER BY farm")]
+    if (chosen := account().farm or request.args.get("farm")) is not None:
+        period = {key: request.args[key] for key in ("from", "to") if key in request.args}
+        return redirect(url_for("pages.audit", farm=chosen, **period))  # type: ignore[arg-type]
+    return render_template("audits.html", names=names, days=_days())
+
+
+def _days() -> tuple[date, date]:
+    today = datetime.fromtimestamp(hub().now_ms() / 1000, hub().zone).date()
+    try:
+        last = date.fromisoformat(request.args.get("to") or str(today))
+        return date.fromisoformat(request.args.get("from") or str(last - timedelta(6))), last
+    except (ValueError, OverflowError):
+        raise ByreError("Write the first and last days like 2026-03-02.") from None
+
+
+def compliance(farm: str) -> report.Report:
+    return report.build(view().db, farm, *report.period(*_days(), hub().zone, view().now_ms), view().now_ms)
+
+
+@routes.get("/farms/<name:farm>/audit")
+def audit(farm: str) -> str:
+    return render_template("audit.html", farm=farms.one(view(), farm), report=compliance(farm), days=_days())
+
+
+@routes.get("/farms/<name:farm>/audit.csv")
+def audit_csv(farm: str) -> Response:
+    with tempfile.TemporaryDirectory(prefix="byre-report-") as scratch:
+        report.save_csv(compliance(farm), hub().zone, path := Path(scratch, "report.csv"))
+        return _download(path.read_bytes(), "text/csv", "{}-{}-to-{}.csv".format(farm, *_days()))
+
+
+@routes.get("/farms/<name:farm>/audit.jsonl")
+def audit_log(farm: str) -> Response:
+    site = access.hub()
+
+    def lines() -> Iterator[str]:  # it outlives the request's own view
+        with site.view() as own:
+            yield from chain.export(chain.entries(own.db, farm))
+
+    return _download(lines(), "application/jsonl", f"{farm}-log.jsonl")
+
+
+@routes.get("/farms/<name:farm>/checkpoint.json")
+def checkpoint(farm: str) -> Response:
+    if not (kept := chain.checkpoint(view().db, farm)):
+        abort(404, "This farm's log is still empty.")
+    return _download(
+        kept.model_dump_json().encode(), "application/json", f"{farm}-checkpoint-{kept.entries}.json"
+    )
+
+
+def _download(content: bytes | Iterator[str], kind: str, name: str) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{secure_filename(name)}"'}
+    return Response(content, mimetype=kind, headers=headers)

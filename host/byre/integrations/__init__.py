@@ -1,0 +1,1 @@
+"""Byre for other systems: Prometheus, Home Assistant and an alert webhook. See docs/integrations.md."""

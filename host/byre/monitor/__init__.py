@@ -1,0 +1,1 @@
+"""A live view of any MQTT broker: `traffic` counts, `decode` reads payloads, and `screen` draws."""
