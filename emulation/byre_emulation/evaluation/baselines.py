@@ -48,29 +48,40 @@ def predict(run: Run, nodes: NDArray[Any], features: NDArray[np.uint16], aside: 
     yes_no, inputs = run.compiled.task.classes == 2, with_gaps(features)
     data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
     data = {name: windows for name, windows in data.items() if len(windows[1])}
-    pooled, labels = (np.concatenate(parts) for parts in zip(*data.values(), strict=True))
-    stride = 1 + len(labels) // _MOST_POOLED
-    pooled, labels = pooled[::stride], labels[::stride]
+    pooled, labels = pool(list(data.values()))
 
     # A window of a node that had no history is given to the others in turn.
     names = list(data)
     owners = np.where(np.isin(nodes, names), nodes, np.resize(np.array(names, dtype=object), len(nodes)))
     alone = np.zeros(len(nodes))
     for name in set(owners):
-        alone[owners == name] = _fit(logistic(), *data[name], inputs[owners == name], yes_no)
-    boosting = HistGradientBoostingClassifier(max_iter=60, max_depth=4, early_stopping=False)
+        alone[owners == name] = fit(logistic(), *data[name], inputs[owners == name], yes_no)
     return {
         "Each node alone": alone,
-        "Pooled, logistic": _fit(logistic(), pooled, labels, inputs, yes_no),
-        "Pooled, boosting": _fit(boosting, pooled, labels, inputs, yes_no),
+        "Pooled, logistic": fit(logistic(), pooled, labels, inputs, yes_no),
+        "Pooled, boosting": fit(boosting(), pooled, labels, inputs, yes_no),
     }
 
 
+def pool(parts: list[tuple[NDArray[Any], NDArray[Any]]]) -> tuple[NDArray[Any], NDArray[Any]]:
+    features, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
+    stride = 1 + len(labels) // _MOST_POOLED
+    return features[::stride], labels[::stride]
+
+
+def standardised(model: Any) -> Any:
+    return make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), model)
+
+
 def logistic() -> Any:
-    return make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), LogisticRegression(max_iter=200))
+    return standardised(LogisticRegression(max_iter=200))
 
 
-def _fit(model: Any, features: NDArray[Any], labels: NDArray[Any], inputs: NDArray[Any], yes_no: bool) -> Any:
+def boosting() -> Any:
+    return HistGradientBoostingClassifier(max_iter=60, max_depth=4, early_stopping=False, random_state=0)
+
+
+def fit(model: Any, features: NDArray[Any], labels: NDArray[Any], inputs: NDArray[Any], yes_no: bool) -> Any:
     seen = ~np.isnan(features).all(axis=0)
     if len(np.unique(labels)) < 2 or not seen.any():
         model, seen = DummyClassifier(), np.ones_like(seen)
