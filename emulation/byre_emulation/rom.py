@@ -194,6 +194,7 @@ class RomLoader:
                     line.sendall(
                         b"\xc0" + reply.replace(b"\xdb", b"\xdb\xdd").replace(b"\xc0", b"\xdb\xdc") + b"\xc0"
                     )
+            line.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)  # or each read waits 40 ms for Nagle
             data = line.recv(65536) if self._ready([line]) else b""
 
     def _filesystem(self) -> slice:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import sys
 from pathlib import Path
 
 
@@ -15,5 +16,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from byre.site.gateway import run_gateway
 
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     with contextlib.suppress(KeyboardInterrupt):
-        run_gateway(arguments.folder, arguments.exports, lambda line: print(line, flush=True))
+        run_gateway(arguments.folder, arguments.exports, print)

@@ -1,7 +1,7 @@
 """The board layer: all that differs between an ESP32, the emulated board and the unix port.
 
 Each module here has the functions that `Board` lists. One with a radio of its own also has
-`wake_radio`, `wifi_state` and `keep_online`.
+`wake_radio`, `wifi_state`, `signal_dbm` and `keep_online`.
 """
 
 TYPE_CHECKING = False

@@ -39,6 +39,10 @@ def entropy() -> bytes:
     return os.urandom(32)
 
 
+def signal_dbm() -> "int | None":
+    return _radio().status("rssi") if _radio().isconnected() else None
+
+
 def wifi_state() -> str:
     import network
 

@@ -18,14 +18,16 @@ class Sensors:
             plug_in("drivers", sensor["part"])
 
     async def sample(self, time_ms: int) -> None:
-        """With no time, each reading is dated as it is taken."""
-        station = self._station
+        """They go in together, so that the intake joins them. With no time they are dated then."""
+        station, readings = self._station, []
         for sensor in station.wiring["sensors"]:
             if station.clock.uptime_ms() >= sensor.get("resting_until_ms", 0):
                 values = station.intake.blank()
                 await self.read(sensor, values)
-                if station.intake.add(sensor["animal"].encode(), values, time_ms):
-                    station.warn()
+                readings.append((sensor["animal"].encode(), values))
+        for subject, values in readings:
+            if station.intake.add(subject, values, time_ms):
+                station.warn()
 
     async def read(self, sensor: "dict[str, Any]", values: ptr16) -> "Any":
         """Fill in the sensor's channels, and return what it measured."""

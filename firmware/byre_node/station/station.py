@@ -122,7 +122,9 @@ class Station:
             self.warn()
 
     def _health(self) -> "dict[str, Any]":
+        board = self.node.board
         return {
+            "rssi": board.signal_dbm() if hasattr(board, "signal_dbm") else None,
             "safe_mode": False,
             "crash": guard.recall()[1],
             "uptime_s": self.clock.uptime_ms() // 1000,

@@ -18,6 +18,7 @@ from byre.site import wiring
 from byre.site.files import read_toml
 from byre.site.folder import Site
 from byre.site.roster import Roster
+from byre.task import Compiled
 
 WIFI_AND_TLS_BYTES = (28 + 20 + 15) * 1024  # the radio, a session, and its handshake
 _SEARCH_BYTES = 32 * 1024
@@ -31,6 +32,8 @@ class NodeImage:
         roster = Roster(site)
         self.compiled, self.enrolment, self._ram_bytes = site.compiled, roster.find(name), ram_bytes
         self.name = self.enrolment.node
+        if not isinstance(self.compiled, Compiled):
+            raise ByreError(f"The model of {site.settings.task} does not run on a wired board; use trees.")
         self._place = roster.wiring_file(self.name)
         self._wiring = read_toml(self._place, wiring.Wiring)
         wiring.check_channels(self._wiring, self.compiled, self._place)
@@ -56,10 +59,13 @@ class NodeImage:
 
     def check_room(self, chip: Chip, size_bytes: int) -> None:
         if (needed := footprint.flash_bytes(self.compiled, chip.arch)) > size_bytes:
+            task = self.compiled.node
+            history = task.max_blocks * task.block_units * task.unit_words * 2
+            most = (history - (needed - size_bytes)) // 1024 - 4 * task.max_blocks  # each block may round up
+            shorten = f"set history.kilobytes to {most} or less, or " if most >= 48 else ""
             raise ByreError(
                 f"The task {self.compiled.task.name} needs {needed // 1024:,} KiB of flash once its history "
-                f"is full, and the board has {size_bytes // 1024:,} KiB for it; lower history.kilobytes by "
-                f"{(needed - size_bytes) // 1024 + 200}, or use a larger flash."
+                f"is full, and the board has {size_bytes // 1024:,} KiB for it; {shorten}use a larger flash."
             )
 
     def files(self, chip: Chip, slot: str = image.SLOT) -> dict[str, bytes]:

@@ -118,7 +118,7 @@ def _answer_statuses(site: Site, coordinator: Coordinator, say: Say) -> None:
 
 def describe(status: dict[str, object], task_id: int) -> str:
     if not status.get("online"):
-        return "offline" if "task" in status else "never connected"
+        return "offline" if "task" in status or "safe_mode" in status else "never connected"
     if status.get("safe_mode"):
         return f"in safe mode after {str(status.get('crash'))[:120]!r}"
     return "online" if status.get("task") == task_id else "online, with another task; flash it again"

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ON_I2C = {"sht3x": models.Sht3x, "ezo_ph": models.EzoPh, "lis3dh": models.Lis3dh, "mpu6050": models.Mpu6050}
-_SLEEPERS = ("station.station", "station.intake", "drivers.motion", "boards.esp32")
+_SLEEPERS = ("station.station", "station.intake", "drivers.motion")
 
 
 class _Finished(BaseException):
@@ -61,6 +61,8 @@ class Rig:
         drivers = ["drivers." + sensor["part"] for sensor in self._wiring["sensors"]]
         for name in drivers + list(_SLEEPERS):
             _module(name).asyncio = timeline
+        if hasattr(node.board, "keep_online"):
+            node.board.asyncio = timeline  # type: ignore[attr-defined]
         clock = _module("station.clock")
         clock.ticks_ms, clock.ticks_diff = timeline.ticks_ms, timeline.ticks_diff
         self._listen(node)
