@@ -13,7 +13,7 @@ from flask_wtf.csrf import CSRFError, CSRFProtect
 from werkzeug.exceptions import HTTPException
 from werkzeug.routing import BaseConverter
 
-from byre.dashboard import access, api, charts, formats, forms, pages
+from byre.dashboard import access, api, charts, formats, forms, learning, pages
 from byre.dashboard.accounts import Accounts
 from byre.dashboard.hub import Busy, Hub
 from byre.errors import ByreError
@@ -69,6 +69,8 @@ def make_app(hub: Hub, secure: bool) -> Flask:
         app.register_error_handler(kind, _explain)
     for name in app.jinja_env.list_templates():  # or each page's first visitor would wait for this
         app.jinja_env.get_template(name)
+    if budget := hub.compiled.budget:
+        learning.epsilon_curve(budget, hub.compiled.task.privacy.delta)
     return app
 
 

@@ -26,11 +26,18 @@ _NODES = """
         ORDER BY score DESC LIMIT 1)
     WHERE n.active
 """
+_URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
 _ALERTS = f"""
     SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
-        total(acknowledged_by IS NULL AND
-            (kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors)))))
+        total(acknowledged_by IS NULL AND {_URGENT})
     FROM alerts INDEXED BY open_alerts WHERE {OPEN}
+"""
+# The alert that stands for a farm.
+_FOREMOST = f"""
+    SELECT subject, kind, about, value, acknowledged_by FROM alerts INDEXED BY open_alerts
+    WHERE farm = :farm AND {OPEN}
+    ORDER BY {_URGENT} * (1 + (acknowledged_by IS NULL)) DESC, time_ms > :new DESC, kind LIKE 'sensor%' DESC,
+        subject IS :animal DESC, time_ms DESC LIMIT 1
 """
 
 
@@ -112,15 +119,14 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
 def explain(view: View, farm: Farm) -> Farm:
     """Say why it is in its state."""
     compiled = view.compiled
-    query = f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND {OPEN}"
-    alerts = view.db.execute(query, (farm.name,)).fetchall() if farm.alerts or farm.sensor_faults else []
     parts = [f"{node.trouble}. {node.advice}".strip() for node in farm.nodes if node.trouble][:1]
     if not farm.nodes:
         parts = ["It has no node in service."]
     elif farm.lacks_scores and not parts:
         parts = ["No current scores have come. Check the node's clock and sensors."]
-    if alerts and (farm.urgent_alerts or not parts):
-        first = max(alerts, key=lambda alert: _weight(view, farm, alert))
+    if farm.urgent_alerts or (not parts and (farm.alerts or farm.sensor_faults)):
+        arguments = {"farm": farm.name, "new": view.now_ms - _NEW_MS, "animal": farm.animal}
+        first = view.db.execute(_FOREMOST, arguments | {"sensors": json.dumps(sensors(compiled))}).fetchone()
         text = words.describe_alert(compiled, first["kind"], first["about"], first["value"])
         who = f"Cow {first['subject']}" if first["subject"] else "Barn"
         parts.insert(0, f"{who}: {text}{', acknowledged' if first['acknowledged_by'] else ''}.")
@@ -133,22 +139,6 @@ def explain(view: View, farm: Farm) -> Farm:
 
 def one(view: View, name: str) -> Farm:
     return explain(view, next(iter(ranked(view, name)), Farm(name, "silent")))
-
-
-def _weight(view: View, farm: Farm, alert: sqlite3.Row) -> tuple[int, ...]:
-    """Of a farm's alerts, the heaviest stands for it."""
-    urgent, is_new = (
-        is_urgent(view.compiled, alert["kind"], alert["about"]),
-        alert["time_ms"] > view.now_ms - _NEW_MS,
-    )
-    return (
-        urgent and not alert["acknowledged_by"],
-        urgent,
-        is_new,
-        alert["kind"].startswith("sensor"),
-        alert["subject"] == farm.animal,
-        alert["time_ms"],
-    )
 
 
 def _node(view: View, row: sqlite3.Row) -> Node:

@@ -4,8 +4,10 @@ import json
 import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from byre import privacy
 from byre.coordinator.phases import Fit, Standing
@@ -38,6 +40,7 @@ _WARNED = """
     AND coalesce(until_ms, r.time_ms) > r.time_ms - :before"""
 )
 WARNED_DAYS = 90
+_KNOTS = 16
 _VAGUE_AUC = 0.15  # a standard error over which nothing is claimed
 _SURE = 2  # standard errors
 
@@ -50,15 +53,19 @@ class Member:
     status: dict[str, Any]
 
 
-@lru_cache(maxsize=4096)
-def _epsilon(spent: int, delta: float) -> float | None:
-    found = privacy.epsilon(spent, delta)
-    return round(found, 2) if math.isfinite(found) else None
+@cache
+def epsilon_curve(budget: int, delta: float) -> tuple[list[float], list[float]]:
+    """Epsilon against the root of what is spent. It is nearly straight, and the accountant is slow."""
+    costs = [round(budget * (knot / _KNOTS) ** 2) for knot in range(_KNOTS + 1)]
+    return [math.sqrt(cost) for cost in costs], [privacy.epsilon(cost, delta) for cost in costs]
 
 
 def epsilon(view: View, spent: int) -> float | None:
-    """None with privacy off."""
-    return _epsilon(spent, view.compiled.task.privacy.delta) if view.compiled.budget else None
+    """None with privacy off, or for a node that has spent more than this task allows."""
+    budget, delta = view.compiled.budget, view.compiled.task.privacy.delta
+    if not budget or spent > budget:
+        return None
+    return round(float(np.interp(math.sqrt(spent), *epsilon_curve(budget, delta))), 2)
 
 
 def overview(

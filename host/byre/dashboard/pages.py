@@ -69,7 +69,7 @@ def _matches(name: str) -> bool:
 def _for_every_page() -> dict[str, Any]:
     def with_query(**changes: Any) -> str:
         kept: dict[str, Any] = {
-            key: request.args[key] for key in ("q", "state", "days", "campaign") if key in request.args
+            key: request.args[key] for key in ("q", "state", "days", "campaign", "all") if key in request.args
         }
         return url_for(request.endpoint or "", **(kept | changes | (request.view_args or {})))
 

@@ -1,0 +1,154 @@
+"""Time each page over HTTP on a large synthetic site, and how fast scores are taken in through Mosquitto."""
+
+import argparse
+import json
+import statistics
+import struct
+import tempfile
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from byre.broker import LocalBroker
+from byre.coordinator import alerts
+from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
+from byre.coordinator.scores import SLOTS
+from byre.coordinator.service import Coordinator
+from byre.coordinator.store import Store, now_ms
+from byre.dashboard.accounts import Account, Accounts
+from byre.dashboard.service import attach
+from byre.dashboard.settings import DashboardSettings
+from byre.link import Link
+from byre.task import Compiled, compile_task, load_task
+from byre.task.fields import DAY_MS
+from byre_node import frames
+from byre_node.scorer import SCORE_FORMAT
+
+DAYS, ROUNDS, OPEN_ALERTS, ALERTS_A_DAY, SCORES_A_FRAME, VISITS = 30, 30, 20, 40, 10, 9
+FARM = "/farms/farm-0"
+PAGES = ("/", f"{FARM}?days=30", f"{FARM}/animals/1?days=30", f"{FARM}/records", "/learning", f"{FARM}/audit")
+
+
+def fill(compiled: Compiled, store: Store, farms: int, cows: int) -> None:
+    """Every farm has its scores and open alerts. The one whose pages are timed has its past alerts too."""
+    db, rng, now = store.db, np.random.default_rng(0), now_ms()
+    status = json.dumps(
+        {"online": True, "task": compiled.id, "ready": True, "model": 1, "spent": compiled.budget}
+    )
+    drivers, names = bytes([0, 1] + [140] * len(compiled.modalities)), [f"farm-{n}" for n in range(farms)]
+    for farm in names:
+        store.add_node(farm, farm)
+        insert = (
+            "INSERT INTO animals (farm, subject, node, time_ms, class, score, drivers) VALUES (?,?,?,?,0,?,?)"
+        )
+        db.executemany(insert, ((farm, str(cow), farm, now, rng.random(), drivers) for cow in range(cows)))
+        for number in range(OPEN_ALERTS):
+            event = alerts.Event(now - number, str(number % cows), "limit", False, "body_temp_c", 40)
+            alerts.take(compiled, store, farm, farm, event)
+    db.execute("UPDATE nodes SET status = ?, heard_ms = ?2, read_ms = ?2", (status, now))
+    for number in range(DAYS * ALERTS_A_DAY):
+        start_ms = now - DAYS * DAY_MS + number * DAY_MS // ALERTS_A_DAY
+        for ended in (False, True):
+            event = alerts.Event(start_ms + ended, str(number % cows), "risk", ended, "", 0.9)
+            alerts.take(compiled, store, names[0], names[0], event)
+    for day in range(now // DAY_MS - DAYS, now // DAY_MS + 1):
+        db.execute(f"INSERT INTO animal_days SELECT ?, id, randomblob({SLOTS}) FROM animals", (day,))
+        db.execute(f"INSERT INTO farm_days SELECT ?, farm, randomblob({SLOTS}) FROM nodes", (day,))
+        store.commit()
+    add_training(compiled, store, names, rng)
+    store.commit()
+
+
+def add_training(compiled: Compiled, store: Store, names: list[str], rng: np.random.Generator) -> None:
+    campaign = store.begin_campaign(compiled.id, {"nodes": names, "train": True})
+    for round_ in range(1, ROUNDS + 1):
+        store.open_phase(campaign, round_ << 8, "gradient", 0)
+        store.close_phase(round_ << 8, {"error": 0.3 / round_, "spent": 90_000 * round_}, [])
+        store.db.execute(
+            "INSERT INTO exchanges SELECT ?, name, NULL, 'ok', 200, 400 FROM nodes", (round_ << 8,)
+        )
+    fit = Fit(cases=50, auc=0.9, error=0.05)
+    outcome = Outcome(
+        nodes={
+            name: Standing(cluster=n % 5, position=rng.random(2).tolist(), fit=fit)
+            for n, name in enumerate(names)
+        },
+        memory={"offsets": {name: rng.random(len(compiled.features)).tolist() for name in names}},
+        models={0: [128] * compiled.parameters},
+        holdings={name: (0, rng.bytes(2 * compiled.node.scaling).hex()) for name in [*names, NEWCOMER]},
+    )
+    store.end_campaign(campaign, outcome)
+
+
+def time_pages(url: str, link: str) -> dict[str, Any]:
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
+    )
+    opener.open(link).close()
+    month = time.strftime("%Y-%m-%d", time.localtime(time.time() - DAYS * 86400))
+    figures = {}
+    for page in (*PAGES, f"{FARM}/audit?from={month}", "/api/v1/farms", "/metrics"):
+        times_ms, cpu_s = [], time.process_time()
+        for _ in range(VISITS):
+            began = time.perf_counter()
+            with opener.open(url + page) as response:
+                response.read()
+            times_ms.append(1000 * (time.perf_counter() - began))
+        figures[page] = {"median_ms": round(statistics.median(times_ms)), "worst_ms": round(max(times_ms))}
+        figures[page]["cpu_ms"] = round(1000 * (time.process_time() - cpu_s) / VISITS)
+    return figures
+
+
+def scores_a_second(coordinator: Coordinator, sender: Link, farms: int, cows: int) -> int:
+    """One score for every cow of up to 200 farms, from being published to being committed."""
+    compiled, time_ms, farms = coordinator.compiled, now_ms(), min(farms, 200)
+    drivers, began = bytes([0, 1] + [140] * len(compiled.modalities)), time.perf_counter()
+    for first in range(0, cows, SCORES_A_FRAME):
+        tags = [str(cow).encode() for cow in range(first, min(cows, first + SCORES_A_FRAME))]
+        body = b"".join(struct.pack(SCORE_FORMAT, 0, 0, 900, len(tag)) + tag + drivers for tag in tags)
+        frame = bytes(frames.encode(frames.SCORES, compiled.id, struct.pack("<q", time_ms) + body))
+        for farm in range(farms):
+            sender.publish(f"byre/farm-{farm}/scores", frame, qos=0)
+    count = "SELECT count(*) FROM animals WHERE id <= ? AND time_ms = ?"
+    while coordinator.store.db.execute(count, (farms * cows, time_ms)).fetchone()[0] < farms * cows:
+        coordinator.poll()
+    return round(farms * cows / (time.perf_counter() - began))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--farms", type=int, default=1000)
+    parser.add_argument("--cows", type=int, default=200)
+    arguments, compiled = parser.parse_args(), compile_task(load_task("dairy-risk"))
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="byre-bench-")))
+        broker = stack.enter_context(LocalBroker(folder / "broker"))
+        store = stack.enter_context(closing(Store(folder / "site.db")))
+        fill(compiled, store, arguments.farms, arguments.cows)
+        coordinator = Coordinator(compiled, store, broker.host, broker.port)
+        dashboard = stack.enter_context(attach(coordinator, folder, DashboardSettings(port=0)))
+        stack.enter_context(coordinator)
+        accounts = stack.enter_context(closing(Accounts(folder)))
+        accounts.add(Account("bench", "operator", None))
+        pages = stack.enter_context(ThreadPoolExecutor()).submit(
+            time_pages, dashboard.url, accounts.link("bench")
+        )
+        while not pages.done():
+            coordinator.poll()
+            dashboard.poll()
+        sender = stack.enter_context(Link(broker.host, broker.port, [], print))
+        figures = {
+            "pages": pages.result(),
+            "scores_a_second": scores_a_second(coordinator, sender, arguments.farms, arguments.cows),
+            "database_mb": round((folder / "site.db").stat().st_size / 1e6),
+        }
+    print(json.dumps(vars(arguments) | figures, indent=1))
+
+
+if __name__ == "__main__":
+    main()
