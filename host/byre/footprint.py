@@ -21,7 +21,7 @@ _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
 # Fitted to the emulated board; tools/station_heap.py compares them with it.
 MACHINE_CODE_BYTES = 26 * 1024  # outside the heap
 _CORE_HEAP_BYTES = 60 * 1024
-_STATION_HEAP_BYTES = 14 * 1024  # with the board layer and the console
+_STATION_HEAP_BYTES = 17 * 1024  # with the board layer and the console
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 1536
 _SENSOR_HEAP_BYTES = 256

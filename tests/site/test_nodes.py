@@ -78,6 +78,19 @@ def test_a_node_that_keeps_crashing_reports_from_safe_mode(cli, site, served, bo
     assert board.console_log.read_text().count("KeyError: format") == 5
 
 
+@pytest.mark.board
+def test_a_hang_ends_at_the_watchdog_and_is_reported(cli, site, served, board, micropython, tmp_path, query):
+    cli("flash", site.folder, "hill", "--firmware", micropython(), "--out", tmp_path / "all.bin")
+    board.flash.write_bytes((tmp_path / "all.bin").read_bytes()[0x200000:])
+    hang = b"import machine\nif machine.reset_cause() == machine.PWRON_RESET:\n"
+    hang += b" machine.WDT(timeout=50)\n while 1: pass\n"
+    board.write_files({"main.py": hang + board.read_files()["main.py"]})
+    board.start()
+    wait_until(
+        lambda: query("SELECT 1 FROM nodes WHERE json_extract(status, '$.crash') = 'the watchdog fired'")
+    )
+
+
 def tls_node(site, tmp_path, **changes):
     """On the unix port, whose sockets and mbedTLS are those of an ESP32."""
     node = UnixBoard(tmp_path / "unix", heap_bytes=1 << 20)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import socket
+import ssl
 import subprocess
 import sys
 from datetime import timedelta
@@ -168,6 +169,17 @@ def test_serve_restarts_a_broker_that_dies(site, served, query):
     with as_node(site, "hill") as node:
         node.publish("byre/hill/status", json.dumps({"online": True, "task": 0}), retain=True)
         wait_until(lambda: "hill: online, with another task" in served())
+
+
+def test_a_renewed_certificate_is_served_with_no_restart_and_suits_a_board_with_no_clock(site, served):
+    def in_use():
+        return ssl.get_server_certificate(site.settings.broker.local, ca_certs=str(site.trusted))
+
+    old = in_use()
+    site.authority.certify_broker("moved.example.org")
+    wait_until(lambda: in_use() != old)
+    for path in (site.trusted, site.authority.broker_certificate):
+        assert authority.read_certificate(path).not_valid_before_utc.year < 2000
 
 
 def test_an_existing_broker(cli, site, daemon):

@@ -11,9 +11,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from byre.site.doctor import examine
+    from byre_emulation.boards.qemu import QemuBoard
 
     failed = False
     for name, finding in examine(arguments.site or (Path() if Path("byre.toml").exists() else None)):
         print(f"{finding.level:8}{name}: {finding.text}", flush=True)
         failed |= finding.level == "FAILED"
+    if lack := QemuBoard.missing_tools():
+        print(f"{'warning':8}emulation, which a site does not need: {lack}")
     return int(failed)

@@ -41,7 +41,7 @@ _ALL = (
         reserved=dict.fromkeys(range(6, 12), _FLASH) | {1: _CONSOLE, 3: _CONSOLE, 0: _STRAP, 12: _STRAP},
         adc1=range(32, 40),
         uarts=2,
-        ram_bytes=160 * 1024,
+        ram_bytes=170 * 1024,
         code_in_ram=False,
         input_only=range(34, 40),
     ),
