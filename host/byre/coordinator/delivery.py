@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from byre.coordinator import long_vectors
 from byre.coordinator.phases import Vector
 from byre.task.base import BaseCompiled
 from byre_node import frames, sparse
@@ -68,11 +69,9 @@ class Delivery:
         while (limit := min(room, self._frame_bytes) - frames.OVERHEAD - 4) >= sparse.MIN_BYTES:
             if np.array_equal(goal, line.held):
                 break
-            delta = bytes(
-                sparse.compress(array("H", (goal - line.held + SHORT_ZERO).tolist()), len(goal), limit)
-            )
+            delta, sent = long_vectors.compress(goal - line.held, limit)
             base = line.version
-            line.held = (line.held + unpack_sums(delta, len(goal))).clip(0, 255).astype(np.uint8)
+            line.held = (line.held + sent).clip(0, 255).astype(np.uint8)
             line.version = zlib.crc32(line.held.tobytes())
             if line.version == base:
                 break
