@@ -3,16 +3,26 @@
 from typing import Any
 
 from byre.task import Compiled
+from byre.task.base import BaseCompiled
 from byre.task.channel import Channel
 
 
-def has_risk(compiled: Compiled) -> bool:
+def has_risk(compiled: BaseCompiled) -> bool:
     """Whether a score is the probability of something to act on."""
-    return compiled.task.classes == 2
+    return isinstance(compiled, Compiled) and compiled.task.classes == 2
+
+
+def channels(compiled: BaseCompiled) -> dict[str, Channel]:
+    """A task of spectra or images has none."""
+    return compiled.task.channels if isinstance(compiled, Compiled) else {}
+
+
+def sensors(compiled: BaseCompiled) -> list[str]:
+    return [name for name, channel in channels(compiled).items() if not channel.is_record]
 
 
 def title(compiled: Compiled, name: str) -> str:
-    channel = compiled.channels.get(name)
+    channel = channels(compiled).get(name)
     return (channel and channel.title) or name.replace("_", " ").capitalize()
 
 
@@ -39,13 +49,13 @@ def describe_limits(channel: Channel) -> str:
 def limits_of(compiled: Compiled) -> list[dict[str, Any]]:
     return [
         {"channel": name, "title": title(compiled, name), "text": text, **channel.limits.model_dump()}
-        for name, channel in compiled.task.channels.items()
+        for name, channel in channels(compiled).items()
         if (text := describe_limits(channel))
     ]
 
 
 def describe_alert(compiled: Compiled, kind: str, about: str, value: float | None) -> str:
-    name, channel = title(compiled, about), compiled.channels.get(about)
+    name, channel = title(compiled, about), channels(compiled).get(about)
     if kind == "risk":
         cause = next((feature.title for feature in compiled.features if feature.name == about), "")
         return f"Sustained risk of {value or 0:.0%}" + (f", led by {_phrase(cause)}" if cause else "")

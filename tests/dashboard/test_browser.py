@@ -1,4 +1,4 @@
-"""Chromium, against the demo's fleet: real MicroPython nodes, Mosquitto, the coordinator and the dashboard."""
+"""Chromium, against the demo's fleet: real MicroPython nodes, Mosquitto, coordinator and dashboard."""
 
 import os
 import re

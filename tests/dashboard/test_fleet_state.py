@@ -1,5 +1,6 @@
 import html
 import re
+import struct
 
 from byre.coordinator import retention, scores
 from byre.coordinator.presence import SILENT_MS
@@ -61,6 +62,19 @@ def test_a_silent_farm_never_looks_healthy(site, broker):
     wait_until(lambda: operator.get("/health").status == 503)
     assert "lost its broker" in hill()
     broker.start()
+
+
+def test_a_sensor_that_never_read_and_an_alert_of_another_task_are_not_passed_over(site):
+    operator = site.visitor("op")
+    site.status("n1", faults="ds18b20: no reply")
+    assert (states(operator)["hill"], operator.api("/farms/hill")["sensor_faults"]) == ("watch", 1)
+    assert (
+        "ds18b20: no reply" in operator.get("/").text and "No fault" not in operator.get("/farms/hill").text
+    )
+    event = struct.pack(frames.EVENT_FORMAT, 0, b"c1", 0, 0, 30000)  # from a node with no clock, too
+    site.send("n1", "alerts", frames.encode(frames.ALERTS, site.compiled.id ^ 1, event))
+    [line] = operator.api("/farms/hill/audit")["sections"]["limit"]
+    assert line["text"] == "Channel 0 is past its limit" and line["start_ms"] > site.now_ms() - DAY_MS
 
 
 def test_a_retained_status_is_not_contact(dairy, broker, tmp_path):

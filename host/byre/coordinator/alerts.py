@@ -4,7 +4,7 @@ import sqlite3
 from typing import Any, NamedTuple
 
 from byre.audit import chain
-from byre.coordinator.events import LAST_MS
+from byre.coordinator.events import FIRST_MS, LAST_MS
 from byre.coordinator.store import Store
 from byre.errors import ByreError
 from byre.task import Compiled
@@ -32,13 +32,14 @@ def take(compiled: Compiled, store: Store, farm: str, node: str, event: Event) -
     if not cursor.rowcount:
         return
     alert_id = cursor.lastrowid
-    time_ms = event.time_ms if 0 <= event.time_ms < LAST_MS else store.clock()
+    time_ms = event.time_ms if FIRST_MS <= event.time_ms < LAST_MS else store.clock()  # it has no clock
     # A start also ends the like alert before it: the node has lost power, and forgotten that one.
     query = (
         f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND subject = ? AND {OPEN} AND id != ?"
     )
     for alert in db.execute(query, (farm, event.subject, alert_id)).fetchall():
-        if _matter(alert["kind"], alert["about"]) == _matter(event.kind, event.about):
+        same_place = event.subject or alert["node"] == node  # each node has its own barn
+        if same_place and _matter(alert["kind"], alert["about"]) == _matter(event.kind, event.about):
             _end(store, alert, time_ms, "" if event.ended else "raised again")
     if event.ended:
         return

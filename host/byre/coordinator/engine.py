@@ -102,6 +102,10 @@ class Engine:
         if node in self._pending:
             self._pending[node].due = -math.inf
 
+    def extend_deadline(self) -> None:
+        """After a pause, the phase has its whole time again."""
+        self._opened = self._clock()
+
     def tick(self) -> None:
         now = self._clock()
         while self.phase and self._may_close(now):

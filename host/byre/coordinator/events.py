@@ -23,7 +23,7 @@ ALERT_KINDS = {
     alerts.HERD_FULL: "herd full",
 }
 CALVING, SALE = "calving", "sale"  # records of an animal's life, which any task takes
-LAST_MS = 4_102_444_800_000  # the year 2100
+FIRST_MS, LAST_MS = 946_684_800_000, 4_102_444_800_000  # the years 2000 and 2100
 _SCORE = struct.Struct(SCORE_FORMAT)
 _FRESH_CALVING_MS = 14 * 86_400_000  # after this her baseline has already settled again
 
@@ -42,13 +42,13 @@ def unpack_subject(packed: bytes) -> str:
 
 
 def unpack_alerts(
-    compiled: Compiled, body: bytes | memoryview
+    compiled: Compiled, body: bytes | memoryview, same_task: bool = True
 ) -> Iterator[tuple[int, str, str, bool, str, float | None]]:
     """Time, subject, kind, whether it is an end, the channel or feature that it is about, and a value.
 
-    The end of any sensor alert has the kind "sensor fault".
+    The end of any sensor alert has the kind "sensor fault". Another task's channels are only numbered.
     """
-    channels, features = list(compiled.channels), compiled.features
+    channels, features = (list(compiled.channels), compiled.features) if same_task else ([], [])
     for time_ms, subject, code, index, level in struct.iter_unpack(frames.EVENT_FORMAT, body):
         kind, ended = ALERT_KINDS.get(code & ~1), bool(code & 1)
         about, value = "", None

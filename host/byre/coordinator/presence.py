@@ -12,7 +12,17 @@ from byre.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
 _MAX_STATUS_BYTES = 4096
-_COUNTS = ("task", "model", "limits", "readings", "animals", "turned_away", "alerts_lost", "spent")
+_COUNTS = (
+    "task",
+    "model",
+    "limits",
+    "readings",
+    "animals",
+    "turned_away",
+    "alerts_lost",
+    "spent",
+    "uptime_s",
+)
 
 # Why a node is not watching, and what to try.
 TROUBLES = {
@@ -90,7 +100,8 @@ class Presence:
             self._review(store.node(node))
         elif not repeated:
             self.heard(node, status.get("readings") not in (None, 0, old.get("readings")))
-            self._log_what_is_in_force(row, status)
+            if not status.get("safe_mode"):
+                self._log_what_is_in_force(row, status)
         return bool(old.get("online"))
 
     def flush(self) -> None:

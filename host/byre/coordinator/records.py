@@ -12,7 +12,6 @@ from byre.task import Compiled
 from byre.words import describe_record
 
 _AHEAD_MS = 300_000  # a phone's clock may be this fast
-_EARLIEST_MS = 946_684_800_000  # the year 2000
 MAX_SUBJECT = 100
 
 
@@ -31,7 +30,7 @@ class Record:
 def check(compiled: Compiled, record: Record, now_ms: int) -> None:
     events.check_record(compiled, record.channel, record.value)
     alerts.check_note(record.note)
-    if not _EARLIEST_MS <= record.time_ms <= now_ms + _AHEAD_MS:
+    if not events.FIRST_MS <= record.time_ms <= now_ms + _AHEAD_MS:
         raise ByreError("The time is in the future, or before 2000; give the time when it happened.")
     if not record.subject and not _is_barns(compiled, record.channel):
         raise ByreError("This record is about one animal; give her tag.")

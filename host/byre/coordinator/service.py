@@ -88,6 +88,7 @@ class Coordinator:
     def pause(self, paused: bool) -> None:
         """A campaign that is under way stops at its round, and resumes from there."""
         self.store.set("paused", paused)
+        self.engine.extend_deadline()
 
     def pin(self, number: int | None) -> None:
         """Keep every node on this model, and train no other, until it is unpinned with None."""
@@ -188,7 +189,9 @@ class Coordinator:
     def _on_alerts(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
         if frame.kind == frames.ALERTS:
-            for event in list(events.unpack_alerts(self.compiled, frame.body)):
+            for event in list(
+                events.unpack_alerts(self.compiled, frame.body, frame.task == self.compiled.id)
+            ):
                 alerts.take(self.compiled, self.store, self._farms[node], node, alerts.Event(*event))
             self.send(node, bytes(frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum)))
         elif frame.kind == frames.RECEIPT and node in self._records_sent:

@@ -16,6 +16,7 @@ from byre.errors import ByreError
 from byre.site.files import read_text, write_private
 
 ROLES = ("operator", "inspector", "farm")
+FIRST_ACCOUNT = "operator"
 MIN_PASSWORD = 10
 Use = Literal["session", "link", "api"]
 _LIFE_S: dict[Use, int] = {"session": 30 * 86400, "link": 86400, "api": 100 * 365 * 86400}
@@ -53,6 +54,7 @@ class Accounts:
 
     def __init__(self, folder: Path) -> None:
         path, self._address = folder / "secrets" / "accounts.db", folder / "secrets" / "dashboard.url"
+        self.first_sign_in = folder / "secrets" / "first-sign-in.txt"
         if not path.exists():
             write_private(path, b"")
         try:
@@ -107,7 +109,16 @@ class Accounts:
             "UPDATE accounts SET password = ? WHERE name = ?", (generate_password_hash(password), name)
         )
         self._db.execute("DELETE FROM tokens WHERE account = ? AND use != 'api'", (name,))
+        if name == FIRST_ACCOUNT:
+            self.first_sign_in.unlink(missing_ok=True)
         return password
+
+    def ensure_operator(self) -> Path | None:
+        """Make one if there is none. Returns the file with its password, until that is changed."""
+        if not any(account.role == "operator" or account.name == FIRST_ACCOUNT for account in self.all()):
+            password = self.add(Account(FIRST_ACCOUNT, "operator", None))
+            write_private(self.first_sign_in, f"name: {FIRST_ACCOUNT}\npassword: {password}\n")
+        return self.first_sign_in if self.first_sign_in.exists() else None
 
     def check_password(self, name: str, password: str) -> Account | None:
         """An unknown name takes as long as a wrong password."""

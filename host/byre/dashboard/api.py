@@ -125,8 +125,7 @@ def records(farm: str) -> Json:
 def record(farm: str) -> ResponseReturnValue:
     body, site = _read(_Record), hub()
     value, note = None, body.note
-    if body.channel not in (known := entry.recordable(site.compiled)):
-        raise ByreError(f"{body.channel!r} takes no records; those that do are: {', '.join(known)}.")
+    entry.check_kind(site.compiled, body.channel)
     if body.value is not None:
         value, note = entry.parse_value(site.compiled, body.channel, body.value, note)
     time_ms = entry.parse_time(body.time, site.zone, site.now_ms())

@@ -23,9 +23,16 @@ MAX_RECORDS = 10_000
 def recordable(compiled: Compiled) -> dict[str, str]:
     """What takes records, and each one's column in a file."""
     task = compiled.task
+    if not words.channels(compiled):
+        return {}
     names = [task.target_name] * (task.target.source == "outcomes") + [CALVING, SALE]
     slow = {name: channel.column or name for name, channel in task.channels.items() if channel.is_record}
     return dict(zip(names, names, strict=True)) | slow
+
+
+def check_kind(compiled: Compiled, name: str) -> None:
+    if name not in (known := recordable(compiled)):
+        raise ByreError(f"{name!r} takes no records; those that do are: {', '.join(known) or 'none'}.")
 
 
 def choices(compiled: Compiled) -> dict[str, dict[str, str]]:

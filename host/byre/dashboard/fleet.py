@@ -49,6 +49,11 @@ class Node:
     heard_ms: int | None
     status: dict[str, Any]
 
+    @property
+    def faults(self) -> list[str]:
+        """What its drivers say is wrong. A sensor that has never read has raised no alert, but shows here."""
+        return [fault for fault in str(self.status.get("faults") or "").split("; ") if fault]
+
 
 @dataclass
 class Farm:
@@ -73,13 +78,9 @@ class Farm:
         return not self.nodes or any(node.trouble for node in self.nodes)
 
 
-def sensors(compiled: Compiled) -> list[str]:
-    return [name for name, channel in compiled.task.channels.items() if not channel.is_record]
-
-
 def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
     """Sustained risk, or a sensor past its limit. A slow record past its limit can wait."""
-    return kind == "risk" or (kind == "limit" and about in sensors(compiled))
+    return kind == "risk" or (kind == "limit" and about in words.sensors(compiled))
 
 
 def ranked(view: View, only: str | None = None) -> list[Farm]:
@@ -88,7 +89,7 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
     arguments = {
         "fresh": view.now_ms - presence.stale_ms(compiled),
         "ahead": view.now_ms + CLOCK_SLACK_MS,
-        "sensors": json.dumps(sensors(compiled)),
+        "sensors": json.dumps(words.sensors(compiled)),
         "farm": only,
     }
     for row in view.db.execute(_NODES + ("" if only is None else " AND n.farm = :farm"), arguments):
@@ -104,6 +105,8 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farms[name].alerts, farms[name].sensor_faults, farms[name].urgent_alerts = map(int, counts)
     for farm in farms.values():
         farm.heard_ms = min(node.heard_ms or 0 for node in farm.nodes) or None
+        # A driver's fault is mostly an alert too, so the two are not added.
+        farm.sensor_faults = max(farm.sensor_faults, sum(len(node.faults) for node in farm.nodes))
         if all(node.trouble for node in farm.nodes):
             farm.risk = farm.animal = None
         if farm.urgent_alerts:
@@ -124,12 +127,15 @@ def explain(view: View, farm: Farm) -> Farm:
         parts = ["It has no node in service."]
     elif farm.lacks_scores and not parts:
         parts = ["No current scores have come. Check the node's clock and sensors."]
-    if farm.urgent_alerts or (not parts and (farm.alerts or farm.sensor_faults)):
-        arguments = {"farm": farm.name, "new": view.now_ms - _NEW_MS, "animal": farm.animal}
-        first = view.db.execute(_FOREMOST, arguments | {"sensors": json.dumps(sensors(compiled))}).fetchone()
+    arguments = {"farm": farm.name, "new": view.now_ms - _NEW_MS, "animal": farm.animal}
+    first = view.db.execute(
+        _FOREMOST, arguments | {"sensors": json.dumps(words.sensors(compiled))}
+    ).fetchone()
+    if first and (farm.urgent_alerts or not parts):
         text = words.describe_alert(compiled, first["kind"], first["about"], first["value"])
         who = f"Cow {first['subject']}" if first["subject"] else "Barn"
         parts.insert(0, f"{who}: {text}{', acknowledged' if first['acknowledged_by'] else ''}.")
+    parts = parts or [f"Sensor fault: {fault}." for node in farm.nodes for fault in node.faults][:1]
     if not parts and farm.risk is None and words.has_risk(compiled):
         has_model = any(node.status.get("ready") for node in farm.nodes)
         parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]

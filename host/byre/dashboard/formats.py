@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
-from byre.coordinator.events import LAST_MS
+from byre.coordinator.events import FIRST_MS, LAST_MS
 from byre.dashboard.hub import Hub
 
 _UNITS = ((86_400_000, "day", "days"), (3_600_000, "h", "h"), (60_000, "min", "min"))
@@ -23,7 +23,7 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 def filters(hub: Hub) -> dict[str, Callable[..., Any]]:
     def when(time_ms: int | None, layout: str = "%a %d %b, %H:%M") -> str:
-        if time_ms is None or not 0 <= time_ms < LAST_MS:
+        if time_ms is None or not FIRST_MS <= time_ms < LAST_MS:
             return "an unknown time"
         return datetime.fromtimestamp(time_ms / 1000, hub.zone).strftime(layout)
 

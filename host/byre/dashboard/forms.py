@@ -37,6 +37,7 @@ def record(farm: str) -> ResponseReturnValue:
         if old and "withdraw" in form:
             given = replace(given, subject=old["subject"], time_ms=old["time_ms"], channel=old["channel"])
         else:
+            entry.check_kind(hub.compiled, channel)
             value, note = entry.parse_value(hub.compiled, channel, fixed or form.get("value", ""), note)
             time_ms = entry.parse_time(form.get("time", ""), hub.zone, hub.now_ms())
             given = replace(given, time_ms=time_ms, value=value, note=note)

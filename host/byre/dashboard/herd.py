@@ -95,7 +95,7 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
 def sensor_health(view: View, alerts: list[Alert]) -> dict[str, list[Alert]]:
     """Each sensor's open faults, by its title."""
     health: dict[str, list[Alert]] = {
-        words.title(view.compiled, name): [] for name in fleet.sensors(view.compiled)
+        words.title(view.compiled, name): [] for name in words.sensors(view.compiled)
     }
     for alert in alerts:
         if alert.kind not in ("risk", "limit"):

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from byre import privacy
+from byre import privacy, words
 from byre.coordinator.phases import Fit, Standing
 from byre.coordinator.retention import KEPT_MODELS
 from byre.coordinator.store import setting
 from byre.dashboard.hub import View
+from byre.task.fields import DAY_MS
 
 _LAST_OUTCOME = "campaigns WHERE task = :task AND outcome NOT NULL ORDER BY id DESC LIMIT 1"
 _OF_FARM = "(:farm IS NULL OR node IN (SELECT name FROM nodes WHERE farm = :farm))"
@@ -129,15 +130,8 @@ def set_aside(view: View, nodes: list[str]) -> str | None:
 def participation(view: View, member: Member, steps: dict[str, int]) -> dict[str, Any]:
     compiled, standing = view.compiled, member.standing
     rounds, up, down, refusal = view.db.execute(_PART, steps | {"node": member.node}).fetchone()
-    arguments = {
-        "farm": member.farm,
-        "target": compiled.task.target_name,
-        "before": compiled.task.target.before,
-        "since": view.now_ms - WARNED_DAYS * 86_400_000,
-        "sensors": json.dumps([name for name, channel in compiled.channels.items() if not channel.is_record]),
-    }
-    cases, by_model, by_limits = map(int, view.db.execute(_WARNED, arguments).fetchone())
-    helps, why = verdict(standing, compiled.task.strategy.min_examples)
+    cases, by_model, by_limits = _warned(view, member.farm)
+    helps, why = verdict(standing, getattr(compiled.task.strategy, "min_examples", 0))
     return {
         "farm": member.farm,
         "node": member.node,
@@ -173,6 +167,19 @@ def verdict(standing: Standing, min_examples: int) -> tuple[str, str]:
     if fit.auc + _SURE * fit.error < 0.7:
         return "no", "The shared model fits it badly; check its sensors and records"
     return "unknown", "Not clearly better than chance yet"
+
+
+def _warned(view: View, farm: str) -> tuple[int, ...]:
+    if not words.has_risk(view.compiled):
+        return 0, 0, 0
+    arguments = {
+        "farm": farm,
+        "target": view.compiled.task.target_name,
+        "before": view.compiled.task.target.before,
+        "since": view.now_ms - WARNED_DAYS * DAY_MS,
+        "sensors": json.dumps(words.sensors(view.compiled)),
+    }
+    return tuple(map(int, view.db.execute(_WARNED, arguments).fetchone()))
 
 
 def _oldest(models: list[dict[str, Any]]) -> int:

@@ -15,7 +15,7 @@ from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from byre.coordinator import retention
 from byre.coordinator.service import Coordinator
-from byre.dashboard.accounts import Account, Accounts
+from byre.dashboard.accounts import Accounts
 from byre.dashboard.app import make_app
 from byre.dashboard.hub import Hub
 from byre.dashboard.settings import DEFAULT_PORT, DashboardSettings
@@ -23,11 +23,9 @@ from byre.errors import ByreError
 from byre.integrations.home_assistant import HomeAssistant
 from byre.integrations.webhook import Webhook
 from byre.integrations.worker import running
-from byre.site.files import write_private
 
 _log = logging.getLogger(__name__)
 
-FIRST_ACCOUNT = "operator"
 _REVIEW_S = 5
 _PRUNE_S = 3600
 
@@ -61,13 +59,8 @@ class Dashboard:
         self.hub.poll()
 
     def first_account(self) -> Path | None:
-        """Make an operator if there is no account. Returns the owner-only file that has its password."""
-        path = self.hub.folder / "secrets" / "first-sign-in.txt"
         with closing(Accounts(self.hub.folder)) as accounts:
-            if not accounts.all():
-                password = accounts.add(Account(FIRST_ACCOUNT, "operator", None))
-                write_private(path, f"name: {FIRST_ACCOUNT}\npassword: {password}\n")
-        return path if path.exists() else None
+            return accounts.ensure_operator()
 
     def _reload_certificate(self) -> None:
         if tls := self._tls:

@@ -91,7 +91,7 @@ def _topics(topics: dict[str, Any], count: int) -> Panel:
 def _nodes(nodes: dict[str, Any], count: int) -> Panel:
     rows = [
         (
-            printable(name) + (f"  {node['crash']}" if node["crash"] else ""),
+            printable(name) + (f"  {node['complaint']}" if node["complaint"] else ""),
             Text(node["presence"], _PRESENCE.get(node["presence"], "bold red")),
             "" if node["quiet_s"] is None else f"{node['quiet_s']:.0f} s",
             "" if node["heap_free"] is None else f"{node['heap_free'] // 1024:,} KiB",

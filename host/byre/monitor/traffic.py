@@ -181,10 +181,11 @@ def _describe_node(node: Node, now: float) -> dict[str, Any]:
     if presence == "online" and (status.get("safe_mode") or (quiet_s or 0) > SILENT_MS / 1000):
         presence = "safe mode" if status.get("safe_mode") else "silent"
     numbers = {key: status.get(key) for key in ("heap_free", "rssi", "model", "animals", "readings")}
-    crash = printable(str(status["crash"])) if status.get("crash") else None
+    words = status.get("faults") or status.get("crash")
+    complaint = printable(str(words)) if words else None
     return {
         "online": bool(status.get("online")),
         "presence": presence,
         "quiet_s": quiet_s,
-        "crash": crash,
+        "complaint": complaint,
     } | numbers
