@@ -17,6 +17,10 @@ def ago(**span):
     return (datetime.now(UTC) - timedelta(**span)).isoformat()
 
 
+def penicillin_h(compiled):
+    return compiled.channels["withdrawal_h"].lookup["penicillin"]
+
+
 def deliver(site, farm):
     """Pass each record that waits to the firmware's own link, and send back its receipt."""
     link = Link(farm.node, {"node": "n1", "host": "", "port": 0})
@@ -81,9 +85,9 @@ def test_slow_values_entered_late_or_corrected_leave_the_node_right(site, farm):
     record("somatic_cells", 900, time=ago(days=9))
     assert held(farm, "c1", "somatic_cells") == 150
     treated = record("withdrawal_h", "Penicillin", time=ago(days=2))
-    assert held(farm, "c1", "withdrawal_h") == 168 - 48
-    record("withdrawal_h", 72, time=ago(days=2), corrects=treated)
-    assert held(farm, "c1", "withdrawal_h") == 72 - 48
+    assert held(farm, "c1", "withdrawal_h") == penicillin_h(site.compiled) - 48
+    record("withdrawal_h", 50, time=ago(days=2), corrects=treated)
+    assert held(farm, "c1", "withdrawal_h") == 50 - 48
 
 
 def test_a_calving_restarts_her_baseline_alone(site, farm):
@@ -119,7 +123,7 @@ def test_a_file_as_people_save_it_is_taken_once(dairy, broker, tmp_path, content
         assert "3 were recorded already" in operator.upload("/farms/hill/records/file", content).text
         assert site.rows("SELECT subject, channel, value, time_ms FROM records") == [
             ("c1", "diagnosis", 1, summer_ms),
-            ("c1", "withdrawal_h", 168, summer_ms),
+            ("c1", "withdrawal_h", penicillin_h(dairy), summer_ms),
             ("c2", "body_condition", 2.75, summer_ms + 91_800_000),
         ]
 
