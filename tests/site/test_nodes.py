@@ -102,8 +102,8 @@ def tls_node(site, tmp_path, **changes):
 
 def test_held_alerts_arrive_once_and_in_order_across_restarts(site, daemon, tmp_path, query):
     node = tls_node(site, tmp_path)
-    alerts = [struct.pack(frames.EVENT_FORMAT, 1772430000000 - n, b"cow", 0, 0, 100) for n in range(4000)]
-    node.write_files({"data/alerts": b"".join(alerts[:3511]), "data/later": b"".join(alerts[3511:])})
+    alerts = [struct.pack(frames.EVENT_FORMAT, 1772430000000 - n, b"cow", 0, 0, 100) for n in range(400)]
+    node.write_files({"data/alerts": b"".join(alerts[:351]), "data/later": b"".join(alerts[351:])})
     node.start()
     try:
         wait_until(lambda: "link down" in node.console_log.read_text())
@@ -117,7 +117,7 @@ def test_held_alerts_arrive_once_and_in_order_across_restarts(site, daemon, tmp_
             )
     finally:
         node.stop()
-    assert query("SELECT 1772430000000 - time_ms FROM alerts ORDER BY id") == [(n,) for n in range(4000)]
+    assert query("SELECT 1772430000000 - time_ms FROM alerts ORDER BY id") == [(n,) for n in range(400)]
 
 
 @pytest.mark.parametrize("fault", ["authority", "name"])

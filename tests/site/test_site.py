@@ -186,7 +186,7 @@ def test_an_existing_broker(cli, site, daemon):
     with SiteBroker(site) as theirs:
         url = f"mqtts://localhost:{theirs.port}"
         other = f'url = "{url}"\nca = "ca.pem"\nreload = ["touch", "reloaded"]\n# url'
-        site.settings_file.write_text(site.settings_file.read_text().replace("# url", other))
+        site.settings_file.write_text(site.settings_file.read_text().replace("# url", other, 1))
         with daemon("serve", site.folder, ready=f"broker: {url}") as output, as_node(site, "hill") as node:
             node.publish("byre/hill/status", json.dumps({"online": True, "task": site.compiled.id}))
             wait_until(lambda: "hill: online" in output())

@@ -74,6 +74,8 @@ def _write_file(nodes: "list[NodeImage]", firmware: "Firmware | None", arguments
 
     if len(nodes) > 1 or arguments.port:
         raise ByreError("--out makes one node's image, and uses no board; give one FARM and no --port.")
+    if arguments.out.exists() and not arguments.out.is_file():
+        raise ByreError(f"--out {arguments.out} is not a file; give a name such as node.bin.")
     if arguments.firmware and arguments.out.resolve() == arguments.firmware.resolve():
         raise ByreError(f"--out {arguments.out} is the --firmware file; choose another name.")
     if not (firmware or arguments.chip):
