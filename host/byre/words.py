@@ -58,7 +58,8 @@ def describe_alert(compiled: Compiled, kind: str, about: str, value: float | Non
     name, channel = title(compiled, about), channels(compiled).get(about)
     if kind == "risk":
         cause = next((feature.title for feature in compiled.features if feature.name == about), "")
-        return f"Sustained risk of {value or 0:.0%}" + (f", led by {_phrase(cause)}" if cause else "")
+        text = f"Sustained risk, led by {_phrase(cause)}" if cause else "Sustained risk"
+        return text if value is None else f"{text} ({value:.0%} when raised)"
     if kind == "limit" and channel and value is not None:
         if channel.counts == "down":
             return f"{name} for {amount(channel, value)}"

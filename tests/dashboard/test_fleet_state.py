@@ -97,7 +97,7 @@ def test_the_morning_list_has_a_night_fever_and_a_missing_cow_but_no_sold_one(si
     operator.api("/farms/hill/records", {"animal": "sold", "channel": "sale", "value": 1})
     site.alert("n1", "sold", "risk")
     assert re.findall(r'id="check-([a-z]+)"', operator.get("/farms/hill").text) == ["hot", "lost"]
-    assert operator.api("/farms/hill")["alerts"] == 0
+    assert operator.api("/farms/hill")["alerts"] == 0 and states(operator)["hill"] == "watch"
     site.ahead_ms += 3 * DAY_MS
     site.score("n1", "sold", 0.5)  # her collar is on another cow
     assert operator.api("/farms/hill")["animal"] == "sold"

@@ -119,7 +119,9 @@ def test_a_file_as_people_save_it_is_taken_once(dairy, broker, tmp_path, content
     with serving(dairy, broker, tmp_path) as site:
         site.ahead_ms = summer_ms + 10 * 86_400_000 - site.now_ms()
         operator = site.visitor("op")
-        assert "3 records taken" in operator.upload("/farms/hill/records/file", content).text
+        site.score("n1", "c1", 0)
+        page = operator.upload("/farms/hill/records/file", content).text
+        assert "3 records taken" in page and "Never scored on this farm: c2." in page
         assert "3 were recorded already" in operator.upload("/farms/hill/records/file", content).text
         assert site.rows("SELECT subject, channel, value, time_ms FROM records") == [
             ("c1", "diagnosis", 1, summer_ms),

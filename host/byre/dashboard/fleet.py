@@ -12,21 +12,24 @@ from byre.coordinator.alerts import OPEN
 from byre.coordinator.scores import CLOCK_SLACK_MS
 from byre.dashboard.hub import View
 from byre.task import Compiled
+from byre.task.fields import DAY_MS
 
 State = Literal["urgent", "silent", "watch", "fine"]
 STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
 
 _NEW_MS = 3_600_000
-_NODES = """
+_URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
+_NODES = f"""
     SELECT n.*, a.subject, a.score,
-        EXISTS (SELECT 1 FROM animals WHERE farm = n.farm AND gone_ms IS NULL) AS herd
+        EXISTS (SELECT 1 FROM animals WHERE farm = n.farm AND gone_ms IS NULL) AS herd,
+        (SELECT id FROM alerts INDEXED BY alerts_by_end WHERE farm = n.farm AND until_ms > :yesterday
+            AND acknowledged_by IS NULL AND {_URGENT} ORDER BY until_ms DESC LIMIT 1) AS unseen
     FROM nodes n LEFT JOIN animals a ON a.id = (
         SELECT id FROM animals INDEXED BY animals_by_score
         WHERE farm = n.farm AND gone_ms IS NULL AND time_ms BETWEEN :fresh AND :ahead
         ORDER BY score DESC LIMIT 1)
     WHERE n.active
 """
-_URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
 _ALERTS = f"""
     SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
         total(acknowledged_by IS NULL AND {_URGENT})
@@ -65,6 +68,7 @@ class Farm:
     sends_scores: bool = False
     alerts: int = 0
     urgent_alerts: int = 0
+    unseen_alert: int | None = None  # an urgent one that came and went in the last day, unacknowledged
     sensor_faults: int = 0
     heard_ms: int | None = None  # from the node that has been quiet longest
     nodes: list[Node] = field(default_factory=list)
@@ -90,11 +94,12 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
         "fresh": view.now_ms - presence.stale_ms(compiled),
         "ahead": view.now_ms + CLOCK_SLACK_MS,
         "sensors": json.dumps(words.sensors(compiled)),
+        "yesterday": view.now_ms - DAY_MS,
         "farm": only,
     }
     for row in view.db.execute(_NODES + ("" if only is None else " AND n.farm = :farm"), arguments):
         farm = farms[row["farm"]]
-        farm.name = row["farm"]
+        farm.name, farm.unseen_alert = row["farm"], row["unseen"]
         farm.nodes.append(_node(view, row))
         if words.has_risk(compiled):
             farm.risk, farm.animal = row["score"], row["subject"]
@@ -113,7 +118,7 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farm.state = "urgent"
         elif farm.silent:
             farm.state = "silent"
-        elif farm.alerts or farm.sensor_faults or farm.lacks_scores:
+        elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert:
             farm.state = "watch"
     tiers = {"urgent": 0, "silent": 1}
     return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
@@ -132,10 +137,11 @@ def explain(view: View, farm: Farm) -> Farm:
         _FOREMOST, arguments | {"sensors": json.dumps(words.sensors(compiled))}
     ).fetchone()
     if first and (farm.urgent_alerts or not parts):
-        text = words.describe_alert(compiled, first["kind"], first["about"], first["value"])
-        who = f"Cow {first['subject']}" if first["subject"] else "Barn"
-        parts.insert(0, f"{who}: {text}{', acknowledged' if first['acknowledged_by'] else ''}.")
+        parts.insert(0, f"{_tell(compiled, first)}{', acknowledged' if first['acknowledged_by'] else ''}.")
     parts = parts or [f"Sensor fault: {fault}." for node in farm.nodes for fault in node.faults][:1]
+    if not parts and farm.unseen_alert:
+        over = view.db.execute("SELECT * FROM alerts WHERE id = ?", (farm.unseen_alert,)).fetchone()
+        parts = [f"{_tell(compiled, over)}, now over."]
     if not parts and farm.risk is None and words.has_risk(compiled):
         has_model = any(node.status.get("ready") for node in farm.nodes)
         parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]
@@ -145,6 +151,13 @@ def explain(view: View, farm: Farm) -> Farm:
 
 def one(view: View, name: str) -> Farm:
     return explain(view, next(iter(ranked(view, name)), Farm(name, "silent")))
+
+
+def _tell(compiled: Compiled, alert: sqlite3.Row) -> str:
+    """Without an alert's risk, as the current one stands beside it."""
+    value = None if alert["kind"] == "risk" else alert["value"]
+    who = f"Cow {alert['subject']}" if alert["subject"] else "Barn"
+    return f"{who}: {words.describe_alert(compiled, alert['kind'], alert['about'], value)}"
 
 
 def _node(view: View, row: sqlite3.Row) -> Node:

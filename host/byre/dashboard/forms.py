@@ -8,6 +8,8 @@ from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
+from byre import words
+from byre.coordinator.events import pack_subject, unpack_subject
 from byre.coordinator.records import Record
 from byre.dashboard import access, actions, entry, pages
 from byre.dashboard.formats import counted
@@ -27,7 +29,7 @@ def answer_alert(farm: str, alert: int) -> ResponseReturnValue:
 
 @routes.post("/farms/<name:farm>/records")
 def record(farm: str) -> ResponseReturnValue:
-    hub, form, db = access.hub(), request.form, access.view().db
+    hub, form = access.hub(), request.form
     channel, _, fixed = form.get("what", "").partition("=")
     animal, note = form.get("animal", "").strip(), form.get("note", "").strip()
     corrects = form.get("corrects", type=pages.identifier)
@@ -45,9 +47,7 @@ def record(farm: str) -> ResponseReturnValue:
     except ByreError as error:
         return pages.records_page(farm, form.to_dict(), problem=str(error)), 400
     flash("Recorded. It is held until the farm's node has it." if added else "That is recorded already.")
-    known = {row[0] for row in db.execute("SELECT subject FROM animals WHERE farm = ?", (farm,))}
-    if known and animal and animal not in known:
-        flash(f"No animal with the tag {animal[:40]} has been scored here. If it is mistyped, correct it.")
+    _warn_of_strangers(farm, [given])
     return redirect(url_for("pages.records", farm=farm), 303)
 
 
@@ -64,14 +64,17 @@ def upload(farm: str) -> ResponseReturnValue:
             path = Path(scratch, secure_filename(file.filename or "")[-100:] or "file")
             file.save(path)
             blank = Record(farm, "", hub.now_ms(), "", None, access.account().name)
-            ids = actions.enter_records(entry.read_file(hub.compiled, path, blank, layout))
+            given = entry.read_file(hub.compiled, path, blank, layout)
+            ids = actions.enter_records(given)
         except ByreError as error:
             # The reader's advice is for the command line.
             problem, *option = str(error).replace(f"{scratch}/", "").split("--set")
             problem += "the options under the file." if option else ""
             return pages.records_page(farm, {}, file_problem=f"Nothing was recorded. {problem}"), 400
+    kinds = ", ".join(dict.fromkeys(words.title(hub.compiled, record.channel) for record in given))
     repeats = f" {counted(ids.count(None), 'was', 'were')} recorded already." if None in ids else ""
-    flash(f"{counted(len(ids) - ids.count(None), 'record')} taken from the file.{repeats}")
+    flash(f"{counted(len(ids) - ids.count(None), 'record')} taken from the file.{repeats} It has: {kinds}.")
+    _warn_of_strangers(farm, given)
     return redirect(url_for("pages.records", farm=farm), 303)
 
 
@@ -79,3 +82,13 @@ def upload(farm: str) -> ResponseReturnValue:
 def steer() -> ResponseReturnValue:
     flash(actions.steer_training(request.form.get("action", ""), request.form.get("model", type=int)))
     return redirect(url_for("pages.learning"), 303)
+
+
+def _warn_of_strangers(farm: str, given: list[Record]) -> None:
+    """A new heifer has no scores yet either, so an unknown tag is not refused."""
+    query = "SELECT subject FROM animals WHERE farm = ? AND node NOT NULL"
+    known = {row[0] for row in access.view().db.execute(query, (farm,))}
+    strangers = sorted({unpack_subject(pack_subject(record.subject)) for record in given} - known - {""})
+    if known and strangers:
+        tags = ", ".join(strangers[:10]) + ", and more" * (len(strangers) > 10)
+        flash(f"Never scored on this farm: {tags}. If a tag is mistyped, correct its record.", "warning")

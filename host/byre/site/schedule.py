@@ -1,6 +1,5 @@
 """When a site trains."""
 
-import json
 import logging
 import secrets
 import time
@@ -31,14 +30,14 @@ class Schedule:
     def poll(self) -> None:
         coordinator, now = self._coordinator, self._clock()
         engine = coordinator.engine
-        if getattr(coordinator, "paused", False) or not engine.phase or engine.step != self._step:
+        if coordinator.paused or not engine.phase or engine.step != self._step:
             self._step, self._step_began = engine.step, now
         patience_s = _STALLED_DEADLINES * coordinator.compiled.task.strategy.deadline / 1000
         stalled = now - self._step_began > patience_s
-        if getattr(coordinator, "paused", False) or (engine.phase and not stalled):
+        if coordinator.paused or (engine.phase and not stalled):
             return
         nodes = coordinator.store.nodes()
-        ready = [name for name, row in nodes.items() if self._is_ready(json.loads(row["status"]))]
+        ready = coordinator.ready_nodes()
         due = bool(ready) and self._is_due(now)
         self._due_since = (self._due_since or now) if due else None
         gathered = len(ready) == len(nodes) or now - (self._due_since or now) >= min(_GATHER_S, self._every_s)
@@ -50,10 +49,6 @@ class Schedule:
             engine.begin({"nodes": ready, "seed": secrets.randbits(32), "insist": False, "train": due})
         else:
             coordinator.welcome()
-
-    def _is_ready(self, status: dict[str, object]) -> bool:
-        runs_task = status.get("task") == self._coordinator.compiled.id
-        return bool(status.get("online") and runs_task and not status.get("safe_mode"))
 
     def _is_due(self, now: float) -> bool:
         query = (
