@@ -102,7 +102,7 @@ class Fleet:
         self.coordinator.train(self.options.seed or 0, insist=True)
         engine, rounds = self.coordinator.engine, self.run.compiled.task.strategy.rounds
         while engine.phase:
-            self._progress("Training", engine.round - 1, rounds)
+            self._progress("Training", engine.round - 1, max(rounds, engine.round))
             self.poll()
         self._progress("Training", rounds, rounds)
 

@@ -27,6 +27,7 @@ def report(
 ) -> dict[str, Any]:
     """Write the run's reports, with `about` among their facts, and return them."""
     facts = {"data": readings.source, "readings": len(readings), **about, **gather(run)}
+    facts |= family_of(run.compiled).facts(run)
     try:
         if test is not None and facts["ready"]:
             family = family_of(run.compiled)

@@ -3,15 +3,10 @@
 import asyncio
 import gc
 import json
-from array import array
-from binascii import crc32
 from struct import unpack_from
 
 from byre_node import frames, mqtt
 from byre_node.compat import const, ticks_diff, ticks_ms
-from byre_node.kernels.readings import MISSING
-from byre_node.node import Node, plug_in
-from byre_node.task import OUTCOMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from byre_node.boards import Board
+    from byre_node.node import Node
 
 _RECEIPT_MS = const(2000)
 _STATUS_MS = const(600000)
@@ -43,7 +39,7 @@ def connect(
 class Link:
     """A plug-in may add to `handlers`, by kind of frame, and set `health` to add to the status."""
 
-    def __init__(self, node: Node, settings: "dict[str, Any]") -> None:
+    def __init__(self, node: "Node", settings: "dict[str, Any]") -> None:
         self._node = node
         self._topic = "byre/%s/" % settings["node"]
         self.client = connect(node.board, settings, self._receive)
@@ -115,43 +111,22 @@ class Link:
         elif frame.task != node.task.id:
             pass
         elif frame.kind == frames.RECORD:
-            self._take_record(frame.body)
+            node.take_record(frame.body)
             self._receipts.append(frame.checksum)
             node.wake.set()
         elif frames.DELTA <= frame.kind <= frames.SCALING and not self._answering:
             node.model.receive(frame, node.trainer.sums)
 
-    def _take_record(self, body: memoryview) -> None:
-        """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
-        node = self._node
-        task = node.task
-        time_ms, subject, kind, channel, value = unpack_from(frames.EVENT_FORMAT, body)
-        if kind >= frames.CORRECTION:
-            plug_in("sensing", "amend").forget(node, subject, channel if kind == frames.CORRECTION else -1)
-        if kind in (frames.NOTICE, frames.NEW_BASELINE):
-            node.pipeline.save()
-        elif task.labels == OUTCOMES and channel == task.label_channel:
-            node.labels.record(subject, time_ms, value)
-        else:
-            values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
-            values[channel] = value
-            node.pipeline.take(subject, time_ms, values)
-            node.pipeline.save()
-
     def _status(self) -> str:
         node = self._node
         gc.collect()
         status = self.health()
+        status.update(node.status())
         status.update(
             {
                 "online": True,
                 "task": node.task.id,
                 "model": node.model.live_version,
-                "limits": crc32(node.task.animal_rules, crc32(node.task.barn_rules)),
-                "ready": node.model.ready,
-                "readings": node.pipeline.readings,
-                "animals": node.pipeline.herd.count,
-                "turned_away": node.pipeline.turned_away,
                 "alerts_lost": node.alerts.lost,
                 "spent": node.ledger.most_spent(),
                 "heap_free": gc.mem_free() if hasattr(gc, "mem_free") else None,

@@ -1,15 +1,20 @@
 """The parts of a node, put together. Nothing here touches the network."""
 
 import asyncio
+from array import array
+from binascii import crc32
+from struct import unpack_from
 
+from byre_node import frames
 from byre_node.alerts import Alerts
 from byre_node.compat import const, ptr16
+from byre_node.kernels.readings import MISSING
 from byre_node.learners import trees
 from byre_node.model import Model
 from byre_node.scorer import Scorer
 from byre_node.sensing.pipeline import Pipeline
 from byre_node.storage import Storage
-from byre_node.task import Task
+from byre_node.task import OUTCOMES, Task
 from byre_node.training.history import History
 from byre_node.training.labels import Labels
 from byre_node.training.ledger import Ledger
@@ -64,3 +69,28 @@ class Node:
         self.alerts = Alerts(storage, self.wake)
         self.scorer = Scorer(self, settings["shares_scores"])
         self.pipeline = Pipeline(self, trains)
+
+    def take_record(self, body: memoryview) -> None:
+        """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
+        task = self.task
+        time_ms, subject, kind, channel, value = unpack_from(frames.EVENT_FORMAT, body)
+        if kind >= frames.CORRECTION:
+            plug_in("sensing", "amend").forget(self, subject, channel if kind == frames.CORRECTION else -1)
+        if kind in (frames.NOTICE, frames.NEW_BASELINE):
+            self.pipeline.save()
+        elif task.labels == OUTCOMES and channel == task.label_channel:
+            self.labels.record(subject, time_ms, value)
+        else:
+            values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
+            values[channel] = value
+            self.pipeline.take(subject, time_ms, values)
+            self.pipeline.save()
+
+    def status(self) -> "dict[str, Any]":
+        return {
+            "limits": crc32(self.task.animal_rules, crc32(self.task.barn_rules)),
+            "ready": self.model.ready,
+            "readings": self.pipeline.readings,
+            "animals": self.pipeline.herd.count,
+            "turned_away": self.pipeline.turned_away,
+        }

@@ -44,6 +44,8 @@ def load(slot: str, trains: bool = True) -> "tuple[Node, dict[str, Any]]":
 
 
 def main(slot: str) -> None:
+    if program := read_settings().get("program"):
+        __import__("byre_node.%s.start" % program, None, None, ("_",)).main(slot)
     node, settings = load(slot)
     from byre_node.running import run_for_ever
 

@@ -24,27 +24,31 @@ _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
 _RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
 
 
-def compile_app(arch: str | None, script: str | None = None, linked: bool = True) -> dict[str, bytes]:
+def compile_app(
+    arch: str | None, script: str | None = None, linked: bool = True, program: str = ""
+) -> dict[str, bytes]:
     """The firmware's files, by their paths on flash. `arch` is for `mpy-cross -march`.
 
     With None the kernels are compiled to bytecode, which runs anywhere. A `script` becomes `script.mpy`.
     Unless `linked`, each module stays as it is written, for tests that reach inside it.
+    A `program` is a package of the firmware that is a node of its own, with its own `start` and `running`.
     """
     package = Path(byre_node.__file__).parent
     sources = {} if script is None else {"script.py": script}
-    for path in sorted(package.rglob("*.py")):
+    others = {path.parent for path in package.glob("*/running.py")} - {package / program}
+    for path in sorted(path for path in package.rglob("*.py") if path.parent not in others):
         sources[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
     app = {}
-    for name, text in (_link(sources, cache) if linked else sources).items():
+    for name, text in (_link(sources, cache, program) if linked else sources).items():
         key = f"{name}\0{arch}\0".encode() + _prepare(text.encode(), arch)
         compile_it = functools.partial(compile_module, name, text.encode(), arch)
         app[name.removesuffix(".py") + ".mpy"] = _cached(cache, key, compile_it)
     return app
 
 
-def _link(sources: dict[str, str], cache: Path) -> dict[str, str]:
+def _link(sources: dict[str, str], cache: Path, program: str) -> dict[str, str]:
     """A package's `__init__` holds only documentation and types, so a bare folder stands for it."""
 
     def work() -> bytes:
@@ -54,11 +58,26 @@ def _link(sources: dict[str, str], cache: Path) -> dict[str, str]:
             if "__init__" not in name
         }
         with _PARSER:
-            return json.dumps(
-                {name.replace(".", "/") + ".py": text for name, text in linker.link(modules).items()}
-            ).encode()
+            linked = linker.link(modules, program)
+        names = _reached(linked, program) if program else linked
+        return json.dumps({name.replace(".", "/") + ".py": linked[name] for name in names}).encode()
 
-    return json.loads(_cached(cache, json.dumps(sources).encode() + Path(linker.__file__).read_bytes(), work))
+    return json.loads(
+        _cached(cache, json.dumps([sources, program]).encode() + Path(linker.__file__).read_bytes(), work)
+    )
+
+
+def _reached(linked: dict[str, str], program: str) -> list[str]:
+    """The modules that a program can load. Each file takes a block of flash, so it gets no others."""
+    starts = ("script", *(f"byre_node.{name}" for name in (program, "start", "boards", "station.guard")))
+    names = [name for name in linked if name.startswith(starts)]
+    usable = linked.keys() - {
+        "byre_node.node",
+        "byre_node.running",
+    }  # `start` names these, and never loads them
+    for name in names:
+        names += sorted(set(re.findall(r"from (byre_node[\w.]*) import", linked[name])) & usable - set(names))
+    return names
 
 
 def _cached(cache: Path, key: bytes, work: Callable[[], bytes]) -> bytes:

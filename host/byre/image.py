@@ -31,9 +31,13 @@ finally:
 STOPPED = b"byre: stopped"  # on the console, just before the traceback
 
 
-def station_app(arch: str | None) -> dict[str, bytes]:
+def station_app(arch: str | None, program: str = "") -> dict[str, bytes]:
     """The firmware for a farm. Each file takes a block of flash in each slot, so the bench's are left out."""
-    return {name: content for name, content in compile_app(arch).items() if not name.startswith(_BENCH_ONLY)}
+    return {
+        name: content
+        for name, content in compile_app(arch, program=program).items()
+        if not name.startswith(_BENCH_ONLY)
+    }
 
 
 def settings_file(compiled: BaseCompiled, settings: Mapping[str, Any]) -> bytes:
@@ -55,7 +59,8 @@ def slot_files(
     task_changes: Mapping[str, int],
 ) -> dict[str, bytes]:
     """In the order in which to write them over a working node: the last one starts the new app."""
-    app = station_app(arch) if "station" in settings else compile_app(arch)
+    program = compiled.program
+    app = station_app(arch, program) if "station" in settings else compile_app(arch, program=program)
     entry = b"byre_node.station.guard" if "station" in settings else b"byre_node.start"
     return {
         **{f"{slot}/{name}": content for name, content in app.items()},

@@ -20,7 +20,6 @@ from dataclasses import dataclass, field
 PACKAGE = "byre_node"
 CORE = f"{PACKAGE}.core"
 HEADER = "# linked"
-_ROOT = f"{PACKAGE}.running"  # the core is this and what it imports
 _EARLY = (f"{PACKAGE}.start", f"{PACKAGE}.task", f"{PACKAGE}.compat")  # loaded before it
 _FOR_THE_COMPILER = {"const", "micropython", "ptr8", "ptr16", "ptr32", "TYPE_CHECKING", "__all__"}
 # A built-in is found only after a search of the module's whole dictionary has failed, unless it is in there.
@@ -38,11 +37,14 @@ class _Module:
     defined: set[str] = field(default_factory=set)
 
 
-def link(sources: Mapping[str, str]) -> dict[str, str]:
-    """From and to source text by module name. A module outside the package is a plug-in like any other."""
+def link(sources: Mapping[str, str], program: str = "") -> dict[str, str]:
+    """From and to source text by module name. A module outside the package is a plug-in like any other.
+
+    The core is `running`, in the `program`'s package if there is one, and what that imports.
+    """
     modules = {name: _read(name, text, sources) for name, text in sources.items()}
     core: list[str] = []
-    _gather(_ROOT, modules, core)
+    _gather(".".join(filter(None, (PACKAGE, program, "running"))), modules, core)
     linker = _Linker(modules, core)
     linked = {name: linker.rewrite([name]) for name in modules if name not in core}
     return linked | {CORE: linker.rewrite(core) + _EPILOGUE}

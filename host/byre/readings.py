@@ -46,10 +46,7 @@ class Readings:
         return replace(self, **{name: part[chosen] for name, part in parts.items()})
 
     def by_node(self) -> Iterator[tuple[str, "Readings"]]:
-        edges = np.searchsorted(self.nodes.codes, np.arange(len(self.nodes.categories) + 1))
-        for name, start, end in zip(self.nodes.categories, edges, edges[1:], strict=False):
-            if end > start:
-                yield name, self[start:end]
+        return by_node(self)
 
     def series(self) -> NDArray[np.int64]:
         """A number for each animal."""
@@ -58,6 +55,14 @@ class Readings:
     def steps_ms(self) -> NDArray[np.float64]:
         """The time since the same animal's last reading, or infinity for her first."""
         return pd.Series(self.times_ms).groupby(self.series()).diff().fillna(np.inf).to_numpy()
+
+
+def by_node(table: Any) -> Iterator[tuple[str, Any]]:
+    """Each node's part of a table that is sorted by its `nodes`."""
+    edges = np.searchsorted(table.nodes.codes, np.arange(len(table.nodes.categories) + 1))
+    for name, start, end in zip(table.nodes.categories, edges, edges[1:], strict=False):
+        if end > start:
+            yield name, table[start:end]
 
 
 def load_readings(compiled: Compiled, path: Path, labelled: bool = True) -> Readings:
@@ -86,16 +91,14 @@ def frame_readings(
     if frame.empty:
         raise ByreError(f"{source} has no data rows; give a table of readings.")
     for column in filter(None, (names.node, names.subject, names.time)):
-        _refuse(
+        refuse(
             frame[column].isna(), where, column, lambda _: "the cell is empty; fill it in or remove the row"
         )
     nodes = pd.Categorical(frame[names.node])
     subjects = pd.Categorical(frame[names.subject] if names.subject else np.full(len(frame), "herd"))
     if names.time:
         times = frame[names.time].to_numpy("datetime64[ms]").astype(np.int64)
-        _refuse(
-            (times < 0) | (times > _LAST_MS), where, names.time, lambda _: "give a time from 1970 to 2099"
-        )
+        refuse((times < 0) | (times > _LAST_MS), where, names.time, lambda _: "give a time from 1970 to 2099")
     else:
         turn = frame.groupby([nodes.codes, subjects.codes]).cumcount().to_numpy()
         times = (turn + 1) * task.window.period
@@ -121,7 +124,7 @@ def frame_readings(
     return readings
 
 
-def _refuse(faulty: Any, where: Where, column: str, problem: Callable[[int], str]) -> None:
+def refuse(faulty: Any, where: Where, column: str, problem: Callable[[int], str]) -> None:
     if (rows := np.flatnonzero(faulty)).size:
         raise ByreError(f"{where(int(rows[0]), column)}: {problem(int(rows[0]))}.")
 
@@ -131,7 +134,7 @@ def _look_up(cells: pd.Series, known: dict[str, float], where: Where, advice: st
     table = {name.casefold(): value for name, value in known.items()}
     words = [f"{word:g}" if isinstance(word, float) else str(word).casefold() for word in written]
     numbers = np.array([*(table.get(word, np.nan) for word in words), np.nan], dtype=np.float64)[codes]
-    _refuse(
+    refuse(
         np.isnan(numbers) & (codes >= 0), where, str(cells.name), lambda row: f"{cells.iloc[row]!r} {advice}"
     )
     return numbers

@@ -33,12 +33,15 @@ def run_on(
     files: Mapping[str, bytes] | None = None,
     timeout_s: float = 120,
     linked: bool = False,
+    program: str = "",
 ) -> str:
     """Put the app and `files` on a stopped board, run `source` to its end, and return what it printed.
 
     The script is compiled on the host, so its text takes none of the heap. The board is left stopped.
     """
-    board.write_files({**compile_app(board.arch, source, linked), **(files or {}), "main.py": _MAIN.encode()})
+    board.write_files(
+        {**compile_app(board.arch, source, linked, program), **(files or {}), "main.py": _MAIN.encode()}
+    )
     board.console_log.touch()
     offset = board.console_log.stat().st_size
     deadline = time.monotonic() + timeout_s

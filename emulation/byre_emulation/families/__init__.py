@@ -60,6 +60,10 @@ class Family(ABC):
         `about` is a sentence on what was measured. `earlier` is the training data.
         """
 
+    def facts(self, run: Run[Any]) -> dict[str, Any]:
+        """What it adds to a run's report."""
+        return {}
+
     def bench(self, compiled: Any, progress: Progress) -> dict[str, Any]:
         raise ByreError(f"{compiled.task.name} does not run on a board, so it has no cost there.")
 

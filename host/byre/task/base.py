@@ -1,7 +1,10 @@
 """What the tasks of every family have. `byre.families` says how a family builds on it."""
 
+import base64
 import json
 import zlib
+from array import array
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -71,6 +74,7 @@ class BaseCompiled:
 
     family: ClassVar[str]  # its module in `byre_emulation.families`
     strategies: ClassVar[str]  # the package that holds them
+    program: ClassVar[str] = ""  # the firmware's package for its nodes, unless they run the windowed one
     frame_bytes: ClassVar[int] = frames.MAX_BYTES  # the largest frame that its nodes take
 
     task: BaseTask
@@ -121,6 +125,13 @@ class BaseCompiled:
 
 def budget_of(task: BaseTask) -> int | None:
     return None if task.privacy.epsilon is None else privacy.budget(task.privacy.epsilon, task.privacy.delta)
+
+
+def pack_tables(tables: Mapping[str, tuple[str, Any]]) -> dict[str, str]:
+    """For a form's `tables`, from each one's type code and values."""
+    return {
+        name: code + base64.b64encode(array(code, values)).decode() for name, (code, values) in tables.items()
+    }
 
 
 def checksum(*parts: object) -> int:

@@ -1,16 +1,14 @@
 """Compile a task to the numbers and tables that `byre_node.task` loads."""
 
-import base64
 import json
 import math
 import zlib
-from array import array
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from byre.task import forest, tables
-from byre.task.base import BaseCompiled, budget_of, checksum
+from byre.task.base import BaseCompiled, budget_of, checksum, pack_tables
 from byre.task.channel import Channel
 from byre.task.features import Feature, features_of
 from byre.task.fields import DAY_MS, MINUTE_MS
@@ -125,10 +123,7 @@ def compile_windowed(task: Task) -> Compiled:
         "late_minutes": late_ms // MINUTE_MS,
         "sustain": task.alerts.sustain,
         "calm": task.alerts.calm,
-        "tables": {
-            name: code + base64.b64encode(array(code, values)).decode()
-            for name, (code, values) in packed.items()
-        },
+        "tables": pack_tables(packed),
     }
     return Compiled(task, form, channels, features, modalities)
 

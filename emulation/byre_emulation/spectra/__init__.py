@@ -1,0 +1,1 @@
+"""Scoring, evaluating, measuring and simulating spectra."""

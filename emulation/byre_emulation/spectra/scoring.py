@@ -1,0 +1,91 @@
+"""Score spectra through the firmware's own code on MicroPython."""
+
+import math
+import struct
+import tempfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byre import image
+from byre.coordinator.events import pack_subject
+from byre.coordinator.phases import NEWCOMER
+from byre.runs import Run
+from byre.spectra.compiler import CompiledSpectra
+from byre.spectra.table import Spectra
+from byre_emulation.boards import TARGETS, board_class
+from byre_emulation.boards.script import run_on
+from byre_emulation.families import Progress
+from byre_emulation.scoring import trained_outcome
+from byre_node.spectra.feed import PAUSE
+from byre_node.spectra.model import LIVE
+from byre_node.spectra.task import TOP_VALUE
+
+_SCRIPT = """\
+from byre_node.spectra.feed import replay
+from byre_node.spectra.running import load
+replay(load(".")[0])
+"""
+_PIECE = 20_000  # spectra
+
+
+@dataclass(frozen=True)
+class Scores:
+    values: NDArray[np.float64]  # a column for each target
+    distances: NDArray[np.float64]  # from the training spectra; over 1 is unusual
+
+    @property
+    def unusual(self) -> NDArray[np.bool_]:
+        return self.distances > 1
+
+
+def pack_spectra(compiled: CompiledSpectra, spectra: Spectra | None) -> bytes:
+    """As `byre_node.spectra.feed` reads them. None is a pause."""
+    head = [("time", "<i8"), ("subject", "S16"), ("flag", "<u2")]
+    arrays = [("labels", "<u2", (len(compiled.channels),)), ("raw", "<f4", (len(compiled.grid),))]
+    records = np.zeros(1 if spectra is None else len(spectra), dtype=[*head, *arrays])
+    if spectra is None:
+        records["flag"] = PAUSE
+    else:
+        records["time"], records["subject"] = spectra.times_ms, list(map(pack_subject, spectra.subjects))
+        records["raw"][:, compiled.kept] = spectra.raw
+        for i, channel in enumerate(compiled.channels.values()):
+            records["labels"][:, i] = channel.quantise(spectra.labels[:, i])
+    return records.tobytes()
+
+
+def model_files(compiled: CompiledSpectra, model: bytes, target: str) -> dict[str, bytes]:
+    """Those of a node that scores with the model, and has no link."""
+    return {
+        "task.json": compiled.json(),
+        "settings.json": image.settings_file(compiled, {"board": TARGETS[target][1]}),
+        f"data/{LIVE}": struct.pack("<I", zlib.crc32(model)) + model,
+    }
+
+
+def score(run: Run[CompiledSpectra], spectra: Spectra, progress: Progress) -> Scores:
+    return score_with(run.compiled, trained_outcome(run).vector(NEWCOMER)[0], spectra, progress)
+
+
+def score_with(
+    compiled: CompiledSpectra, model: bytes, spectra: Spectra, progress: Progress, target: str = "unix"
+) -> Scores:
+    parts = []
+    for at in range(0, len(spectra), _PIECE):
+        progress("Scoring", at, len(spectra))
+        files = model_files(compiled, model, target)
+        files["spectra"] = pack_spectra(compiled, spectra[at : at + _PIECE])
+        with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
+            board = board_class(target)(Path(scratch))
+            run_on(board, _SCRIPT, files, timeout_s=900, linked=True, program=compiled.program)
+            parts.append(board.read_files()["scores"])
+    levels = np.frombuffer(b"".join(parts), "<u2").reshape(len(spectra), -1)
+    values = []
+    for channel, column in zip(compiled.channels.values(), levels.T[1:], strict=True):
+        low, high = channel.range
+        digits = 1 - math.floor(math.log10((high - low) / TOP_VALUE))  # no more than a level holds
+        values.append((low + column / TOP_VALUE * (high - low)).round(digits))
+    return Scores(np.transpose(values), levels[:, 0] / 256)

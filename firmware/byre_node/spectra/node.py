@@ -1,0 +1,102 @@
+"""The parts of a spectra node, put together. Nothing here touches the network."""
+
+import asyncio
+from struct import unpack_from
+
+from byre_node import frames
+from byre_node.alerts import Alerts
+from byre_node.compat import const
+from byre_node.spectra.kernels import START, to_levels
+from byre_node.spectra.model import Model
+from byre_node.spectra.samples import Samples, Waiting
+from byre_node.spectra.scorer import UNREADABLE, Scorer
+from byre_node.spectra.task import LABELS_AT, NONE, TOP_VALUE, UNKNOWN, Task
+from byre_node.spectra.trainer import Trainer
+from byre_node.storage import Storage
+from byre_node.training.ledger import Ledger
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from byre_node.boards import Board
+
+_SETTINGS_FORMAT = const(1)
+_INSTRUMENT = const(b"")  # the subject of an alert that is about no animal
+
+
+class Node:
+    """`settings` are set at flashing, and no message changes them."""
+
+    def __init__(self, board: "Board", settings: "dict[str, Any]", task: Task, folder: str) -> None:
+        if settings["format"] != _SETTINGS_FORMAT:
+            raise ValueError("settings format %s needs other firmware" % settings["format"])
+        self.board = board
+        self.task = task
+        self.storage = storage = Storage(folder)
+        self.permitted: str = settings["releases"]
+        self.wake = asyncio.Event()  # there is something to send
+        self.trainer = Trainer(self, settings["masking"])
+        self.sample = task.blank_sample()
+        self.model = Model(storage, task.id)
+        self.ledger = Ledger(storage, task, settings["budget"])
+        blocks, waiting = storage.folder("history"), storage.folder("waiting")
+        if self.ledger.fresh:
+            blocks.wipe()
+            waiting.wipe()
+            self.ledger.restart()
+        self.history = Samples(blocks, task, self.ledger)
+        self._waiting = Waiting(waiting, task, self.history)
+        self.alerts = Alerts(storage, self.wake)
+        self.scorer = Scorer(self, settings["shares_scores"])
+        self._readings = self._unmatched = 0
+
+    def prepare(self, raw: bytearray) -> bool:
+        """From the spectrometer's 32-bit floats to the levels in `sample`. False if one is impossible."""
+        task, to, faults = self.task, START, 0
+        shift, offset, logs = task.level_shift, task.level_offset, task.logs
+        for run in range(0, len(task.kept), 2):
+            at, end = task.kept[run], task.kept[run + 1]
+            faults += to_levels(raw, at, end, self.sample, to, shift, offset, logs, len(logs))
+            to += end - at
+        return not faults
+
+    def take(self, subject: bytes, time_ms: int, raw: bytearray, labels: "Sequence[int]", keep: bool) -> bool:
+        """Score a spectrum. Store it if it has `labels`, or with `keep` will get them. True on a breach."""
+        self._readings += 1
+        sound, breached = self.prepare(raw), False
+        self.scorer.alert(_INSTRUMENT, time_ms, UNREADABLE, NONE, 0, not sound)
+        if not sound:
+            return False
+        if self.model.live_version:
+            self.scorer.score(self.sample)
+            breached = self.scorer.report(subject, time_ms)
+        for i, label in enumerate(labels):
+            self.sample[LABELS_AT + i] = label
+        if keep and max(labels) == UNKNOWN:
+            self._waiting.add(self.sample, subject, time_ms // 60000)
+        elif min(labels) != UNKNOWN:
+            self.history.append(self.sample, subject, time_ms // 60000)
+            self.history.save()
+        return breached
+
+    def label(self, subject: bytes, time_ms: int, target: int, value: int) -> bool:
+        """A laboratory's value for a spectrum that was kept. False if there is none."""
+        value = value if value <= TOP_VALUE else UNKNOWN
+        found = self._waiting.label(subject, time_ms // 60000, target, value, self.sample)
+        self._unmatched += not found
+        return found
+
+    def take_record(self, body: memoryview) -> None:
+        time_ms, subject, kind, target, value = unpack_from(frames.EVENT_FORMAT, body)
+        if kind in (frames.VALUE, frames.CORRECTION) and target < self.task.targets:
+            self.label(subject, time_ms, target, value)
+
+    def status(self) -> "dict[str, Any]":
+        return {
+            "limits": self.task.limits_checksum,
+            "ready": bool(self.model.live_version),
+            "readings": self._readings,
+            "unmatched": self._unmatched,
+        }

@@ -1,0 +1,86 @@
+"""Score a spectrum: a value for each target, and how unlike the training spectra it is.
+
+The probes are directions in which those spectra vary independently, each scaled to one deviation. So the mean
+of their squares is a Mahalanobis distance, with UNIT for a typical spectrum.
+"""
+
+from binascii import hexlify
+from struct import pack, unpack
+
+from byre_node.compat import const, ptr32, zeros
+from byre_node.spectra.model import LIVE, MODEL_BYTES, MODEL_FORMAT, NETWORKS
+from byre_node.spectra.network import MAX_UNITS, Network
+from byre_node.spectra.rows import LARGEST, UNIT, Row
+from byre_node.spectra.task import NONE, TOP_VALUE
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.spectra.node import Node
+
+SCORE_FORMAT = const("<iBHB")  # as a windowed node's, with unusual as the class; the values are its drivers
+BREACHED = const(0)  # kinds of alert. The next number ends each.
+UNUSUAL = const(12)
+UNREADABLE = const(14)
+_BATCH_BYTES = const(320)
+
+
+class Scorer:
+    def __init__(self, node: "Node", shares_scores: bool) -> None:
+        self._node = node
+        self._shares = shares_scores
+        self._row = Row(node.task, 1)
+        self._probes = zeros("H", MAX_UNITS + 1)
+        self._raised = node.storage.folder("raised")
+        self._first_ms = 0
+        self.batch = bytearray()
+        self.values = zeros("H", node.task.targets)
+        self.distance = 0  # in 256ths of what counts as unusual
+        self.unusual = False
+
+    def score(self, sample: ptr32) -> None:
+        row, probes, total = self._row, self._probes, 0
+        with self._node.model.open(LIVE) as file:
+            _, kind, count, _, threshold = unpack(MODEL_FORMAT, file.read(MODEL_BYTES))
+            for i in range(count):
+                row.read(file)
+                value = row.value(sample, -LARGEST, LARGEST)
+                probes[i] = 32768 + value
+                total += value * value >> 10
+            probes[count] = 32768 + UNIT
+            for i in range(len(self.values)):
+                if kind == NETWORKS:
+                    self.values[i] = min(max(Network(file).predict(probes), 0), TOP_VALUE)
+                else:
+                    row.read(file)
+                    self.values[i] = row.value(sample, 0, TOP_VALUE)
+        self.distance = min(total // max(1, count) * 256 // threshold, TOP_VALUE)
+        self.unusual = self.distance > 256
+
+    def report(self, subject: bytes, time_ms: int) -> bool:
+        """True if a value is past its limit. An unusual spectrum's values neither raise nor end that."""
+        limits, breached = self._node.task.limits, False
+        self.alert(subject, time_ms, UNUSUAL, NONE, self.distance, self.unusual)
+        for i in range(0 if self.unusual else len(self.values)):
+            past = not limits[2 * i] <= self.values[i] <= limits[2 * i + 1]
+            self.alert(subject, time_ms, BREACHED, i, self.values[i], past)
+            breached |= past
+        if self._shares:
+            if not self.batch:
+                self._first_ms = time_ms
+                self.batch.extend(pack("<q", time_ms))
+            if len(self.batch) < _BATCH_BYTES and abs(time_ms - self._first_ms) < 1 << 30:
+                name = subject.rstrip(b"\0")
+                head = pack(SCORE_FORMAT, time_ms - self._first_ms, self.unusual, self.distance, len(name))
+                self.batch.extend(head + name + bytes(self.values))
+            self._node.wake.set()
+        return breached
+
+    def alert(self, subject: bytes, time_ms: int, kind: int, target: int, value: int, holds: bool) -> None:
+        """Raise or end it, if it has changed. A file for each that is raised outlasts a restart."""
+        name = "%s-%d-%d" % (hexlify(subject.rstrip(b"\0")).decode(), kind, target)
+        if holds != bool(self._raised.size(name)):
+            self._node.alerts.add(time_ms, subject, kind + (not holds), target, value)
+            if holds:
+                self._raised.write(name, b"1")
+            else:
+                self._raised.remove(name)

@@ -1,0 +1,186 @@
+"""The sums that training is made of, each over the samples that were selected for the fit."""
+
+import asyncio
+
+from byre_node.compat import const, ptr16, ptr32, zeros
+from byre_node.kernels.numbers import ZERO
+from byre_node.spectra.kernels import START, WORD, accumulate, fill
+from byre_node.spectra.model import DRAFT
+from byre_node.spectra.rows import LARGEST, UNIT, Row
+from byre_node.spectra.samples import key_of
+from byre_node.spectra.task import LABELS_AT, NONE, UNKNOWN
+from byre_node.training.noise import Noise
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from byre_node.spectra.node import Node
+
+# A row's mode. With t its value, each sums 1, t and t * t, and then what it says.
+PRODUCT = const(0)  # t * levels, outside the row's fold
+SQUARES = const(1)  # levels * levels, outside it
+HELD_OUT = const(2)  # nothing more, inside it
+SCALARS = const(3)
+MOST_SCORE = const(0x1FFFFFFF)
+
+CLIPPED = const(256)  # what a sample as long as the radius is scaled to
+MAX_COLUMNS = const(72)
+BUCKETS = const(40)  # of distance, two to an octave
+_PROJECTED = const("projected")  # a count of columns; for each sample, its value in each, and its fold
+_MISSING = const(0)
+_AT_A_TIME = const(16)
+
+
+def whole_root(value: int) -> int:
+    """The least number whose square is `value` or more."""
+    root = 1
+    while root * root < value:
+        root <<= 4
+    while (better := root + value // root >> 1) < root and better:
+        root = better
+    return root + (root * root < value)
+
+
+class Sums:
+    """Each sum is left in `lanes`, and its method returns their count."""
+
+    def __init__(self, node: "Node") -> None:
+        self._node = node
+        self._row = Row(node.task, 2)
+        self.lanes = zeros("I", 2 * node.task.lanes)
+
+    def get(self, lane: int) -> int:
+        return ((self.lanes[2 * lane + 1] ^ ZERO) - ZERO << 30) + self.lanes[2 * lane]
+
+    def put(self, lane: int, value: int) -> None:
+        self.lanes[2 * lane], self.lanes[2 * lane + 1] = value & WORD, value >> 30 & WORD
+
+    def choose_folds(self) -> bool:
+        """By animal if each fold then has every target, or else by sample. False if neither does."""
+        task, storage = self._node.task, self._node.storage
+        for by_sample in (b"", b"1"):
+            storage.write("by_sample", by_sample)
+            seen = set()
+            for fold, sample in self._samples():
+                seen.update([fold << 4 | i for i in range(task.targets) if sample[LABELS_AT + i] != UNKNOWN])
+            if len(seen) == task.folds * task.targets:
+                return True
+        return False
+
+    async def of_rows(self) -> int:
+        """For each row of the draft."""
+        row, points, lane = self._row, self._node.task.points, 0
+        fill(self.lanes, len(self.lanes), 0)
+        with self._node.model.open(DRAFT) as file:
+            while row.read(file):
+                held_out, count, total, squares = row.mode == HELD_OUT, 0, 0, 0
+                after = lane + SCALARS + points * (not held_out)
+                if 2 * after > len(self.lanes):
+                    raise ValueError("too many rows")
+                for fold, sample in self._samples():
+                    if (fold == row.fold) == held_out and row.fits(sample):
+                        if not count % _AT_A_TIME:
+                            await asyncio.sleep(0)
+                        score = row.value(sample, -MOST_SCORE, MOST_SCORE)
+                        count, total, squares = count + 1, total + score, squares + score * score
+                        if not held_out:
+                            at = 2 * (lane + SCALARS)
+                            accumulate(START, at, sample, START + points, self.lanes, score, row.mode)
+                for i, value in enumerate((count, total, squares)):
+                    self.put(lane + i, value)
+                lane = after
+        return lane
+
+    async def project(self, columns: int) -> None:
+        """Keep each sample's value in each row of the draft, for the sums below."""
+        if not 0 < columns <= MAX_COLUMNS:
+            raise ValueError("bad size")
+        node, row, values = self._node, self._row, zeros("H", columns + 1)
+        with node.storage.open("projecting", "wb") as out:
+            out.write(bytes([columns]))
+            for fold, sample in self._samples():
+                await asyncio.sleep(0)
+                with node.model.open(DRAFT) as file:
+                    for i in range(columns):
+                        known = row.read(file) and row.fits(sample)
+                        values[i] = 32768 + row.value(sample, -LARGEST, LARGEST) if known else _MISSING
+                values[columns] = fold
+                out.write(values)
+        node.storage.rename("projecting", _PROJECTED)
+
+    def projected(self, inputs: int, first: int, labels: int, fold: int = NONE) -> "Iterator[ptr16]":
+        """The first `inputs` columns, UNIT, and `labels` columns from `first`, of samples that have them."""
+        if not self._node.storage.size(_PROJECTED):
+            raise ValueError("no projection")
+        with self._node.storage.open(_PROJECTED) as file:
+            values = zeros("H", file.read(1)[0] + 1)
+            if not inputs <= first <= len(values) - 1 - labels:
+                raise ValueError("bad columns")
+            one = zeros("H", 1)
+            one[0] = 32768 + UNIT
+            while file.readinto(values) == 2 * len(values):  # type: ignore[attr-defined]
+                chosen = values[:inputs] + one + values[first : first + labels]
+                if fold in (NONE, values[-1]) and min(chosen) != _MISSING:
+                    yield chosen
+
+    async def gram(self, inputs: int, first: int, labels: int, fold: int, radius: int) -> int:
+        """The lower triangle of the products of those columns. A `radius` clips each sample."""
+        width = inputs + 1 + labels
+        count = width * (width + 1) // 2
+        if 2 * count > len(self.lanes):
+            raise ValueError("bad size")
+        fill(self.lanes, 2 * count, 0)
+        # `accumulate` takes no negative levels, so they are biased, and the bias is taken off below.
+        levels, totals = zeros("I", width), [0] * width
+        for chosen in self.projected(inputs, first, labels, fold):
+            await asyncio.sleep(0)
+            values = [value - 32768 for value in chosen]
+            if radius:
+                length = max(whole_root(sum(value * value for value in values)), radius)
+                values = [abs(value) * CLIPPED // length * (1 if value > 0 else -1) for value in values]
+            for i, value in enumerate(values):
+                levels[i] = value + 32768
+                totals[i] += value
+                accumulate(0, i * (i + 1), levels, i + 1, self.lanes, value, 0)
+        for i in range(width):
+            for lane in range(i * (i + 1) // 2, (i + 1) * (i + 2) // 2):
+                self.put(lane, self.get(lane) - 32768 * totals[i])
+        return count
+
+    def spread(self, inputs: int) -> int:
+        """A histogram of the samples' distances, as the scorer measures them."""
+        fill(self.lanes, 2 * BUCKETS, 0)
+        for chosen in self.projected(inputs, inputs, 0):
+            distance = sum((value - 32768) ** 2 >> 10 for value in chosen[:-1]) // max(1, inputs)
+            bucket = 0
+            while distance * distance >> bucket:
+                bucket += 1
+            self.lanes[2 * bucket] += 1
+        return BUCKETS
+
+    def add_noise(self, count: int, noise: Noise, sigma: int) -> None:
+        draws = zeros("I", 16)
+        for lane in range(count):
+            if not lane % len(draws):
+                fill(draws, len(draws), ZERO)
+                add_all(noise, draws, sigma)
+            self.put(lane, self.get(lane) + draws[lane % len(draws)] - ZERO)
+
+    def forget(self) -> None:
+        self._node.storage.remove(_PROJECTED)
+
+    def _samples(self) -> "Iterator[tuple[int, ptr32]]":
+        """Each with its fold. Animals are dealt to folds in turn, so that every node is in every fold."""
+        node = self._node
+        by_sample = node.storage.size("by_sample")
+        turns: dict[int, int] = {}
+        for place, sample in enumerate(node.history.units(node.ledger.blocks(selected=1))):
+            turn = place if by_sample else turns.setdefault(key_of(sample), len(turns))
+            yield turn % node.task.folds, sample
+
+
+def add_all(noise: Noise, sums: ptr32, sigma: int) -> None:
+    at = 0
+    while at < len(sums):
+        at = noise.add(sums, at, len(sums), sigma)

@@ -1,0 +1,144 @@
+"""Compile a task to the numbers that `byre_node.spectra.task` loads."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byre.coordinator.phases import Vector
+from byre.spectra.schema import MAX_POINTS, Task
+from byre.task.base import BaseCompiled, checksum, pack_tables
+from byre.task.channel import Channel
+from byre_node import task as firmware
+from byre_node.spectra.kernels import LOG_STEPS, START, TOP_LEVEL
+from byre_node.spectra.sums import SCALARS
+from byre_node.training.ledger import MAX_BLOCKS
+
+MAX_SAMPLES = 16384  # on a node, so that no sum of gradients leaves 30 bits
+PAPERS_PCA_ERROR = 1e-4
+MAX_HIDDEN = 24
+_LEAST_LANES = 1100  # so that a short spectrum's questions go several to a reply
+
+
+@dataclass(frozen=True)
+class CompiledSpectra(BaseCompiled):
+    family = "spectra"
+    program = "spectra"
+    strategies = "byre.spectra.strategies"
+
+    task: Task
+
+    @cached_property
+    def channels(self) -> dict[str, Channel]:
+        """The targets."""
+        return {name: target.channel() for name, target in self.task.targets.items()}
+
+    @property
+    def grid(self) -> Vector:
+        return _grid(self.task)
+
+    @property
+    def kept(self) -> NDArray[np.bool_]:
+        """Which points of the grid are not dropped."""
+        return _kept(self.task)
+
+    @property
+    def points(self) -> int:
+        """Those that are kept, and one of zero if that makes them even."""
+        return self.form["points"]
+
+    @property
+    def level(self) -> float:
+        """What one level is worth, in the unit of `spectrum.range`."""
+        return 2.0 ** -self.form["level_shift"] * _log_unit(self.task)
+
+    @property
+    def zero_level(self) -> int:
+        return -self.form["level_offset"]
+
+    @property
+    def history_samples(self) -> int:
+        """How many a node's history is sure to hold."""
+        return (MAX_BLOCKS - 1) * self.form["block_units"]
+
+    @property
+    def protection(self) -> str:
+        return "noise" if self.budget else "masking" if self.task.privacy.masking else "none"
+
+    def permissions(self) -> dict[str, Any]:
+        return super().permissions() | {"masking": self.task.privacy.masking, "program": self.program}
+
+
+def compile_spectra(task: Task) -> CompiledSpectra:
+    spectrum, kept = task.spectrum, _kept(task)
+    points = int(kept.sum() + kept.sum() % 2)
+    if not 2 <= points <= MAX_POINTS:
+        raise ValueError(
+            f"spectrum: {points:,} points are left, and it takes 2 to {MAX_POINTS:,}; change `drop`"
+        )
+    low, high = (end / _log_unit(task) for end in spectrum.range)
+    shift = math.floor(math.log2((TOP_LEVEL - 8) / (high - low)))
+    if spectrum.to_absorbance:
+        shift = min(shift, 24)
+    logs = [round(math.log2(1 + i / LOG_STEPS) * 2**24) for i in range(LOG_STEPS + 2)]
+    channels = [target.channel() for target in task.targets.values()]
+    limits = [level for channel in channels for level in channel.level_limits()]
+    layout = {
+        "channels": "\n".join(task.targets),
+        "raw_points": spectrum.points,
+        "points": points,
+        "level_shift": shift,
+        "level_offset": math.floor(low * 2**shift) - 4,
+        "targets": len(channels),
+    }
+    tables = {
+        "kept": ("H", np.flatnonzero(np.diff(np.r_[False, kept, False])).tolist()),
+        "logs": ("I", logs * spectrum.to_absorbance),
+        "ranges": ("f", [end for channel in channels for end in channel.range]),
+    }
+    layout_id = checksum(layout, tables, spectrum.first, spectrum.last)
+    sample_bytes = 4 * (START + points)
+    block_units = min(MAX_SAMPLES, 1024 * task.history.kilobytes // sample_bytes) // MAX_BLOCKS
+    if not block_units:
+        raise ValueError(f"history.kilobytes: a spectrum takes {sample_bytes:,} bytes; give more room")
+    form = {
+        "format": firmware.FORMAT,
+        "layout": layout_id,
+        "id": checksum(layout_id, task.model.folds),
+        **layout,
+        "folds": task.model.folds,
+        "lanes": _lanes(task, points),
+        "waiting": task.history.waiting,
+        "max_blocks": MAX_BLOCKS,
+        "block_units": block_units,
+        "baseline_cost": 0,
+        "limits_checksum": checksum(limits),
+        "tables": pack_tables(tables | {"limits": ("H", limits)}),
+    }
+    return CompiledSpectra(task, form)
+
+
+def _grid(task: Task) -> Vector:
+    return np.linspace(task.spectrum.first, task.spectrum.last, task.spectrum.points)
+
+
+def _kept(task: Task) -> NDArray[np.bool_]:
+    grid = _grid(task)
+    return ~np.any(
+        [grid != grid, *((low <= grid) & (grid <= high) for low, high in task.spectrum.drop)], axis=0
+    )
+
+
+def _log_unit(task: Task) -> float:
+    """A node takes logarithms to base 2."""
+    return math.log10(2) if task.spectrum.to_absorbance else 1
+
+
+def _lanes(task: Task, points: int) -> int:
+    inputs = task.spectrum.max_pcs if task.privacy.epsilon is None else task.privacy.bands
+    width = inputs + 1 + (1 if task.privacy.epsilon is None else len(task.targets))
+    weights = MAX_HIDDEN * (inputs + 2) + 2 if task.model.kind == "nnpls" else 0
+    return max(_LEAST_LANES, points + SCALARS, width * (width + 1) // 2, weights)

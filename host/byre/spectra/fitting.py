@@ -1,0 +1,63 @@
+"""What every strategy for spectra does before and after its own work."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+from byre.coordinator.phases import NEWCOMER, Outcome, Standing, Steps
+from byre.errors import ByreError
+from byre.spectra.compiler import CompiledSpectra
+from byre.spectra.federation import Abandoned, Federation
+from byre.spectra.pls import Choice
+from byre_node.spectra.masking import LEAST_MEMBERS
+from byre_node.spectra.task import TOP_VALUE
+
+
+class Fitting(ABC):
+    kind: ClassVar[str]  # of model that it trains
+
+    def __init__(self, compiled: CompiledSpectra, plan: dict[str, Any], previous: Outcome | None) -> None:
+        self.compiled, self.task, self.plan, self._previous = compiled, compiled.task, plan, previous
+        self.fleet = Federation(compiled)
+        self.memory: dict[str, Any] = {}
+
+    @classmethod
+    def check(cls, compiled: CompiledSpectra) -> None:
+        task = compiled.task
+        if task.model.kind != cls.kind:
+            raise ByreError(
+                f"{task.name}: strategy {task.strategy.name!r} needs model.kind {cls.kind!r}; change one."
+            )
+
+    @abstractmethod
+    def fit(self) -> Steps[tuple[bytes, list[Choice]]]:
+        """The model as nodes hold it, and each target's components."""
+
+    def campaign(self) -> Steps[Outcome]:
+        previous, nodes = self._previous or Outcome(), self.plan["nodes"]
+        if not self.plan["train"]:
+            yield from self.fleet.adopt(nodes, previous.vector(NEWCOMER)[0])
+            return previous.model_copy(deep=True)
+        stamps = previous.memory.get("stamps", {})
+        try:
+            yield from self.fleet.join(nodes)
+            self._check_change(stamps)
+            stamps = self.fleet.stamps
+            model, choices = yield from self.fit()
+        except Abandoned as reason:
+            memory = previous.memory | {"stamps": stamps}
+            return previous.model_copy(update={"waiting": str(reason), "memory": memory}, deep=True)
+        yield from self.fleet.adopt(nodes, model)
+        targets = {}
+        for (name, target), choice in zip(self.task.targets.items(), choices, strict=True):
+            unit = (target.range[1] - target.range[0]) / TOP_VALUE
+            targets[name] = {"components": choice.components, "rmsecv": [unit * e for e in choice.errors]}
+        memory = self.memory | {"ready": True, "stamps": stamps, "targets": targets, "bytes": len(model)}
+        return Outcome(nodes=dict.fromkeys(self.fleet.members, Standing(cluster=0)), memory=memory)
+
+    def _check_change(self, before: dict[str, int]) -> None:
+        """Two fits' totals differ by the sums of the nodes that changed, so those must be several."""
+        now = self.fleet.stamps
+        changed = sum(before.get(node) != now.get(node) for node in before | now)
+        retries = not changed and not (self._previous and self._previous.memory.get("ready"))
+        if self.compiled.protection == "masking" and changed < LEAST_MEMBERS and not retries:
+            raise Abandoned(f"new laboratory values from {LEAST_MEMBERS} nodes, and has them from {changed}")

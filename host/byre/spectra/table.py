@@ -1,0 +1,149 @@
+"""A table's rows as spectra: on the task's grid, checked, and sorted by node."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from byre.errors import ByreError
+from byre.readings import Where, by_node, refuse
+from byre.spectra.compiler import CompiledSpectra
+from byre.tables import Column, Format, read_header, read_table
+
+_log = logging.getLogger(__name__)
+
+# Such as "960", "960,5", "X960.5" or "960 nm".
+_POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d+(?:[.,]\d+)?) ?(?:nm|cm\S*)?", re.IGNORECASE)
+_TOLERANCE = 0.25  # of a step: headers are often rounded
+
+
+@dataclass(frozen=True)
+class Spectra:
+    source: str
+    rows: NDArray[np.intp]  # each spectrum's place among the table's data rows
+    nodes: pd.Categorical
+    subjects: pd.Categorical
+    times_ms: NDArray[np.int64]
+    raw: NDArray[np.float32]  # as the spectrometer gave them, at the points that are kept
+    labels: NDArray[np.float64]  # a column for each target; NaN where unknown
+    time_texts: NDArray[Any]  # as the table has them
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: Any) -> "Spectra":
+        return replace(self, **{name: part[chosen] for name, part in vars(self).items() if name != "source"})
+
+    def by_node(self) -> Iterator[tuple[str, "Spectra"]]:
+        return by_node(self)
+
+    def series(self) -> NDArray[np.int64]:
+        """A number for each animal."""
+        return self.nodes.codes.astype(np.int64) * len(self.subjects.categories) + self.subjects.codes
+
+
+def prepared(compiled: CompiledSpectra, raw: NDArray[Any]) -> NDArray[np.float64]:
+    """The points as a model sees them: absorbances, if the task asks for those."""
+    values = np.asarray(raw, dtype=np.float64)
+    return -np.log10(values) if compiled.task.spectrum.to_absorbance else values
+
+
+def load_spectra(compiled: CompiledSpectra, path: Path, labelled: bool = True, farms: bool = True) -> Spectra:
+    """With `labelled` False the targets' columns are not read, and with `farms` False, nor is the node's."""
+    names, targets = compiled.task.table, compiled.task.targets
+    layout = Format(names.day_first, names.decimal, names.timezone, names.sheet)
+    points = _point_columns(compiled, read_header(path, layout), path)
+    columns = [Column(names.node, "text")] if farms else []
+    columns += [Column(names.subject, "text", required=False)] if names.subject else []
+    columns += [Column(names.time, "time", required=False)] if names.time else []
+    labels = [target.column or name for name, target in targets.items()]
+    if labelled:
+        columns += [
+            Column(column, "number", aliases=(name,)) for column, name in zip(labels, targets, strict=True)
+        ]
+    table = read_table(path, columns + [Column(name, "number") for name in points], layout)
+    frame, count = table.frame, len(table.frame)
+    if not count:
+        raise ByreError(f"{path} has no data rows; give a table of spectra.")
+    if farms:
+        refuse(frame[names.node].isna(), table.where, names.node, lambda _: "the cell is empty; fill it in")
+    if labelled and names.subject and names.subject not in frame:
+        _log.warning("%s has no column %r, so each row counts as another animal.", path, names.subject)
+    values = frame.reindex(columns=labels).to_numpy(np.float64)
+    for column, cells, target in zip(labels, values.T, targets.values(), strict=True):
+        _check_range(cells, target.range, table.where, column, "change the target's range")
+    raw = frame[points].to_numpy(np.float64)
+    _check_points(compiled, raw, points, table.where, path)
+
+    timed = names.time is not None and names.time in frame
+    times = (
+        frame[names.time].to_numpy("datetime64[ms]").astype(np.int64).clip(0) if timed else np.zeros(count)
+    )
+    numbered = pd.Series([f"row {row}" for row in range(count)])
+    spectra = Spectra(
+        str(path),
+        np.arange(count),
+        pd.Categorical(frame[names.node] if farms else np.full(count, "all")),
+        pd.Categorical(frame[names.subject].fillna(numbered) if names.subject in frame else numbered),
+        times.astype(np.int64),
+        raw.astype(np.float32),
+        values,
+        table.raw(names.time or "").fillna("").to_numpy() if timed else np.full(count, ""),
+    )
+    return spectra[np.lexsort((spectra.times_ms, spectra.nodes.codes))]
+
+
+def _point_columns(compiled: CompiledSpectra, header: list[str], path: Path) -> list[str]:
+    """The name of the column for each point that is kept. Dropped points may be absent."""
+    settings, grid, kept = compiled.task.spectrum, compiled.grid, compiled.kept
+    found = [
+        (name, float(match[1].replace(",", "."))) for name in header if (match := _POSITION.fullmatch(name))
+    ]
+    step = grid[1] - grid[0]
+    columns: dict[int, str] = {}
+    fault = ""
+    for name, position in found:
+        place = round((position - grid[0]) / step)
+        if 0 <= place < len(grid) and kept[place]:
+            if abs(position - grid[place]) > _TOLERANCE * abs(step) or place in columns:
+                fault = fault or f"{name!r} is not a point of it, or is there twice"
+            columns[place] = name
+    if missing := [place for place in np.flatnonzero(kept) if place not in columns]:
+        fault = fault or f"there is none for {grid[missing[0]]:g}"
+    if fault:
+        ends = f" from {found[0][1]:g} to {found[-1][1]:g}" if found else ""
+        raise ByreError(
+            f"{path} is on another wavelength grid: it has {len(found):,} columns{ends}, the task has "
+            f"{settings.points:,} points from {settings.first:g} to {settings.last:g} {settings.unit}, and "
+            f"{fault}; export the task's grid, or train a task with this one in [spectrum]."
+        )
+    return [columns[place] for place in sorted(columns)]
+
+
+def _check_points(
+    compiled: CompiledSpectra, raw: NDArray[Any], names: list[str], where: Where, path: Path
+) -> None:
+    settings = compiled.task.spectrum
+    for name, position, cells in zip(names, compiled.grid[compiled.kept], raw.T, strict=True):
+        drop = f"add [{position - 0.1:.1f}, {position + 0.1:.1f}] to spectrum.drop"
+        if np.isnan(cells).all():
+            raise ByreError(f"{path}: the column {name!r} is empty; fill it in, or {drop}.")
+        refuse(np.isnan(cells), where, name, lambda _: "the cell is empty; fill it in, or remove the row")
+        if settings.to_absorbance and (cells <= 0).any():
+            row = int(np.argmax(cells <= 0))
+            raise ByreError(
+                f"{where(row, name)}: a transmittance of {cells[row]:g} is not above zero, so it has no "
+                f"absorbance; remove the row, or {drop}."
+            )
+        _check_range(prepared(compiled, cells), settings.range, where, name, "change spectrum.range")
+
+
+def _check_range(cells: NDArray[Any], ends: tuple[float, float], where: Where, column: str, fix: str) -> None:
+    advice = f"is outside {ends[0]:g} to {ends[1]:g}; check the unit, or {fix}"
+    refuse((cells < ends[0]) | (cells > ends[1]), where, column, lambda row: f"{cells[row]:g} {advice}")
