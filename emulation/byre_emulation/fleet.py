@@ -44,6 +44,8 @@ class Options:
 def check_fleet(compiled: BaseCompiled, readings: Data, options: Options) -> None:
     """Refuse what can't work, before anything is started or written."""
     planner(compiled)
+    if (runs_on := family_of(compiled).runs_on) and options.target != Options.target:
+        raise ByreError(f"{compiled.task.name} runs on {runs_on}, not on boards; remove --target.")
     if reason := getattr(board_class(options.target), "missing_tools", lambda: None)():
         raise ByreError(reason)
     if (count := sum(1 for _ in readings.by_node())) > MAX_NODES:
@@ -76,6 +78,8 @@ class Fleet:
             for name, node in self.run.nodes.items():
                 store.add_node(node, name)
             retry_s = (_FAULTY_RETRY_S if options.faults else _RETRY_S)[options.target]
+            if own_retry_s := family_of(compiled).retry_s:
+                retry_s = own_retry_s[bool(options.faults)]
             self.coordinator = Coordinator(compiled, store, self.broker.host, self.broker.port, retry_s)
             self._stack, self._scratch, self._way = stack.pop_all(), scratch, way
         return self

@@ -45,9 +45,11 @@ def run(arguments: argparse.Namespace) -> int:
         test = family.load(compiled, arguments.test) if arguments.test else None
         if arguments.holdout:
             readings, test = family.split(compiled, readings, arguments.holdout)
+        compiled, readings, test = family.fit(compiled, readings, test)
         run = training.prepare(compiled, readings, arguments.out, options, arguments.overwrite)
         training.train(run, readings, options, progress)
-        facts = training.report(run, readings, test, progress, target=options.target, seed=options.seed)
+        target = family.runs_on or options.target
+        facts = training.report(run, readings, test, progress, target=target, seed=options.seed)
     summary.print_summary(facts, run.folder)
     if failures := summary.failures(facts, arguments.at_least, arguments.at_most):
         print(f"byre: failed: {'; '.join(failures)}.", file=sys.stderr)

@@ -33,6 +33,9 @@ class Data(Protocol):
 class Family(ABC):
     """`compiled` and `data` are the family's own kinds."""
 
+    runs_on: str | None = None  # if not on the target's boards
+    retry_s: tuple[float, float] | None = None  # then on a sound link, and on a faulty one
+
     @abstractmethod
     def load(self, compiled: Any, path: Path) -> Data:
         """Labelled examples, for training or for a test."""
@@ -63,6 +66,10 @@ class Family(ABC):
     def facts(self, run: Run[Any]) -> dict[str, Any]:
         """What it adds to a run's report."""
         return {}
+
+    def fit(self, compiled: Any, data: Any, test: Any, /) -> tuple[Any, Any, Any]:
+        """All three again, with whatever only the training data can settle."""
+        return compiled, data, test
 
     def bench(self, compiled: Any, progress: Progress) -> dict[str, Any]:
         raise ByreError(f"{compiled.task.name} does not run on a board, so it has no cost there.")

@@ -24,7 +24,7 @@ _MOST_BITS = 64  # of an entry
 def compress(levels: NDArray[Any], limit_bytes: int) -> tuple[bytes, NDArray[np.int32]]:
     """As much of these whole numbers as fits, and what was sent of each. They must fit 16 bits."""
     shrink = min(len(levels) // _LEAST_ENTRIES, limit_bytes // _LEAST_BYTES) if len(levels) >= _LONG else 1
-    shrink = min(shrink, np.count_nonzero(levels) // _LEAST_BYTES)  # or the entries would not show in it
+    shrink = min(shrink, int(np.count_nonzero(levels)) // _LEAST_BYTES)  # or the entries would not show in it
     aim = limit_bytes
     while shrink > 1 and aim // shrink >= sparse.MIN_BYTES:
         ranked = np.argsort(np.abs(levels).astype(np.uint16), kind="stable")

@@ -72,7 +72,7 @@ def _comparison(axes: Axes, facts: Facts) -> None:
 
 def _learning(axes: Axes, facts: Facts) -> None:
     axes.plot(*_series(facts, "error"), color=COLOURS[0], marker="o", markersize=3)
-    axes.set(xlabel="Round", ylabel="Share of training windows wrong", ylim=(0, None))
+    axes.set(xlabel="Round", ylabel="Share wrong in training", ylim=(0, None))
 
 
 def _clusters(axes: Axes, facts: Facts) -> None:

@@ -18,6 +18,8 @@ import numpy as np
 from byre import image
 from byre.coordinator.events import pack_subject
 from byre.errors import ByreError
+from byre.networks import require_extra
+from byre.networks.task import Compiled as NetworkTask
 from byre.readings import Readings
 from byre.site.exports import Exports
 from byre.site.files import write_private
@@ -74,6 +76,12 @@ def run_gateway(folder: Path, exports_folder: Path | None, say: Say) -> None:
         alone(folder / "gateway.lock", f"{folder} has a gateway running already; stop that first."),
         contextlib.chdir(folder),
     ):
+        if isinstance(compiled, NetworkTask):
+            require_extra()
+            from byre.networks import gateway  # the only part that imports PyTorch
+
+            say(f"Watching {watched}")
+            return asyncio.run(gateway.run(compiled, folder, watched, say))
         exports = Exports(compiled, described["farm"], watched, folder / "data" / "exports")
         say(f"Watching {watched}")
         asyncio.run(_run(exports, say))

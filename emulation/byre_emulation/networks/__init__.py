@@ -1,0 +1,1 @@
+"""Gateways in this process: on a broker for `byre fleet`, and with none for the studies."""

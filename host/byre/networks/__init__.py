@@ -1,0 +1,22 @@
+"""Networks too large for a board, which run on a gateway: a CNN for images and a U-Net for crop maps.
+
+The coordinator's half (`task`, `shapes`, `wire`, `strategies`) needs only NumPy. The node's half (`node`,
+`learner`, `layers`, `private`) needs the `gateway` extra, and is imported only after `require_extra`.
+"""
+
+from importlib.util import find_spec
+
+from byre.errors import ByreError
+
+_EXTRA = {"torch": "PyTorch", "opacus": "Opacus", "rasterio": "rasterio"}
+
+
+def missing_extra() -> str | None:
+    """What to tell the user, if a part of the extra is absent."""
+    lacking = next((title for module, title in _EXTRA.items() if not find_spec(module)), None)
+    return lacking and f"images need {lacking}; install it with `pip install 'byre[gateway]'`."
+
+
+def require_extra() -> None:
+    if reason := missing_extra():
+        raise ByreError(reason)

@@ -1,0 +1,91 @@
+"""How a network's inputs are standardised, and what is added to its logits.
+
+An image's levels have a fixed scale. A band's depends on the product (bytes, reflectance, or reflectance
+times 10,000), so bands are kept as logarithms, and located by a histogram that the nodes pay for.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
+
+from byre.coordinator.phases import Vector
+
+LOW, HIGH = -10, 16  # octaves
+_PER_OCTAVE = 8
+BINS = (HIGH - LOW) * _PER_OCTAVE
+_MIDDLES = LOW + (np.arange(BINS) + 0.5) / _PER_OCTAVE
+_STEPS = 128  # of a packed number, to one
+_LEAST_SPREAD = 0.125
+_FAR_OCTAVES = 3
+# Red, green and blue rise and fall together, so a network learns far sooner from brightness and the two
+# colour contrasts, with the contrasts made as loud as the brightness.
+_OPPONENTS = np.array([[1 / 3, 4, 1], [1 / 3, -4, 1], [1 / 3, 0, -2]], dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class Scaling:
+    centre: Vector
+    spread: Vector
+    located: bool = False  # whether the histograms stood clear of their noise
+    bias: Vector = field(default_factory=lambda: np.zeros(0))  # the logarithm of each class's share
+
+    @classmethod
+    def fixed(cls, channels: int) -> "Scaling":
+        return cls(np.full(channels, 128.0), np.full(channels, 64.0))
+
+    @classmethod
+    def locate(cls, counts: Vector, noise: float) -> "Scaling":
+        """From the summed `histogram` of each node, whose bins have this much noise."""
+        counts = counts.reshape(-1, BINS)
+        # Bands lie within a few octaves of each other, so together they show where to look.
+        overall = uniform_filter1d(counts.mean(axis=0), 2 * _PER_OCTAVE)
+        middle = _MIDDLES[overall.argmax()]
+        clear = np.where((counts > 3 * noise) & (np.abs(_MIDDLES - middle) < 4), counts, 0)
+        found = clear.sum(axis=1) > 8 * noise
+        shares = clear / clear.sum(axis=1, keepdims=True).clip(1e-9)
+        centre = shares @ _MIDDLES
+        spread = np.sqrt((shares @ _MIDDLES**2 - centre**2).clip(_LEAST_SPREAD**2))
+        return cls(np.where(found, centre, middle), np.where(found, spread, 1), bool(found.all()))
+
+    def pack(self) -> bytes:
+        """The last number tells a node that its model is ready."""
+        numbers = np.concatenate([self.centre, self.spread, self.bias, [self.located, 1]])
+        return np.rint(numbers * _STEPS).astype("<i2").tobytes()
+
+    @classmethod
+    def unpack(cls, data: bytes, channels: int) -> "Scaling":
+        centre, spread, bias, located = np.split(
+            np.frombuffer(data, "<i2") / _STEPS, [channels, 2 * channels, -2]
+        )
+        return cls(centre, spread.clip(_LEAST_SPREAD), bool(located[0]), bias)
+
+    def apply(self, inputs: NDArray[np.generic]) -> NDArray[np.float32]:
+        """What is missing becomes the centre."""
+        scaled = inputs.astype(np.float32)
+        scaled -= self.centre.astype(np.float32)
+        scaled /= self.spread.astype(np.float32)
+        if inputs.dtype != np.uint8:
+            return np.nan_to_num(scaled, copy=False).clip(-8, 8)
+        return (scaled.reshape(-1, 3) @ _OPPONENTS).reshape(scaled.shape) if scaled.shape[-1] == 3 else scaled
+
+    def times_off(self, inputs: NDArray[np.float32]) -> float | None:
+        """How many times too large these bands are, if they are surely in other units."""
+        offsets = (inputs - self.centre)[np.isfinite(inputs)]
+        octaves = float(np.median(offsets)) if offsets.size and self.located else 0
+        return 2**octaves if abs(octaves) > _FAR_OCTAVES else None
+
+
+def logarithms(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.log2(values.clip(2.0**LOW, 2.0**HIGH))
+
+
+def histogram(tiles: NDArray[np.float32]) -> Vector:
+    """Of each band. A tile counts for at most one in each, shared among its pixels."""
+    counts = np.zeros((tiles.shape[-1], BINS))
+    for band, row in enumerate(counts):
+        values = tiles[..., band]
+        places = ((values[np.isfinite(values)] - LOW) * _PER_OCTAVE).astype(int).clip(0, BINS - 1)
+        row += np.bincount(places, minlength=BINS)
+    return counts.ravel() / (tiles.shape[1] * tiles.shape[2])

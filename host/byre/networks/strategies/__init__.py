@@ -1,0 +1,1 @@
+"""The strategies of networks, one to a file."""
