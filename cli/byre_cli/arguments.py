@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from byre_emulation.fleet import Options
 
-FAULTS = ("loss", "duplicate")
+FAULTS = (
+    "loss",
+    "duplicate",
+    "delay",
+    "partition",
+    "power",
+    "broker",
+    "coordinator",
+    "reversed",
+    "huge",
+    "random",
+)
 
 
 def whole(least: int, most: int) -> Callable[[str], int]:
@@ -34,7 +45,9 @@ def named_number(text: str) -> tuple[str, float]:
 def _fault(text: str) -> tuple[str, float]:
     name, probability = named_number(text)
     if name not in FAULTS or not 0 <= probability <= 0.9:
-        raise argparse.ArgumentTypeError(f"{text!r} is not {'=P or '.join(FAULTS)}=P, with P from 0 to 0.9")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not KIND=P with P from 0 to 0.9; the kinds are {', '.join(FAULTS)}"
+        )
     return name, probability
 
 
@@ -57,7 +70,7 @@ def add_fleet(parser: argparse.ArgumentParser) -> None:
     add("--rounds", type=whole(1, 1000), metavar="N", help="rounds of training (default: the task's)")
     text = "make the run repeatable; whoever knows N can remove its privacy noise"
     add("--seed", type=whole(0, 2**63), metavar="N", help=text)
-    text = "lose or duplicate each MQTT message with this probability: loss=P, duplicate=P"
+    text = f"inject a fault with this probability; may be repeated: {', '.join(FAULTS)}"
     add("--fault", type=_fault, action="append", default=[], metavar="KIND=P", help=text)
     add("--overwrite", action="store_true", help="replace an earlier run in the --out folder")
     add_set(parser)

@@ -6,6 +6,7 @@ import logging
 import os
 import pkgutil
 import signal
+import sqlite3
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -55,6 +56,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain(str(error))
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except sqlite3.OperationalError as error:
+        _complain(
+            f"the database failed ({error}). Nothing acknowledged is lost; check the disk, and start again."
+        )
     except KeyboardInterrupt:
         _complain("stopped.")
         return _INTERRUPTED

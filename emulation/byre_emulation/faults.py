@@ -11,6 +11,7 @@ from typing import Self
 from byre.errors import ByreError
 
 _CONNECT, _PUBLISH = 1, 3
+_MOST_DELAY_S = 1
 _RECEIPTS = {1: b"\x40\x02", 2: b"\x50\x02"}  # by QoS: PUBACK and PUBREC, less the packet id
 
 
@@ -18,20 +19,28 @@ class FaultyProxy:
     """A loopback port that leads to an MQTT 3.1.1 broker, and mistreats the messages that pass.
 
     Each PUBLISH, either way, is lost with probability `loss`, or else sent twice with probability
-    `duplicate`. The proxy acknowledges what it loses, so nobody notices, as on a lossy bridge. Each client
-    id and direction has its own seeded draws, so one node's luck does not depend on the others' timing.
+    `duplicate`. With probability `delay` it is held for up to a second, while later ones pass it. The proxy
+    acknowledges what it loses, so nobody notices, as on a lossy bridge. Each client id and direction
+    has its own seeded draws, so one node's luck does not depend on the others' timing.
     Nothing at all passes to or from the client ids in `partitioned`, which may be changed at any time.
     """
 
     host = "127.0.0.1"
 
     def __init__(
-        self, broker_host: str, broker_port: int, *, loss: float = 0, duplicate: float = 0, seed: int = 0
+        self,
+        broker_host: str,
+        broker_port: int,
+        *,
+        loss: float = 0,
+        duplicate: float = 0,
+        delay: float = 0,
+        seed: int = 0,
     ) -> None:
-        for name, probability in (("loss", loss), ("duplicate", duplicate)):
+        for name, probability in (("loss", loss), ("duplicate", duplicate), ("delay", delay)):
             if not 0 <= probability <= 1:
                 raise ByreError(f"The fault {name}={probability} is not a probability; give one from 0 to 1.")
-        self.loss, self.duplicate = loss, duplicate
+        self.loss, self.duplicate, self.delay = loss, duplicate, delay
         self.partitioned: set[str] = set()
         self.dropped: Counter[str] = Counter()  # by direction: "up" or "down"
         self.port = 0
@@ -101,8 +110,11 @@ class FaultyProxy:
         with contextlib.closing(onward), contextlib.suppress(OSError, EOFError):
             while True:
                 header, body = await _read_packet(source)
-                copies = self._copies(draws) if header[0] >> 4 == _PUBLISH else 1
+                copies, delay_s = self._fate(draws) if header[0] >> 4 == _PUBLISH else (1, 0)
                 if client_id in self.partitioned:
+                    continue
+                if copies and delay_s:
+                    self._loop.call_later(delay_s, _write_if_open, onward, (header + body) * copies)
                     continue
                 if copies:
                     onward.write((header + body) * copies)
@@ -113,10 +125,16 @@ class FaultyProxy:
                     after_topic = _field_end(body, 0)
                     back.write(receipt + body[after_topic : after_topic + 2])
 
-    def _copies(self, draws: random.Random) -> int:
-        """How many times a message arrives. Both draws are always made, so the faults are independent."""
+    def _fate(self, draws: random.Random) -> tuple[int, float]:
+        """How many times a message arrives, and how late. All draws are made, so faults are independent."""
         lost, doubled = draws.random() < self.loss, draws.random() < self.duplicate
-        return 0 if lost else 1 + doubled
+        late, delay_s = draws.random() < self.delay, draws.uniform(0, _MOST_DELAY_S)
+        return 0 if lost else 1 + doubled, late * delay_s
+
+
+def _write_if_open(stream: asyncio.StreamWriter, data: bytes) -> None:
+    if not stream.is_closing():
+        stream.write(data)
 
 
 async def _read_packet(source: asyncio.StreamReader) -> tuple[bytes, bytes]:

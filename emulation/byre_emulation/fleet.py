@@ -18,6 +18,7 @@ from byre.strategies import planner
 from byre.task.base import BaseCompiled
 from byre_emulation.boards import board_class
 from byre_emulation.boards.base import Board
+from byre_emulation.chaos import OF_MESSAGES, Chaos
 from byre_emulation.families import Data, family_of
 from byre_emulation.families import Progress as Progress
 from byre_emulation.faults import FaultyProxy
@@ -62,6 +63,9 @@ class Fleet:
         self.run, self._readings, self.options, self._progress = run, readings, options, progress
         self.boards: dict[str, Board] = {}  # by the table's name for the node
         self.tokens: dict[str, int] = {}  # of each node's queue in `feed`
+        self.proxy: FaultyProxy | None = None  # between the nodes and the broker, if there are faults
+        self.chaos = Chaos(self)
+        self._coordinating = ExitStack()
         self._inspected = 0.0
 
     def __enter__(self) -> Self:
@@ -69,19 +73,14 @@ class Fleet:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="byre-fleet-")))
             self.broker = stack.enter_context(LocalBroker(scratch / "broker"))
-            way: LocalBroker | FaultyProxy = self.broker
             if options.faults:
-                proxy = FaultyProxy(way.host, way.port, seed=options.seed or 0, **options.faults)
-                way = stack.enter_context(proxy)
+                odds = {kind: odds for kind, odds in options.faults.items() if kind in OF_MESSAGES}
+                proxy = FaultyProxy(self.broker.host, self.broker.port, seed=options.seed or 0, **odds)
+                self.proxy = stack.enter_context(proxy)
             self.feed = stack.enter_context(Feed(compiled))
-            store = stack.enter_context(closing(Store(self.run.database)))
-            for name, node in self.run.nodes.items():
-                store.add_node(node, name)
-            retry_s = (_FAULTY_RETRY_S if options.faults else _RETRY_S)[options.target]
-            if own_retry_s := family_of(compiled).retry_s:
-                retry_s = own_retry_s[bool(options.faults)]
-            self.coordinator = Coordinator(compiled, store, self.broker.host, self.broker.port, retry_s)
-            self._stack, self._scratch, self._way = stack.pop_all(), scratch, way
+            stack.push(self._coordinating)
+            self._make_coordinator()
+            self._stack, self._scratch = stack.pop_all(), scratch
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -89,7 +88,7 @@ class Fleet:
 
     def start(self, files: dict[str, bytes] | None = None) -> None:
         """Connect the coordinator, then flash and start each board, with any further `files`."""
-        self._stack.enter_context(self.coordinator)
+        self._coordinating.enter_context(self.coordinator)
         self._stack.callback(self._stop_boards)
         for done, (name, readings) in enumerate(self._readings.by_node()):
             self._progress("Starting nodes", done, len(self.run.nodes))
@@ -104,10 +103,13 @@ class Fleet:
             self._progress("Reading", max(0, total - backlog), total)
             self.poll()
         self.coordinator.train(self.options.seed or 0, insist=True)
-        engine, rounds = self.coordinator.engine, self.run.compiled.task.strategy.rounds
-        while engine.phase:
-            self._progress("Training", engine.round - 1, max(rounds, engine.round))
+        rounds = self.run.compiled.task.strategy.rounds
+        while self.coordinator.engine.phase:
+            round_ = self.coordinator.engine.round
+            self._progress("Training", round_ - 1, max(rounds, round_))
             self.poll()
+            self.chaos.poll(round_)
+        self.chaos.mend()
         self._progress("Training", rounds, rounds)
 
     def poll(self) -> None:
@@ -121,7 +123,11 @@ class Fleet:
         self._inspected = time.monotonic()
         for name, board in self.boards.items():
             console = _console_tail(board)
-            if not board.running or image.STOPPED in console or b"MemoryError" in console:
+            if (
+                (not board.running and not self.chaos.is_off(name))
+                or image.STOPPED in console
+                or b"MemoryError" in console
+            ):
                 time.sleep(_INSPECT_S)  # for its last words
                 lines = _console_tail(board).decode(errors="replace").splitlines()
                 errors = [line for line in lines if "Error" in line] or ["it lost power"]
@@ -140,7 +146,24 @@ class Fleet:
 
     def settings(self, name: str) -> dict[str, Any]:
         """A node's name on the broker, and its way there."""
-        return {"node": self.run.nodes[name], "host": self._way.host, "port": self._way.port}
+        way = self.proxy or self.broker
+        return {"node": self.run.nodes[name], "host": way.host, "port": way.port}
+
+    def replace_coordinator(self) -> None:
+        """As after a kill: all that was not in its store is lost."""
+        self._coordinating.close()
+        self._make_coordinator()
+        self._coordinating.enter_context(self.coordinator)
+
+    def _make_coordinator(self) -> None:
+        store = self._coordinating.enter_context(closing(Store(self.run.database)))
+        for name, node in self.run.nodes.items():
+            store.add_node(node, name)
+        retry_s = (_FAULTY_RETRY_S if self.options.faults else _RETRY_S)[self.options.target]
+        if own_retry_s := family_of(self.run.compiled).retry_s:
+            retry_s = own_retry_s[bool(self.options.faults)]
+        self.coordinator = Coordinator(self.run.compiled, store, self.broker.host, self.broker.port, retry_s)
+        self.coordinator.handlers["up"] = self.chaos.wrap(self.coordinator.handlers["up"])
 
     def _add_board(self, name: str, readings: Data, files: dict[str, bytes]) -> None:
         options, folder = self.options, self._scratch / self.run.nodes[name]

@@ -68,10 +68,10 @@ class LocalBroker:
             time.sleep(0.02 * attempt)
         raise ByreError(f"Mosquitto did not start on {self.host}:{port} ({complaint}); see {self.log}.")
 
-    def stop(self) -> None:
-        """Harmless on a stopped broker."""
+    def stop(self, grace_s: float = 5) -> None:
+        """Harmless on a stopped broker. With no grace it is killed."""
         if self._process is not None:
-            end(self._process, grace_s=5)
+            end(self._process, grace_s)
             self._process = None
 
     def reload(self) -> None:

@@ -1,3 +1,4 @@
+import copy
 from collections import Counter
 
 import numpy as np
@@ -5,7 +6,7 @@ import pandas as pd
 import pytest
 
 from byre.coordinator.phases import CONSENSUS
-from byre.learning import gat, grouping
+from byre.learning import descent, gat, grouping
 from byre.learning.optimiser import MAX_STEP_LOGITS, Optimiser, Population
 from byre.strategies.clustered import CONTRADICTS
 from byre_node import frames, model
@@ -181,22 +182,22 @@ def test_no_single_update_moves_a_model_by_more_than_a_bound():
     population = Population(np.array([0.5, 0.5]), np.zeros((2, 2)), np.ones(2))
     honest = rng.normal(0, 1, (10, 64))
 
+    fresh = Optimiser(compiled, population, rng)
+    fresh.expect(5000, 3)
+
     def move(gradients, units):
-        optimiser = Optimiser(compiled, population, np.random.default_rng(0))
-        optimiser.expect(5000, 3)
-        models = {0: optimiser.start.copy()}
-        optimiser.step(
-            models, gradients, np.array(units, dtype=float), [0] * len(units), np.array(units) * 1e3
-        )
+        optimiser = copy.copy(fresh)
+        optimiser._momenta = {}
+        models, units = {0: optimiser.start.copy()}, np.array(units, dtype=float)
+        shares = descent.shares(gradients, units, units * 1e40)
+        optimiser.step(models, gradients * shares[:, None], units * shares, [0] * len(units))
         return optimiser._design @ models[0]
 
     usual = move(honest, [500] * 10)
     for claimed in (500, 1e9):
-        moves = [
-            move(np.vstack([honest, np.full(64, size)]), [500] * 10 + [claimed]) for size in (1e12, 1e30)
-        ]
-        assert moves[0] == pytest.approx(moves[1])
-        assert np.sqrt(np.mean((moves[0] - usual) ** 2)) < 0.2
+        for size in np.logspace(0, 30, 61):
+            moved = move(np.vstack([honest, np.full(64, size)]), [500] * 10 + [claimed])
+            assert np.sqrt(np.mean((moved - usual) ** 2)) < 0.2
     assert np.sqrt(np.mean(move(np.full((1, 64), 1e30), [500]) ** 2)) <= MAX_STEP_LOGITS
 
 

@@ -1,7 +1,7 @@
 """What the summaries mean for training: each farm's scaling and weight, and the classes' balance."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from byre.coordinator.phases import Vector
 from byre.learning.memory import Memory
 from byre.learning.optimiser import Population
-from byre.learning.scaling import Scaling
+from byre.learning.scaling import Head, Scaling
 from byre.learning.summary import Summaries
 from byre.learning.survey import Evidence, summarised_features
 from byre.task import Compiled
@@ -33,6 +33,7 @@ class Fleet:
     evidence: Evidence
     class_weights: list[int]  # in 255ths
     population: Population
+    head: Head  # in training, with the logits that the weighted classes have before any evidence
 
     @classmethod
     def measure(
@@ -78,6 +79,7 @@ class Fleet:
         means[:, features] = summaries.pooled_means(used, healthy)
         coverage[features] = np.average(summaries.coverage[kept], axis=0, weights=units[kept])
         prior = totals * class_weights / (totals @ class_weights)
+        logs = np.log(prior)
         return cls(
             pooled,
             trained_scale,
@@ -90,17 +92,12 @@ class Fleet:
             evidence,
             class_weights.astype(int).tolist(),
             Population(prior, means * pooled.scale / trained_scale, coverage),
+            replace(Head.blank(compiled), bias=logs[1:] - logs[0] if len(logs) == 2 else logs),
         )
 
     def scaling(self, node: str) -> Scaling:
         """A node that has given no summary gets the fleet's centre."""
         return Scaling(self.pooled.centre + self.pooled.scale * self.offsets.get(node, 0), self.trained_scale)
-
-    @property
-    def bias(self) -> Vector:
-        """The logits that the weighted classes have before any evidence."""
-        logs = np.log(self.population.prior)
-        return logs[1:] - logs[0] if len(logs) == 2 else logs
 
     @property
     def true_offset(self) -> Vector:

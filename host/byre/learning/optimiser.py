@@ -26,8 +26,6 @@ _OWN = 0.1  # a cluster's own gradient, against the consensus that ties clusters
 _SAMPLES = 1500
 _TRUST = 2  # a modality that half the units have is trusted in full
 _CORRELATION = 0.5  # assumed among one channel's features
-_MOST_WEIGHT = 5  # times the median node's
-_MOST_NORM = 3  # times the median update's, unit for unit
 MAX_STEP_LOGITS = 2.0  # the most that a round moves a model, as a root mean square over the synthetic inputs
 
 
@@ -82,11 +80,8 @@ class Optimiser:
         self._ridge = 0.005 + 80 / units + 5000 * (noise / units) ** 2
         self._factor = linalg.cho_factor(self._gram + _SAMPLES * self._ridge * np.eye(_SAMPLES))
 
-    def step(
-        self, models: dict[int, Vector], gradients: Vector, units: Vector, clusters: list[int], most: Vector
-    ) -> None:
-        """Move each cluster's model in place. `most` is the norm that an honest node's gradient can have."""
-        gradients, units = _bound(gradients, units, most)
+    def step(self, models: dict[int, Vector], gradients: Vector, units: Vector, clusters: list[int]) -> None:
+        """Move each cluster's model in place, by the nodes' summed gradients and their units."""
         overall = gradients.sum(axis=0) / units.sum()
         for key, model in models.items():
             members = np.equal(clusters, key)
@@ -111,16 +106,6 @@ class Optimiser:
         return np.concatenate(
             [(_RATE / self._ridge * (leaves - explained) * np.sqrt(self._trust)).T.ravel(), network]
         )
-
-
-def _bound(gradients: Vector, units: Vector, most: Vector) -> tuple[Vector, Vector]:
-    """Limit what any one node can do, by its claimed size or by its update."""
-    weights = np.minimum(units, _MOST_WEIGHT * np.median(units))
-    norms = np.maximum(np.linalg.norm(gradients, axis=1), 1e-12)
-    # Noise gives every node's update the same norm, and signal one that grows with its units.
-    usual = np.maximum(np.median(norms / units) * units, np.median(norms))
-    allowed = np.minimum(most, _MOST_NORM * usual)
-    return gradients * (np.minimum(1, allowed / norms) * weights / units)[:, None], weights
 
 
 def _design(compiled: Compiled, population: Population, rng: np.random.Generator) -> sparse.csr_array:

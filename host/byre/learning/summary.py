@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byre import privacy
-from byre.coordinator.phases import Reply, Vector
+from byre.coordinator.phases import Vector
 from byre.task.forest import LEVELS_PER_SCALE
 from byre_node.training.releases import UNIT, summary_weights
 
@@ -29,13 +29,13 @@ class Summaries:
     presence_error: float
 
     @classmethod
-    def read(cls, replies: dict[str, Reply], classes: int, features: int, cost: int) -> "Summaries":
+    def read(cls, nodes: list[str], sums: Vector, classes: int, features: int, cost: int) -> "Summaries":
         bound, presence = summary_weights(features)
         noise = privacy.deviation(np.sqrt(4 * bound**2 + features * presence**2), cost)
-        sums = np.array([reply.sums for reply in replies.values()]) / UNIT
-        rows = sums[:, features:].reshape(len(replies), classes + 1, 1 + features)
+        sums = sums / UNIT
+        rows = sums[:, features:].reshape(len(nodes), classes + 1, 1 + features)
         return cls(
-            list(replies),
+            nodes,
             rows[:, :, 0] / bound,
             rows[:, :, 1:] / LEVELS_PER_SCALE,
             sums[:, :features] / presence,

@@ -15,6 +15,7 @@ from byre_node.kernels.trees import RESIDUAL
 from byre_node.training import releases
 from byre_node.training.releases import BINS, HISTOGRAMS, RELEASES, UNIT
 
+_MOST_SIZE = 20
 _FEEDBACK = 0.5  # undamped error feedback is unstable with momentum
 
 # Makes the phase in which every node, holding this scaling, gives this release.
@@ -59,9 +60,16 @@ def gradient_release(
     return release(releases.Gradient, cost, compiled.node.parameters, arguments)
 
 
+def limited(replies: dict[str, Reply], length: int) -> Vector:
+    """The nodes' sums, with any that dwarfs the median scaled down: one node can't outweigh a fleet."""
+    sums = np.array([reply.sums for reply in replies.values()]).reshape(-1, length)
+    norms = np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), UNIT)
+    return sums * np.minimum(1, _MOST_SIZE * np.median(norms) / norms) if len(sums) > 2 else sums
+
+
 def pooled(replies: dict[str, Reply], length: int, sensitivity: float, cost: int) -> tuple[Vector, float]:
     """The nodes' counts summed, and the noise in each."""
-    total = sum((reply.sums for reply in replies.values()), np.zeros(length))
+    total = limited(replies, length).sum(axis=0)
     return total / UNIT, privacy.deviation(sensitivity, cost) * np.sqrt(len(replies))
 
 
@@ -107,4 +115,8 @@ def summarise(compiled: Compiled, ask: Asker, cost: int, scaling: Scaling) -> St
     features, classes = summarised_features(compiled), compiled.task.classes
     length = len(features) + (classes + 1) * (1 + len(features))
     replies = yield ask("summary", release(releases.Summary, cost, length, bytes(features)), scaling)
-    return Summaries.read(replies, classes, len(features), cost) if replies else None
+    return (
+        Summaries.read(list(replies), limited(replies, length), classes, len(features), cost)
+        if replies
+        else None
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from byre.coordinator.phases import Outcome, Standing, Vector
+from byre.coordinator.phases import Outcome, Reply, Standing, Vector
 from byre.learning import grouping, survey
 from byre.learning.summary import Summaries
 from byre.strategies import fedavg
@@ -49,11 +49,11 @@ class Strategy(fedavg.Strategy):
         reasons |= dict.fromkeys(np.flatnonzero(contrary), CONTRADICTS)
         self._settle(summaries.nodes, found, reasons)
 
-    def regroup(self, round_: int, gradients: dict[str, Vector]) -> None:
+    def regroup(self, round_: int, replies: dict[str, Reply]) -> None:
         if self.settings.graph != "updates":
             return
-        for node, gradient in gradients.items():  # their sum has less noise than any one
-            self._updates[node] = self._updates.get(node, 0) + gradient
+        for node, reply in replies.items():  # their sum has less noise than any one
+            self._updates[node] = self._updates.get(node, 0) + reply.sums
         if round_ % _REGROUP_ROUNDS == _REGROUP_ROUNDS - 1 and self._updates:
             points = grouping.sketch(np.array(list(self._updates.values())))
             found = grouping.group(points, np.sqrt(2 * _PAPER_RADIUS), self.settings.gat, self.rng)

@@ -5,16 +5,26 @@ nodes adopt the result. Other strategies change a part of that.
 """
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from byre import privacy
-from byre.coordinator.phases import CONSENSUS, NEWCOMER, Ask, Outcome, Phase, Release, Standing, Steps, Vector
+from byre.coordinator.phases import (
+    CONSENSUS,
+    NEWCOMER,
+    Ask,
+    Outcome,
+    Phase,
+    Release,
+    Reply,
+    Standing,
+    Steps,
+    Vector,
+)
 from byre.learning import survey
 from byre.learning.benefit import measure_fit
 from byre.learning.calibration import calibrate
+from byre.learning.descent import Descent
 from byre.learning.fleet import Fleet
 from byre.learning.memory import Memory
 from byre.learning.optimiser import Optimiser
@@ -50,7 +60,7 @@ class Strategy:
         """Set the standing of each node that has a summary."""
         self.standings.update((node, Standing(cluster=0)) for node in summaries.nodes)
 
-    def regroup(self, round_: int, gradients: dict[str, Vector]) -> None:
+    def regroup(self, round_: int, replies: dict[str, Reply]) -> None:
         """A chance to change standings after each round's gradients."""
 
     def trains(self, node: str) -> bool:
@@ -95,69 +105,47 @@ class Strategy:
             return False
         optimiser = Optimiser(compiled, fleet.population, self.rng)
         models = yield from self._descend(fleet, optimiser)
+        if models is None:
+            self._outcome.waiting = "updates: the nodes refused most rounds"
+            return False
         yield from self._finish(fleet, optimiser, self._remember(fleet, models))
         return True
 
-    def _descend(self, fleet: Fleet, optimiser: Optimiser) -> Steps[dict[int, Vector]]:
-        """Each cluster's model, averaged over the last half of the rounds."""
-        settings, schedule, clip = self.settings, self._schedule, self.compiled.task.privacy.clip
+    def _descend(self, fleet: Fleet, optimiser: Optimiser) -> Steps[dict[int, Vector] | None]:
+        """Each cluster's model, averaged over the last half of the rounds. None if most had no update."""
         nodes = [node for node in fleet.units if self.trains(node)]
         # A farm that records nothing teaches nothing, and would only add its noise.
-        nodes = [node for node in nodes if node in fleet.teachers] or nodes
-        samples = schedule.samples(nodes, settings.fraction, self.rng)
-        turns = Counter(node for sample in samples for node in sample)
-        costs = {
-            node: schedule.costs["gradient"] // (count * settings.local_steps)
-            for node, count in turns.items()
-        }
-        noise = {
-            node: privacy.deviation(2 * clip, cost * settings.local_steps) for node, cost in costs.items()
-        }
-        scale_up = len(nodes) / len(samples[0])
-        optimiser.expect(
-            fleet.kept_units, scale_up * float(np.linalg.norm([noise[node] for node in samples[0]]))
-        )
-
-        head = replace(Head.blank(self.compiled), bias=fleet.bias)
+        teachers = set(fleet.teachers)
+        nodes = [node for node in nodes if node in teachers] or nodes
+        descent = Descent(self.compiled, fleet, optimiser, self._schedule, nodes, self.retention(), self.rng)
         earlier = {key: np.array(model) for key, model in self.memory.models.items()}
         models: dict[int, Vector] = {}
         sums: dict[int, Vector] = {}
-        for round_, sample in enumerate(samples):
+        for round_, sample in enumerate(descent.samples):
             for key in self._clusters() - models.keys():  # a new cluster starts from the consensus
                 start = self._consensus(models) if models else earlier.get(CONSENSUS, optimiser.start)
                 models[key] = earlier.get(key, start).copy()
-            asks = {}
-            for node in sample:
-                divisor, weights = optimiser.local_divisor(fleet.units[node]), fleet.class_weights
-                gradient = survey.gradient_release(
-                    self.compiled, costs[node], divisor, self.retention(), weights
-                )
-                asks[node] = Ask(self._key(node), fleet.scaling(node).pack(head), gradient)
+            asks = {
+                node: Ask(self._key(node), descent.scalings[node], descent.releases[node]) for node in sample
+            }
             phase = self._phase("gradient", asks, self._parameters(optimiser, models, asks))
             replies = yield phase
-            gradients = {
-                node: optimiser.gradient(reply.sums) / settings.local_steps for node, reply in replies.items()
-            }
-            self.regroup(round_, gradients)
-            if used := [node for node in replies if not self.standings[node].excluded]:
-                units = np.array([fleet.units[node] for node in used])
-                noise_norms = np.sqrt(len(optimiser.start)) * np.array([noise[node] for node in used])
-                updates = np.array([gradients[node] for node in used])
-                optimiser.step(
-                    models,
-                    updates,
-                    units,
-                    [self._key(node) for node in used],
-                    2 * (clip * units + noise_norms),
-                )
-                phase.notes["error"] = float(
-                    np.clip(sum(replies[node].errors for node in used) / 255 / units.sum(), 0, 1)
-                )
-            if round_ >= len(samples) // 2:
+            self.regroup(round_, replies)
+            used = {node: reply for node, reply in replies.items() if not self.standings[node].excluded}
+            if used:
+                phase.notes["error"] = descent.step(models, used, [self._key(node) for node in used])
+            if round_ >= len(descent.samples) // 2:
                 for key, model in models.items():
                     sums[key] = sums.get(key, 0) + np.append(model, 1)
+        if descent.steps * 2 < len(descent.samples):
+            return None
         averages = {key: total[:-1] / total[-1] for key, total in sums.items()}
-        return {key: averages.get(key, self._consensus(averages)) for key in self._clusters()}
+        models = {
+            key: averages[key] if key in averages else self._consensus(averages) for key in self._clusters()
+        }
+        for node, reason in descent.doubts().items():
+            self.standings[node].excluded = reason
+        return models
 
     def _remember(self, fleet: Fleet, models: dict[int, Vector]) -> dict[int, Vector]:
         """Blend the new models with the earlier ones, by the evidence behind each."""
@@ -177,7 +165,7 @@ class Strategy:
 
     def _finish(self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector]) -> Steps[None]:
         alerts, slope, offset = self.compiled.task.alerts, 1.0, fleet.true_offset
-        threshold, head = alerts.threshold, replace(Head.blank(self.compiled), bias=fleet.bias)
+        threshold, head = alerts.threshold, fleet.head
         if self._schedule.calibrates:
             cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
             evaluation = survey.release(releases.Evaluation, cost, length)
