@@ -1,5 +1,6 @@
 """Run the dashboard, the integrations and the site's housekeeping beside a coordinator."""
 
+import gc
 import logging
 import math
 import ssl
@@ -86,6 +87,8 @@ def attach(
     own_url = f"http{'s' if tls else ''}://{f'[{host}]' if ':' in host else host}:{server.bind_addr[1]}"
     hub.url = (settings.url or own_url).rstrip("/")
     with ExitStack() as stack:
+        gc.freeze()  # or now and then a page would wait while the libraries' objects are searched for garbage
+        stack.callback(gc.unfreeze)
         threading.Thread(target=server.serve, daemon=True).start()
         stack.callback(server.stop)
         with closing(Accounts(folder)) as accounts:
