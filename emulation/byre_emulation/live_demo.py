@@ -152,4 +152,7 @@ def catch_up(fleet: Fleet, days: Readings, progress: Progress) -> LiveFeed:
             changes = store.db.total_changes
             fleet.poll()
     store.clock = now_ms
+    for node in fleet.run.nodes.values():  # a status takes ten real minutes, and not every node sends scores
+        fleet.coordinator.presence.heard(node, reading=True)
+    fleet.poll()
     return feed

@@ -57,7 +57,7 @@ def limits_of(compiled: Compiled) -> list[dict[str, Any]]:
 def describe_alert(compiled: Compiled, kind: str, about: str, value: float | None) -> str:
     name, channel = title(compiled, about), channels(compiled).get(about)
     if kind == "risk":
-        cause = next((feature.title for feature in compiled.features if feature.name == about), "")
+        cause = next((each.title for each in compiled.features if each.name == about), "") if about else ""
         text = f"Sustained risk, led by {_phrase(cause)}" if cause else "Sustained risk"
         return text if value is None else f"{text} ({value:.0%} when raised)"
     if kind == "limit" and channel and value is not None:

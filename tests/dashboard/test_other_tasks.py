@@ -1,6 +1,9 @@
+import struct
+
 import pytest
 
 from byre.task import compile_task, example_names, load_task
+from byre_node import alerts, frames
 from served import serving
 
 
@@ -12,6 +15,10 @@ def test_every_page_works_for_every_example(name, broker, tmp_path):
         for path in ("/", "/learning", "/metrics", "/farms/hill", "/farms/hill/records", "/farms/hill/audit"):
             assert operator.get(path).status == 200, path
         assert operator.api("/farms/hill")["state"] == "fine"
+        for kind, leaf in ((frames.SCORES, "scores"), (frames.ALERTS, "alerts")):
+            body = struct.pack(frames.EVENT_FORMAT, site.now_ms(), b"c1", alerts.AT_RISK, 0, 30000)
+            site.send("n1", leaf, frames.encode(kind, site.compiled.id, body))
+        assert "Sustained risk" in operator.get("/farms/hill").text
 
 
 def test_a_class_is_named_and_never_shown_as_a_risk(broker, tmp_path):

@@ -31,7 +31,7 @@ TROUBLES = {
     "silent": ("has stopped reporting", "Nothing has come from it. Check the broker, then its power."),
     "safe mode": ("is in safe mode", "It kept crashing, so it scores nothing. Flash it again."),
     "other task": ("runs another task", "Its scores can't be read. Flash it with this site's task."),
-    "no readings": ("gets no readings", "It is online. Check its sensors and the milking system's cable."),
+    "no readings": ("reports no readings", "It is online. If this lasts ten minutes, check its sensors."),
     "retired": ("is out of service", "Enroll a node for this farm."),
 }
 

@@ -179,9 +179,13 @@ class Coordinator:
             self.engine.retry(node)
             self._records_sent.pop(node, None)
 
+    def _can_read(self, frame: frames.Frame) -> bool:
+        """Scores and alerts number the channels and features of a windowed task."""
+        return frame.task == self.compiled.id and isinstance(self.compiled, Compiled)
+
     def _on_scores(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
-        if frame.kind == frames.SCORES and frame.task == self.compiled.id:
+        if frame.kind == frames.SCORES and self._can_read(frame):
             scores = list(events.unpack_scores(self.compiled, bytes(frame.body)))
             self._scores.take(self._farms[node], node, scores)
             self.presence.heard(node, reading=True)
@@ -189,9 +193,7 @@ class Coordinator:
     def _on_alerts(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
         if frame.kind == frames.ALERTS:
-            for event in list(
-                events.unpack_alerts(self.compiled, frame.body, frame.task == self.compiled.id)
-            ):
+            for event in list(events.unpack_alerts(self.compiled, frame.body, self._can_read(frame))):
                 alerts.take(self.compiled, self.store, self._farms[node], node, alerts.Event(*event))
             self.send(node, bytes(frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum)))
         elif frame.kind == frames.RECEIPT and node in self._records_sent:

@@ -54,6 +54,8 @@ def record(farm: str) -> ResponseReturnValue:
 @routes.post("/farms/<name:farm>/records/file")
 def upload(farm: str) -> ResponseReturnValue:
     hub, file = access.hub(), request.files.get("file")
+    if not entry.recordable(hub.compiled):
+        raise ByreError("This site's task takes no records.")
     table = hub.compiled.task.table
     day_first = {"day": True, "month": False}.get(request.form.get("order", ""), table.day_first)
     layout = Format(day_first, request.form.get("decimal") or table.decimal, table.timezone or hub.zone.key)
