@@ -33,6 +33,9 @@ def print_summary(facts: Facts, folder: Path) -> None:
         ("Set aside", f"{name!r}: {node['reason']}") for name, node in nodes.items() if node["excluded"]
     ]
     lines += [("Refused", f"{name!r}: {node['refused']}") for name, node in nodes.items() if node["refused"]]
+    if problems := facts.get("data_problems"):
+        kinds = ", ".join(dict.fromkeys(f"{each['column']} {each['kind']}".strip() for each in problems))
+        lines.append(("Data problems", f"{kinds}; see the report"))
     if not facts["ready"]:
         lines.append(("No scores", f"the model waits for {facts['waiting']}"))
     evaluation = facts.get("evaluation", {})

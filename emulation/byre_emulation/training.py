@@ -28,6 +28,8 @@ def report(
     """Write the run's reports, with `about` among their facts, and return them."""
     facts = {"data": readings.source, "readings": len(readings), **about, **gather(run)}
     facts |= family_of(run.compiled).facts(run)
+    problems = [problem for data in (readings, test) for problem in getattr(data, "problems", ())]
+    facts["data_problems"] = [vars(each) for each in {each.message: each for each in problems}.values()]
     try:
         if test is not None and facts["ready"]:
             family = family_of(run.compiled)

@@ -1,7 +1,7 @@
 """A table's rows as a task's readings: checked, in order, and on the node's scales."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
+from byre.screening import Problem, Sensor, screen
 from byre.tables import Column, Format, read_table
+from byre.tables.spelling import name_key, respell
 from byre.task import Compiled
+from byre.task.base import Table
 from byre.task.channel import Channel
 from byre.task.fields import format_duration
-from byre_node.kernels.readings import BAD, MISSING
+from byre_node.kernels.readings import MISSING
 from byre_node.sensing.burst import BURST_ZERO
 
 _log = logging.getLogger(__name__)
 
-YES_NO = {"1": 1, "yes": 1, "true": 1, "y": 1, "0": 0, "no": 0, "false": 0, "n": 0}
+# With the words that spreadsheets in other languages write for true and false.
+YES_NO = dict.fromkeys(("1", "yes", "true", "y", "ja", "wahr", "waar", "oui", "vrai"), 1)
+YES_NO |= dict.fromkeys(("0", "no", "false", "n", "nein", "falsch", "nee", "onwaar", "non", "faux"), 0)
+ONLY_NODE = "farm"  # of a task without a node column
 _LAST_MS = 4_102_444_800_000  # the year 2100
 Where = Callable[[int, str], str]
 
@@ -37,16 +43,20 @@ class Readings:
     values: NDArray[np.uint16]
     bursts: NDArray[np.uint16] | None  # all zero where a row has none
     time_texts: NDArray[Any] | None  # as the table has them
+    problems: tuple[Problem, ...] = ()  # of the whole table
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, chosen: Any) -> "Readings":
-        parts = {name: part for name, part in vars(self).items() if name != "source" and part is not None}
+        parts = {name: part for name, part in vars(self).items() if hasattr(part, "shape")}
         return replace(self, **{name: part[chosen] for name, part in parts.items()})
 
     def by_node(self) -> Iterator[tuple[str, "Readings"]]:
         return by_node(self)
+
+    def in_order(self) -> "Readings":
+        return self[np.lexsort((self.subjects.codes, self.times_ms, self.nodes.codes))]
 
     def series(self) -> NDArray[np.int64]:
         """A number for each animal."""
@@ -65,19 +75,40 @@ def by_node(table: Any) -> Iterator[tuple[str, Any]]:
             yield name, table[start:end]
 
 
-def load_readings(compiled: Compiled, path: Path, labelled: bool = True) -> Readings:
-    """With `labelled` False the target's column is not read."""
+def spelt_as(table: Any, nodes: Iterable[str], subjects: Iterable[str] = ()) -> Any:
+    """A table with its `nodes` and `subjects` spelt as another file had them."""
+    return replace(
+        table,
+        nodes=table.nodes.rename_categories(respell(table.nodes.categories, nodes)),
+        subjects=table.subjects.rename_categories(respell(table.subjects.categories, subjects)),
+    )
+
+
+def table_format(names: Table) -> Format:
+    return Format(names.day_first, names.decimal, names.timezone, names.sheet)
+
+
+def load_readings(
+    compiled: Compiled, path: Path, labelled: bool = True, outcomes_follow: bool = False
+) -> Readings:
+    """With `labelled` False the target's column is not read, and with `outcomes_follow` it may be absent."""
     task = compiled.task
     names = task.table
-    columns = [Column(name, "text") for name in (names.node, names.subject) if name]
+    columns = [Column(name, "name") for name in (names.node, names.subject) if name]
     columns += [Column(names.time, "time")] if names.time else []
     for name, channel in task.channels.items():
         needed = channel.required and not channel.from_burst
         columns.append(Column(channel.column or name, "text" if channel.lookup else "number", needed))
     columns += [Column(task.burst.column, "text", required=False)] if task.burst else []
     if labelled and task.target.source != "breach":
-        columns.append(Column(task.target_name, "text"))
-    table = read_table(path, columns, Format(names.day_first, names.decimal, names.timezone, names.sheet))
+        columns.append(Column(task.target_name, "text", required=task.target.source == "column"))
+    table = read_table(path, columns, table_format(names))
+    if (
+        labelled
+        and task.target.source == "outcomes"
+        and not (outcomes_follow or task.target_name in table.frame)
+    ):
+        raise ByreError(f"{path} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
     texts = table.raw(names.time).to_numpy() if names.time else None
     return frame_readings(compiled, table.frame, str(path), table.where, texts)
 
@@ -91,10 +122,8 @@ def frame_readings(
     if frame.empty:
         raise ByreError(f"{source} has no data rows; give a table of readings.")
     for column in filter(None, (names.node, names.subject, names.time)):
-        refuse(
-            frame[column].isna(), where, column, lambda _: "the cell is empty; fill it in or remove the row"
-        )
-    nodes = pd.Categorical(frame[names.node])
+        refuse_empty(frame[column], where)
+    nodes = pd.Categorical(frame[names.node] if names.node else np.full(len(frame), ONLY_NODE))
     subjects = pd.Categorical(frame[names.subject] if names.subject else np.full(len(frame), "herd"))
     if names.time:
         times = frame[names.time].to_numpy("datetime64[ms]").astype(np.int64)
@@ -104,6 +133,7 @@ def frame_readings(
         times = (turn + 1) * task.window.period
 
     values = np.full((len(frame), len(compiled.channels)), MISSING, dtype=np.uint16)
+    measured = {}
     for i, (name, channel) in enumerate(compiled.channels.items()):
         column = channel.column or name
         if column in frame:
@@ -114,14 +144,19 @@ def frame_readings(
                 else _numbers(channel, frame[column], where)
             )
             values[:, i] = channel.quantise(cells)
-            _check_plausible(channel, cells, values[:, i], where, column)
+            if not is_label:
+                measured[name] = cells
     bursts = None
     if task.burst and task.burst.column in frame:
         bursts = _bursts(frame[task.burst.column], 3 * task.burst.samples, where)
     readings = Readings(source, np.arange(len(frame)), nodes, subjects, times, values, bursts, texts)
-    readings = _without_repeats(compiled, readings[np.lexsort((subjects.codes, times, nodes.codes))], where)
+    readings = _without_repeats(compiled, readings.in_order(), where)
     _check_period(compiled, readings)
-    return readings
+    return replace(readings, problems=_screen(compiled, readings, measured, where))
+
+
+def refuse_empty(cells: pd.Series, where: Where) -> None:
+    refuse(cells.isna(), where, str(cells.name), lambda _: "the cell is empty; fill it in or remove the row")
 
 
 def refuse(faulty: Any, where: Where, column: str, problem: Callable[[int], str]) -> None:
@@ -131,8 +166,8 @@ def refuse(faulty: Any, where: Where, column: str, problem: Callable[[int], str]
 
 def _look_up(cells: pd.Series, known: dict[str, float], where: Where, advice: str) -> NDArray[np.float64]:
     codes, written = pd.factorize(cells)
-    table = {name.casefold(): value for name, value in known.items()}
-    words = [f"{word:g}" if isinstance(word, float) else str(word).casefold() for word in written]
+    table = {name_key(name): value for name, value in known.items()}
+    words = [f"{word:g}" if isinstance(word, float) else name_key(str(word)) for word in written]
     numbers = np.array([*(table.get(word, np.nan) for word in words), np.nan], dtype=np.float64)[codes]
     refuse(
         np.isnan(numbers) & (codes >= 0), where, str(cells.name), lambda row: f"{cells.iloc[row]!r} {advice}"
@@ -154,19 +189,21 @@ def _numbers(channel: Channel, cells: pd.Series, where: Where) -> NDArray[np.flo
     return cells.to_numpy(np.float64)
 
 
-def _check_plausible(
-    channel: Channel, cells: NDArray[Any], levels: NDArray[Any], where: Where, column: str
-) -> None:
-    if (bad := np.flatnonzero(levels == BAD)).size:
-        present = int(np.sum(levels != MISSING))
-        fact = (
-            f"{where(int(bad[0]), column)}: {cells[bad[0]]:g} is outside {channel.range[0]:g} to "
-            f"{channel.range[1]:g} {channel.unit}".rstrip()
-            + f", as are {len(bad):,} of {present:,} readings"
-        )
-        if len(bad) * 2 > present:
-            raise ByreError(f"{fact}; check the unit and the sensor, or change the channel's range.")
-        _log.warning("%s; they count as sensor faults.", fact)
+def _screen(
+    compiled: Compiled, readings: Readings, measured: dict[str, NDArray[np.float64]], where: Where
+) -> tuple[Problem, ...]:
+    """`measured` has each channel's values, by the table's rows."""
+    series, problems = readings.series(), []
+    order = np.argsort(series, kind="stable")
+    for name, cells in measured.items():
+        channel, at = compiled.channels[name], order[~np.isnan(cells[readings.rows[order]])]
+        column, rows = channel.column or name, readings.rows[at]
+        if len(at):
+            own = cells[rows], rows, readings.nodes[at], series[at], readings.times_ms[at]
+            problems += screen(Sensor(readings.source, column, channel, *own, where))
+    for problem in problems:
+        _log.warning("%s", problem.message)
+    return tuple(problems)
 
 
 def _bursts(cells: pd.Series, length: int, where: Where) -> NDArray[np.uint16]:
@@ -198,12 +235,21 @@ def _without_repeats(compiled: Compiled, readings: Readings, where: Where) -> Re
     if len(clashes):
         at, index = clashes[0]
         name, channel = list(compiled.channels.items())[index]
+        fix = "keep one, or name the animals' column as table.subject"
+        if _is_clock_change(int(times[at])) and not compiled.task.table.timezone:
+            fix = "if the clocks went back then, name the zone, as in --set table.timezone=Europe/Dublin"
         raise ByreError(
             f"{where(int(readings.rows[at]), channel.column or name)}: another row has the same animal "
-            "and time but a different value; keep one, or name the animals' column as table.subject."
+            f"and time but a different value; {fix}."
         )
     bursts = None if readings.bursts is None else np.maximum.reduceat(readings.bursts, starts)
     return replace(readings[first], values=joined, bursts=bursts)
+
+
+def _is_clock_change(time_ms: int) -> bool:
+    """Whether it is early on a Sunday in a month when some country's clocks go back."""
+    time = pd.Timestamp(time_ms, unit="ms")
+    return time.weekday() == 6 and time.month in (4, 10, 11) and 1 <= time.hour <= 3
 
 
 def _check_period(compiled: Compiled, readings: Readings) -> None:

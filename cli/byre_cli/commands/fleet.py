@@ -17,6 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_task(parser)
     parser.add_argument("--data", type=Path, required=True, metavar="FILE", help="the readings")
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the run")
+    text = "diagnoses from a file of their own: farm, animal, date, and perhaps a value"
+    parser.add_argument("--outcomes", type=Path, metavar="FILE", help=text)
     test = parser.add_mutually_exclusive_group()
     text = (
         "evaluate on a part held out: time (the last quarter), animal, time=0.3, time=2026-03-23, animal=0.2"
@@ -41,8 +43,12 @@ def run(arguments: argparse.Namespace) -> int:
     family = family_of(compiled)
     _check_bars(arguments, list(family.measures(compiled)))
     with show_progress() as progress:
-        readings = family.load(compiled, arguments.data)
-        test = family.load(compiled, arguments.test) if arguments.test else None
+        paths = [arguments.data, *filter(None, [arguments.test])]
+        if arguments.outcomes:
+            readings, *tests = family.load_with_outcomes(compiled, paths, arguments.outcomes)
+        else:
+            readings, *tests = (family.load(compiled, path) for path in paths)
+        test = tests[0] if tests else None
         if arguments.holdout:
             readings, test = family.split(compiled, readings, arguments.holdout)
         compiled, readings, test = family.fit(compiled, readings, test)

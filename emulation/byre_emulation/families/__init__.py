@@ -2,7 +2,7 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -70,6 +70,10 @@ class Family(ABC):
     def fit(self, compiled: Any, data: Any, test: Any, /) -> tuple[Any, Any, Any]:
         """All three again, with whatever only the training data can settle."""
         return compiled, data, test
+
+    def load_with_outcomes(self, compiled: Any, paths: list[Path], outcomes: Path) -> Sequence[Data]:
+        """For `--outcomes`: as `load` for each of `paths`, with labels from another file."""
+        raise ByreError(f"{compiled.task.name} has its labels in the table itself; leave out --outcomes.")
 
     def bench(self, compiled: Any, progress: Progress) -> dict[str, Any]:
         raise ByreError(f"{compiled.task.name} does not run on a board, so it has no cost there.")

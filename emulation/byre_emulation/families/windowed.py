@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from byre.errors import ByreError
-from byre.readings import Readings, load_readings
+from byre.outcomes import load_with_outcomes
+from byre.readings import Readings, load_readings, spelt_as
 from byre.runs import Run
 from byre.tables import write_csv
 from byre.task import Compiled
@@ -33,6 +34,9 @@ class Windowed(Family):
     def load(self, compiled: Compiled, path: Path) -> Readings:
         return load_readings(compiled, path)
 
+    def load_with_outcomes(self, compiled: Compiled, paths: list[Path], outcomes: Path) -> list[Readings]:
+        return load_with_outcomes(compiled, paths, outcomes)
+
     def split(self, compiled: Compiled, data: Readings, holdout: str) -> tuple[Readings, Readings]:
         return holding.split(compiled, data, holdout)
 
@@ -46,7 +50,7 @@ class Windowed(Family):
                 )
 
     def score_file(self, run: Run, path: Path, out: Path, progress: Progress) -> str:
-        readings = load_readings(run.compiled, path, labelled=False)
+        readings = spelt_as(load_readings(run.compiled, path, labelled=False), run.nodes)
         scores = scoring.score(run, readings, progress)
         if not len(scores.at):
             least = run.compiled.task.window.least_readings
@@ -60,7 +64,7 @@ class Windowed(Family):
     def evaluate(self, run: Run, test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
         from byre_emulation.evaluation import evaluate  # scikit-learn is slow to import
 
-        return evaluate(run, test, earlier, progress)
+        return evaluate(run, spelt_as(test, run.nodes, earlier.subjects.categories), earlier, progress)
 
     def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
         return bench(compiled, progress)

@@ -13,8 +13,10 @@ from byre.coordinator import records
 from byre.coordinator.events import CALVING, SALE
 from byre.coordinator.records import Record
 from byre.errors import ByreError
+from byre.outcomes import record_keys
 from byre.readings import YES_NO
 from byre.tables import Column, Format, read_table
+from byre.tables.spelling import name_key
 from byre.task import Compiled
 
 MAX_RECORDS = 10_000
@@ -90,12 +92,7 @@ def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> 
     `blank` has the farm, the author and the present time. One bad cell refuses the whole file.
     """
     task, kinds = compiled.task, recordable(compiled)
-    columns = [
-        Column("animal", "text", False, _others("animal", task.table.subject, "cow", "tag")),
-        Column("time", "time", True, _others("time", task.table.time, "date")),
-        Column("farm", "text", False, _others("farm", task.table.node)),
-        Column("note", "text", False),
-    ]
+    columns = [*record_keys(task.table), Column("note", "text", False)]
     for name, column in kinds.items():
         is_number = name in task.channels and not task.channels[name].lookup
         aliases = _others(column, name, words.title(compiled, name))
@@ -110,7 +107,7 @@ def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> 
     found: dict[tuple[str, int, str], Record] = {}
     for at, cells in enumerate(frame.to_dict("records")):
         row = {column: cell for column, cell in cells.items() if not pd.isna(cell)}
-        if row.get("farm", blank.farm).casefold() != blank.farm.casefold():
+        if name_key(row.get("farm", blank.farm)) != name_key(blank.farm):
             raise ByreError(f"{table.where(at, 'farm')}: this page is for {blank.farm!r}; remove that row.")
         for name, column in present.items():
             if column in row:

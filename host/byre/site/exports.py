@@ -11,9 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.readings import Readings, frame_readings
+from byre.readings import Readings, frame_readings, table_format
 from byre.site.files import write_private
-from byre.tables import Column, Format, read_table
+from byre.tables import Column, read_table
 from byre.task import Compiled
 from byre.task.fields import DAY_MS
 from byre_node.kernels.readings import MISSING
@@ -40,11 +40,9 @@ def read_export(compiled: Compiled, path: Path, farm: str) -> Readings:
     channels += [Column(task.burst.column, "text", False)] if task.burst else []
     keys = [
         Column(names.time, "time"),
-        *(Column(name, "text", False) for name in (names.node, names.subject) if name),
+        *(Column(name, "name", False) for name in (names.node, names.subject) if name),
     ]
-    table = read_table(
-        path, keys + channels, Format(names.day_first, names.decimal, names.timezone, names.sheet)
-    )
+    table = read_table(path, keys + channels, table_format(names))
     frame = table.frame
     present = {column.name for column in channels if column.name in frame}
     if not present:
@@ -59,7 +57,8 @@ def read_export(compiled: Compiled, path: Path, farm: str) -> Readings:
         frame[names.subject] = ""
     if names.node in frame and frame[names.node].nunique() > 1:
         raise ByreError(f"{path}: the column {names.node!r} names several farms; export {farm}'s rows alone.")
-    frame[names.node] = farm
+    if names.node:
+        frame[names.node] = farm
     any_period = task.model_copy(update={"window": task.window.model_copy(update={"size": 1, "period": 1})})
     readings = frame_readings(replace(compiled, task=any_period), frame, str(path), table.where)
     has_burst = np.zeros(len(readings), bool) if readings.bursts is None else readings.bursts[:, 0] > 0

@@ -12,9 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.readings import Where, by_node, refuse
+from byre.readings import ONLY_NODE, Where, by_node, refuse, refuse_empty, table_format
 from byre.spectra.compiler import CompiledSpectra
-from byre.tables import Column, Format, read_header, read_table
+from byre.tables import Column, read_header, read_table
 
 _log = logging.getLogger(__name__)
 
@@ -57,10 +57,10 @@ def prepared(compiled: CompiledSpectra, raw: NDArray[Any]) -> NDArray[np.float64
 def load_spectra(compiled: CompiledSpectra, path: Path, labelled: bool = True, farms: bool = True) -> Spectra:
     """With `labelled` False the targets' columns are not read, and with `farms` False, nor is the node's."""
     names, targets = compiled.task.table, compiled.task.targets
-    layout = Format(names.day_first, names.decimal, names.timezone, names.sheet)
+    layout = table_format(names)
     points = _point_columns(compiled, read_header(path, layout), path)
-    columns = [Column(names.node, "text")] if farms else []
-    columns += [Column(names.subject, "text", required=False)] if names.subject else []
+    columns = [Column(names.node, "name")] if farms and names.node else []
+    columns += [Column(names.subject, "name", required=False)] if names.subject else []
     columns += [Column(names.time, "time", required=False)] if names.time else []
     labels = [target.column or name for name, target in targets.items()]
     if labelled:
@@ -71,8 +71,8 @@ def load_spectra(compiled: CompiledSpectra, path: Path, labelled: bool = True, f
     frame, count = table.frame, len(table.frame)
     if not count:
         raise ByreError(f"{path} has no data rows; give a table of spectra.")
-    if farms:
-        refuse(frame[names.node].isna(), table.where, names.node, lambda _: "the cell is empty; fill it in")
+    if names.node in frame:
+        refuse_empty(frame[names.node], table.where)
     if labelled and names.subject and names.subject not in frame:
         _log.warning("%s has no column %r, so each row counts as another animal.", path, names.subject)
     values = frame.reindex(columns=labels).to_numpy(np.float64)
@@ -89,14 +89,16 @@ def load_spectra(compiled: CompiledSpectra, path: Path, labelled: bool = True, f
     spectra = Spectra(
         str(path),
         np.arange(count),
-        pd.Categorical(frame[names.node] if farms else np.full(count, "all")),
+        pd.Categorical(frame[names.node] if names.node in frame else np.full(count, ONLY_NODE)),
         pd.Categorical(frame[names.subject].fillna(numbered) if names.subject in frame else numbered),
         times.astype(np.int64),
         raw.astype(np.float32),
         values,
         table.raw(names.time or "").fillna("").to_numpy() if timed else np.full(count, ""),
     )
-    return spectra[np.lexsort((spectra.times_ms, spectra.nodes.codes))]
+    # Rows of one time go by their content, so that the order of a file's rows changes nothing.
+    order = np.lexsort((*raw.T[:3], spectra.times_ms, spectra.nodes.codes))
+    return spectra[order[~frame.duplicated().to_numpy()[order]] if labelled else order]
 
 
 def _point_columns(compiled: CompiledSpectra, header: list[str], path: Path) -> list[str]:

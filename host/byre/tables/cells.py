@@ -57,10 +57,10 @@ class Cells:
 
 
 def to_text(cells: Cells) -> NDArray[np.object_]:
-    return cells.spread(np.array([_undress(value) or np.nan for value in cells.values], object))
+    return cells.spread(np.array([undress(value) or np.nan for value in cells.values], object))
 
 
-def _undress(value: str) -> str:
+def undress(value: str) -> str:
     match = _DRESSED.fullmatch(value)
     # macOS stores an accent apart from its letter, which would make two farms of one "Müller".
     return unicodedata.normalize("NFC", match[match.lastindex or 0].strip() if match else value)

@@ -25,6 +25,11 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name) or name
 
 
+def listed(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
 def _key_without_unit(name: str) -> str:
     return key(_UNIT.sub("", name))
 

@@ -16,6 +16,7 @@ from byre.tables.numbers import NumberReader
 from byre.tables.selection import select
 from byre.tables.source import load
 from byre.tables.spec import DEFAULT_FORMAT, Column, Format
+from byre.tables.spelling import to_names
 from byre.tables.times import join_halves, to_times
 from byre.tables.zones import to_utc
 
@@ -92,8 +93,11 @@ class Table:
         }
 
     def _texts(self, split: pd.DataFrame, columns: list[Column]) -> Values:
-        found = self._of_kind(split, columns, "text")
-        return {name: to_text(self._cells(written, name)) for name, written in found.items()}
+        return {
+            name: convert(self._cells(written, name))
+            for kind, convert in (("name", to_names), ("text", to_text))
+            for name, written in self._of_kind(split, columns, kind).items()
+        }
 
     def _numbers(self, split: pd.DataFrame, columns: list[Column], reader: NumberReader) -> Values:
         found = self._of_kind(split, columns, "number")

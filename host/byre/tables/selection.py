@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from byre.errors import ByreError
 from byre.tables.cells import MISSING
 from byre.tables.header import HEADER_SEARCH_ROWS, Header
+from byre.tables.names import listed
 from byre.tables.spec import Column
 from byre.tables.times import is_clock_alone, is_date_alone
-
-_NAMES_SHOWN = 12
 
 
 def select(header: Header, columns: Sequence[Column]) -> dict[str, tuple[int, ...]]:
@@ -58,14 +57,9 @@ def _holds(header: Header, position: int, test: Callable[[str], bool]) -> bool:
 def _missing(header: Header, missing: list[str], taken: set[int]) -> ByreError:
     fact = f"{header.source.name}, line {header.last_line}: no column {missing[0]!r}"
     if len(missing) > 1:
-        fact += f" (nor {_listed(missing[1:])})"
+        fact += f" (nor {listed(missing[1:])})"
     if nearest := header.names.nearest(missing[0], taken):
         return ByreError(f"{fact}; did you mean {nearest!r}? Make the two names agree")
-    present = _listed([cell[:40] for cell in header.names.cells if cell])
+    present = listed([cell[:40] for cell in header.names.cells if cell])
     fix = "add or rename it" if taken else f"a header row must be among the first {HEADER_SEARCH_ROWS} rows"
     return ByreError(f"{fact} among {present}; {fix}")
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more

@@ -9,10 +9,13 @@ from byre.errors import ByreError
 
 @dataclass(frozen=True)
 class Column:
-    """A column to read. The file may call it by `name` or by one of `aliases`."""
+    """A column to read. The file may call it by `name` or by one of `aliases`.
+
+    A "name" is text that stands for a farm or an animal, whose spellings are made one.
+    """
 
     name: str
-    kind: Literal["text", "number", "time"]
+    kind: Literal["text", "name", "number", "time"]
     required: bool = True
     aliases: tuple[str, ...] = ()
 

@@ -20,7 +20,7 @@ from byre_node.training.ledger import Ledger
 
 
 class Table(Section):
-    node: str
+    node: str | None = None
     subject: str | None = None
     time: str | None = None
     day_first: bool | None = None

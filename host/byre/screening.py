@@ -1,0 +1,152 @@
+"""Looks for wrong units and failing sensors in a table's readings, so that none is learned in silence.
+
+What its owner can correct is refused. What nobody can, such as a dead sensor's months, becomes a `Problem`.
+No value is changed here: a verdict that rested on a reading's neighbours would reach across training units.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from byre.errors import ByreError
+from byre.tables.names import key, listed
+from byre.task.channel import Channel
+
+_HOPELESS_SHARE = 0.9
+_VARIED = 5  # distinct values; a dead sensor gives fewer, as with a DS18B20's 85 and -127
+_STUCK_READINGS = 72  # in a row, for a channel without `stuck_after`
+_LEVEL_RATIO = 1.8  # under that of pounds to kilograms
+_LEVEL_READINGS = 30
+_CELSIUS, _FAHRENHEIT = {"c", "degc", "celsius"}, {"f", "degf", "fahrenheit"}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An entry of report.json's `data_problems`."""
+
+    kind: str
+    file: str
+    column: str
+    count: int
+    of: int
+    nodes: dict[str, int]  # the count at each node that has any
+    message: str
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """The readings that one column has, with each animal's together and in order of time."""
+
+    file: str
+    column: str
+    channel: Channel
+    values: NDArray[np.float64]
+    rows: NDArray[np.intp]
+    nodes: pd.Categorical
+    series: NDArray[np.int64]
+    times_ms: NDArray[np.int64]
+    locate: Callable[[int, str], str]
+
+    def where(self, at: int) -> str:
+        return self.locate(int(self.rows[at]), self.column)
+
+    def problem(self, kind: str, faulty: NDArray[np.bool_], fact: str, outcome: str) -> Problem:
+        counts, totals = pd.Series(self.nodes[faulty]).value_counts(), pd.Series(self.nodes).value_counts()
+        nodes = {str(name): int(count) for name, count in counts.items() if count}
+        count, worst = int(faulty.sum()), next(iter(nodes))
+        message = (
+            f"{self.where(int(np.argmax(faulty)))}: {fact}, as are {count:,} of {len(faulty):,} readings"
+        )
+        if (totals > 0).sum() > 1:
+            message += f" ({nodes[worst]:,} of {totals[worst]:,} at {worst!r}"
+            message += f"; the rest at {listed(list(nodes)[1:], 3)})" if len(nodes) > 1 else ")"
+        return Problem(kind, self.file, self.column, count, len(faulty), nodes, f"{message}; {outcome}.")
+
+
+def screen(sensor: Sensor) -> list[Problem]:
+    low, high = sensor.channel.range
+    plausible = (sensor.values >= low) & (sensor.values <= high)
+    checks = (_implausible,) if sensor.channel.is_record else (_implausible, _stuck, _other_level)
+    return [problem for check in checks if (problem := check(sensor, plausible))]
+
+
+def _implausible(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:
+    if plausible.all():
+        return None
+    _refuse_other_scale(sensor, plausible)
+    channel, bad = sensor.channel, sensor.values[~plausible]
+    fact = f"{bad[0]:g} is outside {channel.range[0]:g} to {channel.range[1]:g} {channel.unit}".rstrip()
+    if len(bad) > _HOPELESS_SHARE * len(plausible) and len(np.unique(bad)) >= min(_VARIED, len(bad)):
+        advice = "check the unit and the sensor, or change the channel's range"
+        raise ByreError(sensor.problem("implausible", ~plausible, fact, advice).message)
+    outcome = "they count as sensor faults, and are neither learned nor scored: check the sensor and its unit"
+    return sensor.problem("implausible", ~plausible, fact, outcome)
+
+
+def _refuse_other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> None:
+    """A tenth or more of some node's temperatures are implausible, and on another scale they would not be."""
+    unit, values, (low, high) = key(sensor.channel.unit), sensor.values, sensor.channel.range
+    scales: dict[str, NDArray[Any]] = {}
+    if unit in _CELSIUS:
+        scales = {"Fahrenheit": (values - 32) / 1.8, "kelvin": values - 273.15}
+    elif unit in _FAHRENHEIT:
+        scales = {"Celsius": values.clip(-1e9, 1e9) * 1.8 + 32}
+    codes, count = sensor.nodes.codes, len(sensor.nodes.categories)
+    total, bad = np.bincount(codes, minlength=count), np.bincount(codes[~plausible], minlength=count)
+    for scale, converted in scales.items():
+        mended = ~plausible & (converted >= low) & (converted <= high)
+        fits = np.bincount(codes[mended], minlength=count)
+        for code in np.flatnonzero((fits >= 0.9 * bad) & (fits > 0.1 * total)):
+            if len(np.unique(values[own := mended & (codes == code)])) >= _VARIED:
+                first = int(np.argmax(own))
+                raise ByreError(
+                    f"{sensor.where(first)}: {values[first]:g} looks like {scale}, as do {fits[code]:,} of "
+                    f"{total[code]:,} readings at {sensor.nodes.categories[code]!r}, but the task's unit is "
+                    f"{sensor.channel.unit}; check the unit, and convert them."
+                )
+
+
+def _stuck(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:
+    values, after_ms = sensor.values, sensor.channel.stuck_after
+    same = np.r_[False, (values[1:] == values[:-1]) & (sensor.series[1:] == sensor.series[:-1])]
+    starts = np.flatnonzero(~same)
+    lengths = np.diff(np.r_[starts, len(values)])
+    if after_ms:
+        is_long = (sensor.times_ms[starts + lengths - 1] - sensor.times_ms[starts] >= after_ms) & (
+            lengths > 3
+        )
+        outcome = "a window in which it does not change is neither learned nor scored: check the sensor"
+    else:
+        is_long = lengths >= _STUCK_READINGS
+        if not is_long.all() and lengths[~is_long].mean() > 4:
+            return None  # a coarse sensor, or a state such as lying, repeats itself as a rule
+        outcome = "they are used as they are, unless you give the channel a `stuck_after`: check the sensor"
+    stuck = np.repeat(is_long, lengths) & plausible
+    if not stuck.any():
+        return None
+    return sensor.problem("stuck", stuck, f"the reading is stuck at {values[np.argmax(stuck)]:g}", outcome)
+
+
+def _other_level(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:
+    """A wrong unit that stays within the range, as pounds for kilograms do, shows only beside other nodes."""
+    if len(sensor.nodes.categories) < 3 or sensor.channel.range[0] < 0:
+        return None
+    by_node = pd.Series(sensor.values[plausible]).groupby(sensor.nodes.codes[plausible])
+    medians = by_node.median()[by_node.size() >= _LEVEL_READINGS]
+    if len(medians) < 3 or (usual := medians.median()) <= 0:
+        return None
+    # Nodes differ by nature too, so one must also lie far beyond how the others do.
+    far = (medians - usual).abs() > 6 * (medians - usual).abs().median()
+    odd = medians[far & ~medians.between(usual / _LEVEL_RATIO, usual * _LEVEL_RATIO)]
+    if odd.empty:
+        return None
+    faulty = plausible & np.isin(sensor.nodes.codes, odd.index)
+    ratio = odd[sensor.nodes.codes[np.argmax(faulty)]] / usual
+    fact = f"the reading is from a node whose level is {ratio:.2g} times the others'"
+    return sensor.problem(
+        "level", faulty, fact, "they are used as they are: check that they have the same unit"
+    )

@@ -1,0 +1,43 @@
+"""One spelling for each farm and animal, however its name was typed or a spreadsheet dressed it."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byre.tables.cells import Cells, undress
+
+_WHOLE = re.compile(r"\d+")
+_GROUPED = re.compile(
+    r"([1-9]\d{0,2}(?:([,'\u2019\u00a0\u202f])\d{3})+|[1-9]\d{0,2}(?:\.\d{3}){1,2})(?:[.,]00?)?"
+)
+_SPACE_BESIDE_A_LETTER = re.compile(r"(?<!\d) | (?!\d)")
+
+
+def name_key(name: str) -> str:
+    """Equal for names that differ only in letter case or spaces. "Pen 1 12" is not "Pen 11 2"."""
+    name = _SPACE_BESIDE_A_LETTER.sub("", " ".join(_ungrouped(name).casefold().split()))
+    return digits if _WHOLE.fullmatch(digits := name.replace(" ", "")) else name
+
+
+def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Each name as `known` spells it, if it is there."""
+    spellings = {name_key(name): name for name in known}
+    return [spellings.get(name_key(name), name) for name in names]
+
+
+def to_names(cells: Cells) -> NDArray[np.object_]:
+    """Each name in its commonest spelling."""
+    names = [" ".join(_ungrouped(undress(value)).split()) for value in cells.values]
+    uses = dict.fromkeys(names, 0)
+    for name, count in zip(names, np.bincount(cells.codes).tolist(), strict=True):
+        uses[name] += count
+    names = respell(names, sorted(uses, key=lambda name: (uses[name], name)))
+    return cells.spread(np.array([name or np.nan for name in names], object))
+
+
+def _ungrouped(name: str) -> str:
+    """A spreadsheet takes the tag 4847 for a number, and may write 4,847."""
+    match = _GROUPED.fullmatch(name)
+    return re.sub(r"\D", "", match[1]) if match else name
