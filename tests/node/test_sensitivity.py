@@ -57,7 +57,7 @@ def sums_of(compiled, folder, table):
         code, zero = ("H", SHORT_ZERO) if kind is releases.Gradient else ("I", ZERO)
         sums = array(code, [zero] * 2000)
         release = kind(node.task, node.learner, sums, gradient if kind is releases.Gradient else everything)
-        asyncio.run(node.trainer._sum(release, DRAFT))
+        asyncio.run(node.trainer.add_up(release, DRAFT))
         found[kind.name] = (np.array(sums, dtype=float) - zero) / release.sensitivity_squared**0.5
     return found | {"errors": np.array([release.errors / 255])}
 

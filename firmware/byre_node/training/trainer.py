@@ -13,6 +13,8 @@ from byre_node.training.releases import RELEASES, Census, Gradient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from byre_node.node import Node
 
 ERROR_SHARE = const(32)  # a gradient's count of errors takes this fraction of its cost
@@ -50,10 +52,13 @@ class Trainer:
         if len(request.body) < frames.ASK_BYTES:
             raise ValueError("bad size")
         kind, selection, need, cost, seen, limit_bytes = unpack_from(frames.ASK_FORMAT, request.body)
-        if RELEASES[kind].name not in node.permitted:
+        kinds = RELEASES
+        if kind >= len(RELEASES):  # FedLO's are a plug-in
+            kinds += __import__("byre_node.training.contest", None, None, ("_",)).KINDS
+        if kinds[kind].name not in node.permitted:
             return self._refuse(request, frames.NOT_PERMITTED)
-        room = sums if RELEASES[kind] is Gradient else wide
-        release = RELEASES[kind](node.task, node.learner, room, bytes(request.body[frames.ASK_BYTES :]))
+        room = sums if issubclass(kinds[kind], Gradient) else wide
+        release: Any = kinds[kind](node.task, node.learner, room, bytes(request.body[frames.ASK_BYTES :]))
         limit_bytes -= frames.OVERHEAD + frames.REPLY_BYTES
         if release.count > len(room) or limit_bytes < sparse.MIN_BYTES:
             raise ValueError("bad size")
@@ -72,13 +77,19 @@ class Trainer:
 
         node.history.in_use = True
         noise = Noise(node.board.entropy(), pack("<II", request.step, request.checksum))
+        if kind >= len(RELEASES):
+            body = await release.compute(node, noise, cost, limit_bytes)
+            reply = self._frame(frames.REPLY, request, body)
+            ledger.charge(cost * release.steps, request.step, request.checksum, reply)
+            release.paid(node, body)
+            return reply
         count, errors, shift = release.count, 0, 0
         if isinstance(release, Gradient):
-            errors, shift = await self._descend(release, noise, cost)
+            errors, shift = await self.descend(release, noise, cost, DRAFT)
         else:
             for i in range(count):
                 wide[i] = ZERO
-            await self._sum(release, DRAFT)
+            await self.add_up(release, DRAFT)
             await self._privatise(noise, count, ledger.sigma(release.sensitivity_squared, cost))
             for i in range(count):
                 while abs(wide[i] - ZERO) >> shift > 32766:
@@ -95,7 +106,7 @@ class Trainer:
             node.storage.write("unsent", memoryview(sums)[:count])
         return reply
 
-    async def _descend(self, release: Gradient, noise: Noise, cost: int) -> tuple[int, int]:
+    async def descend(self, release: Gradient, noise: Noise, cost: int, start: str) -> tuple[int, int]:
         """Leave the sum of the local steps in `sums`. Returns the first's errors, and the sum's shift."""
         node, sums, wide, count = self._node, self.sums, self._wide, release.count
         error_cost = max(1, cost // ERROR_SHARE)
@@ -106,11 +117,11 @@ class Trainer:
         for step in range(release.steps):
             if step:
                 node.storage.write("steps", memoryview(sums)[:count])
-                node.model.use(DRAFT)
+                node.model.use(start)
                 move(node.model.parameters, sums, count, (release.divisor >> shift) + 1)
                 node.model.save(LOCAL)
             clear(sums, count)
-            await self._sum(release, LOCAL if step else DRAFT)
+            await self.add_up(release, LOCAL if step else start)
             for at in range(0, count, len(wide)):
                 part = min(len(wide), count - at)
                 widen(sums, at, part, wide)
@@ -124,7 +135,7 @@ class Trainer:
                 errors = wide[0] - ZERO
         return errors, shift
 
-    async def _sum(self, release: Census, copy: str) -> None:
+    async def add_up(self, release: Census, copy: str) -> None:
         node = self._node
         labels, turn = node.labels, 0
         outcomes, now_minute = labels.outcomes(), node.pipeline.now_minute
