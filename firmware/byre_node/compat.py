@@ -18,6 +18,7 @@ __all__ = [
     "const",
     "lock_heap",
     "micropython",
+    "plug_in",
     "ptr8",
     "ptr16",
     "ptr32",
@@ -31,7 +32,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import TypeAlias, TypeVar
+    from typing import Any, TypeAlias, TypeVar
 
     _Same = TypeVar("_Same")
     ptr8: TypeAlias = array[int] | bytearray
@@ -79,6 +80,10 @@ def zeros(typecode: str, count: int) -> "array[int]":
     for i in range(count):
         numbers[i] = 0
     return numbers
+
+
+def plug_in(package: str, name: str) -> "Any":
+    return __import__("byre_node.%s.%s" % (package, name), None, None, ("_",))
 
 
 def tidy(often: bool) -> None:

@@ -7,7 +7,7 @@ from struct import unpack_from
 
 from byre_node import frames
 from byre_node.alerts import Alerts
-from byre_node.compat import const, ptr16
+from byre_node.compat import const, plug_in, ptr16
 from byre_node.kernels.readings import MISSING
 from byre_node.learners import trees
 from byre_node.model import Model
@@ -28,10 +28,6 @@ if TYPE_CHECKING:
     from byre_node.learners import Learner
 
 SETTINGS_FORMAT = const(1)
-
-
-def plug_in(package: str, name: str) -> "Any":
-    return __import__("byre_node.%s.%s" % (package, name), None, None, ("_",))
 
 
 class Node:

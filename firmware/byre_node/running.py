@@ -3,12 +3,12 @@
 import asyncio
 
 from byre_node.alerts import Alerts
-from byre_node.compat import const, tidy
+from byre_node.compat import const, plug_in, tidy
 from byre_node.learners.trees import Learner
 from byre_node.link import Link
 from byre_node.model import Model
 from byre_node.mqtt import Client
-from byre_node.node import Node, plug_in
+from byre_node.node import Node
 from byre_node.scorer import Scorer
 from byre_node.sensing.features import Features
 from byre_node.sensing.herd import Herd

@@ -19,6 +19,8 @@ from byre.errors import ByreError
 from byre.programs import cache_dir
 
 _PARSER = threading.Lock()  # Python 3.11's can't be used from two threads at once
+_EVERY_PROGRAM = ("start", "boards", "station.guard", "station.console", "drivers.ds3231")
+_WINDOWED = ("byre_node.node", "byre_node.running", "byre_node.sensing")  # named, but never loaded by another
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
 _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
 _RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
@@ -69,12 +71,9 @@ def _link(sources: dict[str, str], cache: Path, program: str) -> dict[str, str]:
 
 def _reached(linked: dict[str, str], program: str) -> list[str]:
     """The modules that a program can load. Each file takes a block of flash, so it gets no others."""
-    starts = ("script", *(f"byre_node.{name}" for name in (program, "start", "boards", "station.guard")))
+    starts = ("script", *(f"byre_node.{name}" for name in (program, *_EVERY_PROGRAM)))
     names = [name for name in linked if name.startswith(starts)]
-    usable = linked.keys() - {
-        "byre_node.node",
-        "byre_node.running",
-    }  # `start` names these, and never loads them
+    usable = {name for name in linked if not name.startswith(_WINDOWED)}
     for name in names:
         names += sorted(set(re.findall(r"from (byre_node[\w.]*) import", linked[name])) & usable - set(names))
     return names

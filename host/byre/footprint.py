@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from byre.image import station_app
+from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 from byre.task.fields import DAY_MS
 from byre_node import alerts
@@ -22,32 +23,21 @@ _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
 MACHINE_CODE_BYTES = 26 * 1024  # outside the heap
 _CORE_HEAP_BYTES = 60 * 1024
 _STATION_HEAP_BYTES = 17 * 1024  # with the board layer and the console
+_SPECTRA_HEAP_BYTES = 48 * 1024
+_NNPLS_HEAP_BYTES = 12 * 1024
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 1536
 _SENSOR_HEAP_BYTES = 256
 
 
-def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
+def flash_bytes(compiled: Compiled | CompiledSpectra, arch: str = "rv32imc") -> int:
     """With both app slots, the herd at its most, and the history and the alerts full."""
-    task = compiled.node
-    app = station_app(arch)
-    slot = [*map(len, app.values()), len(compiled.json())]
-    model_bytes = task.parameters + 2 * task.scaling + 5
-    pages = math.ceil(task.max_subjects / page_size(task))
+    app = station_app(arch, compiled.program)
     files = [
-        *slot * 2,
-        *[task.block_units * task.unit_words * 2] * (task.max_blocks + 1),
-        *[page_size(task) * task.animal_words * 2] * pages,
-        task.max_subjects * (NAME_BYTES + 1),
-        task.barn_words * 2,
-        *[model_bytes] * 4,  # live, draft, local and incoming
-        *[2 * task.parameters] * 3,  # unsent, local steps, and one being replaced
+        *[*map(len, app.values()), len(compiled.json())] * 2,
         *[alerts.MAX_BYTES // 2] * 2,
-        intake.MAX_BYTES,
-        intake.BUSY_BYTES,  # what arrives while those are taken in
-        12 * MAX_OUTCOMES,
-        compiled.task.strategy.uplink_bytes + 512,  # the ledger
         _BLOCK_BYTES,  # the settings, with a certificate
+        *(_windowed_files(compiled) if isinstance(compiled, Compiled) else _spectra_files(compiled)),
     ]
     app_folders = 2 * len({name.rpartition("/")[0] for name in app})  # each is one pair of blocks
     blocks = sum(math.ceil(size / _USABLE_BYTES) for size in files)
@@ -55,8 +45,41 @@ def flash_bytes(compiled: Compiled, arch: str = "rv32imc") -> int:
     return blocks * _BLOCK_BYTES
 
 
-def heap_bytes(compiled: Compiled, station: Mapping[str, Any] | None = None) -> int:
+def _windowed_files(compiled: Compiled) -> list[int]:
+    task = compiled.node
+    model_bytes = task.parameters + 2 * task.scaling + 5
+    pages = math.ceil(task.max_subjects / page_size(task))
+    return [
+        *[task.block_units * task.unit_words * 2] * (task.max_blocks + 1),
+        *[page_size(task) * task.animal_words * 2] * pages,
+        task.max_subjects * (NAME_BYTES + 1),
+        task.barn_words * 2,
+        *[model_bytes] * 4,  # live, draft, local and incoming
+        *[2 * task.parameters] * 3,  # unsent, local steps, and one being replaced
+        intake.MAX_BYTES,
+        intake.BUSY_BYTES,  # what arrives while those are taken in
+        12 * MAX_OUTCOMES,
+        compiled.task.strategy.uplink_bytes + 512,  # the ledger
+    ]
+
+
+def _spectra_files(compiled: CompiledSpectra) -> list[int]:
+    form = compiled.form
+    return [
+        *[form["block_units"] * compiled.sample_bytes] * (form["max_blocks"] + 1),
+        *[compiled.sample_bytes + NAME_BYTES] * (form["waiting"] + 1),
+        *[compiled.model_bytes] * 3,  # live, draft and incoming
+        *[compiled.history_samples * 2 * (compiled.task.spectrum.max_pcs + 9)] * 2,  # projections
+        8 * form["lanes"] + 512,  # the ledger
+    ]
+
+
+def heap_bytes(compiled: Compiled | CompiledSpectra, station: Mapping[str, Any] | None = None) -> int:
     """An estimate that needs no emulator, for a node with this wiring or with none."""
+    if isinstance(compiled, CompiledSpectra):
+        buffers = 24 * compiled.form["lanes"] + 14 * compiled.points + 4 * compiled.task.spectrum.points
+        learning = _NNPLS_HEAP_BYTES * (compiled.task.model.kind == "nnpls")
+        return _SPECTRA_HEAP_BYTES + buffers + learning + _STATION_HEAP_BYTES * bool(station)
     task = compiled.node
     herd = page_size(task) * task.animal_words * 2 + task.max_subjects * (NAME_BYTES + 1)
     total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd + len(compiled.json())

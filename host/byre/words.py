@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 from byre.task.base import BaseCompiled
 from byre.task.channel import Channel
@@ -13,8 +14,8 @@ def has_risk(compiled: BaseCompiled) -> bool:
 
 
 def channels(compiled: BaseCompiled) -> dict[str, Channel]:
-    """A task of spectra or images has none."""
-    return compiled.task.channels if isinstance(compiled, Compiled) else {}
+    """A task of spectra has its targets, and one of images has none."""
+    return compiled.task.channels if isinstance(compiled, Compiled | CompiledSpectra) else {}
 
 
 def sensors(compiled: BaseCompiled) -> list[str]:
@@ -69,6 +70,8 @@ def describe_alert(compiled: Compiled, kind: str, about: str, value: float | Non
         "sensor fault": f"{name} sensor gives impossible readings",
         "sensor stuck": f"{name} sensor is stuck on one value",
         "sensor silent": f"{name} sensor has stopped reading",
+        "unusual spectrum": "Her milk's spectrum is unlike those trained on, so its values are doubtful",
+        "unreadable spectrum": "The spectrometer gives impossible values",
         "herd full": "The node has no room for more animals; raise herd.max_animals",
     }.get(kind, kind)
 
@@ -83,20 +86,30 @@ def describe_record(compiled: Compiled, name: str, value: float | None) -> str:
     return title(compiled, name)
 
 
-def describe_score(compiled: Compiled, best: int, score: float) -> str:
+def describe_score(
+    compiled: Compiled | CompiledSpectra, best: int, score: float, drivers: bytes = b""
+) -> str:
+    if isinstance(compiled, CompiledSpectra):
+        values = compiled.values(drivers).items()
+        text = ", ".join(f"{name} {amount(compiled.channels[name], value)}" for name, value in values)
+        return text + " (unusual spectrum)" * bool(best)
     classes = compiled.task.target.classes or ()
     if has_risk(compiled) or best >= len(classes):
         return f"{score:.0%}"
     return f"{classes[best]} ({score:.0%})"
 
 
-def causes(compiled: Compiled, drivers: bytes) -> list[str]:
+def causes(compiled: BaseCompiled, drivers: bytes) -> list[str]:
     """The one or two things that raised a score most."""
+    if not isinstance(compiled, Compiled):
+        return []
     return [_phrase(compiled.features[i].title) for i in drivers[:2] if i < len(compiled.features)]
 
 
-def parts(compiled: Compiled, drivers: bytes) -> dict[str, float]:
+def parts(compiled: BaseCompiled, drivers: bytes) -> dict[str, float]:
     """What each group of sensors added to the score's log odds."""
+    if not isinstance(compiled, Compiled):
+        return {}
     return {name: (level - 128) / 16 for name, level in zip(compiled.modalities, drivers[2:], strict=False)}
 
 

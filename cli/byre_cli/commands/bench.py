@@ -8,6 +8,8 @@ from byre_cli.progress import show_progress
 
 _COUNTS = {
     "trees_instructions": "All the trees, once",
+    "target_instructions": "One target of a spectrum",
+    "spectrum_instructions": "A spectrum, to its score",
     "tick_instructions": "A reading, to its score",
     "worst_tick_instructions": "The slowest reading",
     "train_instructions_per_example": "Training, each example",
@@ -38,4 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         f"  {'Heap':<26}{costs['heap_bytes']:>14,} bytes, and {costs['native_code_bytes']:,} of machine code"
     )
     print(f"  {'Flash':<26}{costs['flash_bytes']:>14,} bytes")
+    if "history_spectra" in costs:
+        print(f"  {'History':<26}{costs['history_spectra']:>14,} spectra")
+        return
     print(f"  {'History':<26}{costs['history_days']:>14,.1f} days, for a herd of {costs['animals']}")

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,21 +29,24 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
     heap_bytes = smallest_heap(compiled, progress)
     progress("Counting instructions", 0, 1)
     counts = count_instructions(compiled, DEFAULT_HEAP_BYTES if heap_bytes < 112 * 1024 else MAX_HEAP_BYTES)
-    times = {
-        name.replace("instructions", "ms"): round(count / MEGAHERTZ / 1000, 3)
-        for name, count in counts.items()
-        if "instructions" in name
-    }
     return {
         "task": compiled.task.name,
-        **counts,
-        **times,
+        **with_times(counts),
         "megahertz": MEGAHERTZ,
         "heap_bytes": heap_bytes,
         "flash_bytes": footprint.flash_bytes(compiled),
         "history_days": round(footprint.history_days(compiled), 1),
         "animals": compiled.node.max_subjects,
     }
+
+
+def with_times(counts: dict[str, int]) -> dict[str, float]:
+    times = {
+        name.replace("instructions", "ms"): round(count / MEGAHERTZ / 1000, 3)
+        for name, count in counts.items()
+        if "instructions" in name
+    }
+    return {**counts, **times}
 
 
 def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES) -> dict[str, int]:
@@ -68,18 +72,21 @@ def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES)
     return dict(sorted(counts.items()))
 
 
-def smallest_heap(compiled: Compiled, progress: Progress) -> int:
-    """To the kibibyte, by bisection."""
+def smallest_heap(
+    compiled: Any, progress: Progress, trial: Callable[[Any, int], bool] | None = None, step: int = _HEAP_STEP
+) -> int:
+    """To within `step`, by bisection."""
+    trial = trial or fits
     fails, works, tries = 32 * 1024, DEFAULT_HEAP_BYTES, 0
-    while not fits(compiled, works):
+    while not trial(compiled, works):
         if works == MAX_HEAP_BYTES:
             raise ByreError(f"{compiled.task.name} does not run in {works:,} bytes of heap; make it smaller.")
         fails, works = works, 2 * works
-    while works - fails > _HEAP_STEP:
+    while works - fails > step:
         tries += 1
-        progress("Finding the smallest heap", tries, tries + ((works - fails) // _HEAP_STEP).bit_length())
-        middle = (fails + works) // 2 // _HEAP_STEP * _HEAP_STEP
-        fails, works = (fails, middle) if fits(compiled, middle) else (middle, works)
+        progress("Finding the smallest heap", tries, tries + ((works - fails) // step).bit_length())
+        middle = (fails + works) // 2 // step * step
+        fails, works = (fails, middle) if trial(compiled, middle) else (middle, works)
     return works
 
 

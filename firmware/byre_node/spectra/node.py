@@ -62,16 +62,16 @@ class Node:
             to += end - at
         return not faults
 
-    def take(self, subject: bytes, time_ms: int, raw: bytearray, labels: "Sequence[int]", keep: bool) -> bool:
-        """Score a spectrum. Store it if it has `labels`, or with `keep` will get them. True on a breach."""
+    def take(self, subject: bytes, time_ms: int, raw: bytearray, labels: "Sequence[int]", keep: bool) -> None:
+        """Score a spectrum. Store it if it has `labels`, or with `keep` will get them."""
         self._readings += 1
-        sound, breached = self.prepare(raw), False
+        sound = self.prepare(raw)
         self.scorer.alert(_INSTRUMENT, time_ms, UNREADABLE, NONE, 0, not sound)
         if not sound:
-            return False
+            return
         if self.model.live_version:
             self.scorer.score(self.sample)
-            breached = self.scorer.report(subject, time_ms)
+            self.scorer.report(subject, time_ms)
         for i, label in enumerate(labels):
             self.sample[LABELS_AT + i] = label
         if keep and max(labels) == UNKNOWN:
@@ -79,7 +79,6 @@ class Node:
         elif min(labels) != UNKNOWN:
             self.history.append(self.sample, subject, time_ms // 60000)
             self.history.save()
-        return breached
 
     def label(self, subject: bytes, time_ms: int, target: int, value: int) -> bool:
         """A laboratory's value for a spectrum that was kept. False if there is none."""

@@ -35,7 +35,7 @@ def run_for_ever(node: Node, settings: "dict[str, Any]") -> None:
     if "station" in settings:
         from byre_node.spectra.station import Station
 
-        jobs += Station(node, link, settings).jobs
+        jobs += Station(node, link, settings).jobs  # type: ignore[arg-type]
     tidy(False)
     asyncio.run(asyncio.gather(*jobs))  # type: ignore[arg-type]
 

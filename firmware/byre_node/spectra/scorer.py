@@ -56,14 +56,13 @@ class Scorer:
         self.distance = min(total // max(1, count) * 256 // threshold, TOP_VALUE)
         self.unusual = self.distance > 256
 
-    def report(self, subject: bytes, time_ms: int) -> bool:
-        """True if a value is past its limit. An unusual spectrum's values neither raise nor end that."""
-        limits, breached = self._node.task.limits, False
+    def report(self, subject: bytes, time_ms: int) -> None:
+        """An unusual spectrum's values neither raise nor end a limit's alert."""
+        limits = self._node.task.limits
         self.alert(subject, time_ms, UNUSUAL, NONE, self.distance, self.unusual)
         for i in range(0 if self.unusual else len(self.values)):
             past = not limits[2 * i] <= self.values[i] <= limits[2 * i + 1]
             self.alert(subject, time_ms, BREACHED, i, self.values[i], past)
-            breached |= past
         if self._shares:
             if not self.batch:
                 self._first_ms = time_ms
@@ -73,7 +72,6 @@ class Scorer:
                 head = pack(SCORE_FORMAT, time_ms - self._first_ms, self.unusual, self.distance, len(name))
                 self.batch.extend(head + name + bytes(self.values))
             self._node.wake.set()
-        return breached
 
     def alert(self, subject: bytes, time_ms: int, kind: int, target: int, value: int, holds: bool) -> None:
         """Raise or end it, if it has changed. A file for each that is raised outlasts a restart."""

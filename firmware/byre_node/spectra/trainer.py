@@ -25,6 +25,7 @@ GRAM = const(5)
 UPDATE = const(6)  # the draft is a network, and then its inputs' variances
 GRAM_FORMAT = const("<BBBBH")  # the arguments of `Sums.gram`
 UPDATE_FORMAT = const("<BBBHHHH")  # column, steps, blend, rate, clip, resampled size, top k
+_LEAST_BYTES = const(16)  # of a sparse vector
 RELEASES = ("", "", "", "sums", "histogram", "gram", "update")
 
 
@@ -127,7 +128,7 @@ class Trainer:
 
     async def _update(self, arguments: bytes, noise: Noise, cost: int, limit_bytes: int) -> tuple[int, bytes]:
         """The top k of the change, after the count of samples: both in the lanes, and in few bytes."""
-        from byre_node.sparse import MIN_BYTES, compress, expand
+        from byre_node.sparse import compress, expand
         from byre_node.spectra.learning import Learner, sensitivity
 
         column, steps, blend, rate, clip, size, top_k = _fields(UPDATE_FORMAT, arguments)
@@ -139,7 +140,12 @@ class Trainer:
         change, limit_bytes = network.weights[:], limit_bytes - frames.OVERHEAD - 4
         count = len(change)
         too_large = count >= node.task.lanes or rate > 16384 or clip > 32768
-        if too_large or limit_bytes < MIN_BYTES or not steps or (noisy and (blend or size or cost < steps)):
+        if (
+            too_large
+            or limit_bytes < _LEAST_BYTES
+            or not steps
+            or (noisy and (blend or size or cost < steps))
+        ):
             raise ValueError("bad update")
         learner = Learner(sums, network, column)
         if blend:

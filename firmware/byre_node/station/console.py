@@ -3,8 +3,7 @@
 import gc
 import json
 
-from byre_node.compat import const
-from byre_node.node import plug_in
+from byre_node.compat import const, plug_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

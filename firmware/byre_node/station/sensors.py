@@ -1,8 +1,7 @@
 """Read the wired sensors. A failure is a bad reading, never a value."""
 
-from byre_node.compat import ptr16
+from byre_node.compat import plug_in, ptr16
 from byre_node.kernels.readings import BAD, MISSING
-from byre_node.node import plug_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

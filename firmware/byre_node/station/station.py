@@ -6,20 +6,20 @@ import sys
 from struct import unpack
 
 from byre_node import alerts, frames
-from byre_node.compat import const
+from byre_node.compat import const, plug_in
 from byre_node.kernels.readings import BREACHED
 from byre_node.link import Link
-from byre_node.node import Node, plug_in
-from byre_node.sensing.herd import time_of
+from byre_node.node import Node
 from byre_node.station import guard
 from byre_node.station.clock import EARLIEST_MS, Clock
-from byre_node.station.intake import Intake
 from byre_node.station.signals import Signals
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Coroutine
     from typing import Any
+
+    from byre_node.station.intake import Intake
 
 _PROVEN_MS = const(600000)  # of running, after which a boot was good
 _STALE_MS = const(86400000)  # since the time was last given
@@ -37,11 +37,8 @@ class Station:
         self.node = node
         self.link = link
         self.clock = Clock()
-        self.intake = Intake(node, self.clock)
         self.signals = Signals(wiring)
         self.faults: dict[str, str] = {}  # by the part's name
-        self.sensors = plug_in("station", "sensors").Sensors(self) if wiring["sensors"] else None
-        self.lines = plug_in("station", "lines").Lines(self) if wiring["lines"] else None
         self._buses: dict[int, Any] = {}
         self._alarm_until_ms = 0
         self._set_at_ms = -_STALE_MS
@@ -49,9 +46,16 @@ class Station:
         link.handlers[frames.CLOCK] = lambda frame: self.set_time(unpack("<q", frame.body)[0])
         link.health = self._health
         self._use_battery_clock(None)
-        self.jobs: list[Coroutine[Any, Any, None]] = [self._beat(), self._work(), self.intake.run()]
+        self.jobs: list[Coroutine[Any, Any, None]] = [self._beat(), self._work()] + self.equip()
         if hasattr(node.board, "keep_online"):
             self.jobs.append(node.board.keep_online(settings, self))
+
+    def equip(self) -> "list[Coroutine[Any, Any, None]]":
+        """Set up what takes readings in, and return its jobs."""
+        self.intake: Intake = plug_in("station", "intake").Intake(self.node, self.clock)
+        self.sensors = plug_in("station", "sensors").Sensors(self) if self.wiring["sensors"] else None
+        self.lines = plug_in("station", "lines").Lines(self) if self.wiring["lines"] else None
+        return [self.intake.run()]
 
     def i2c(self) -> "Any":
         if -1 not in self._buses:
@@ -97,10 +101,16 @@ class Station:
         """From the coordinator or from NTP."""
         if time_ms < EARLIEST_MS:
             return
-        node = self.node
         self._set_at_ms = self.clock.uptime_ms()
         self.clock.boot_ms = time_ms - self._set_at_ms
         self._use_battery_clock(time_ms)
+        self.mend_times(time_ms)
+
+    def mend_times(self, time_ms: int) -> None:
+        """Take back what was dated by a clock that ran ahead."""
+        from byre_node.sensing.herd import time_of
+
+        node = self.node
         if time_of(node.pipeline.herd.barn) > time_ms + 2 * node.task.period_ms + _ON_TIME_MS:
             plug_in("station", "rewind").rewind(node, time_ms)
 

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 
 from byre.errors import ByreError
+from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 from byre_node import alerts, frames
 from byre_node.kernels import readings
@@ -13,6 +14,7 @@ from byre_node.kernels.readings import MISSING
 from byre_node.kernels.trees import CERTAIN
 from byre_node.scorer import SCORE_FORMAT
 from byre_node.sensing.herd import NAME_BYTES
+from byre_node.spectra.scorer import UNREADABLE, UNUSUAL
 
 ALERT_KINDS = {
     readings.BREACHED: "limit",
@@ -21,6 +23,8 @@ ALERT_KINDS = {
     readings.SILENT: "sensor silent",
     alerts.AT_RISK: "risk",
     alerts.HERD_FULL: "herd full",
+    UNUSUAL: "unusual spectrum",
+    UNREADABLE: "unreadable spectrum",
 }
 CALVING, SALE = "calving", "sale"  # records of an animal's life, which any task takes
 FIRST_MS, LAST_MS = 946_684_800_000, 4_102_444_800_000  # the years 2000 and 2100
@@ -48,7 +52,9 @@ def unpack_alerts(
 
     The end of any sensor alert has the kind "sensor fault". Another task's channels are only numbered.
     """
-    channels, features = (list(compiled.channels), compiled.features) if same_task else ([], [])
+    channels, features = (
+        (list(compiled.channels), getattr(compiled, "features", [])) if same_task else ([], [])
+    )
     for time_ms, subject, code, index, level in struct.iter_unpack(frames.EVENT_FORMAT, body):
         kind, ended = ALERT_KINDS.get(code & ~1), bool(code & 1)
         about, value = "", None
@@ -57,6 +63,8 @@ def unpack_alerts(
         if kind == "risk":
             about = features[index].name if index < len(features) and not ended else ""
             value = level / CERTAIN
+        elif kind.endswith("spectrum"):
+            about = "spectrum"
         elif kind != "herd full":
             about = channels[index] if index < len(channels) else f"channel {index}"
             if index < len(channels) and kind in ("limit", "sensor stuck"):
@@ -64,9 +72,17 @@ def unpack_alerts(
         yield time_ms, unpack_subject(subject), kind, ended, about, value
 
 
-def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, int, float, bytes]]:
-    """Time, subject, class, probability, and the drivers as `byre_node.kernels.drivers.rank` packs them."""
-    (first_ms,), at, width = struct.unpack_from("<q", body), 8, 2 + compiled.node.shape[2]
+def unpack_scores(
+    compiled: Compiled | CompiledSpectra, body: bytes
+) -> Iterator[tuple[int, str, int, float, bytes]]:
+    """Time, subject, class, probability, and the drivers as `byre_node.kernels.drivers.rank` packs them.
+
+    For a spectrum the class says whether it is unusual, and its values stand for the drivers.
+    """
+    (first_ms,), at = struct.unpack_from("<q", body), 8
+    width = (
+        2 * len(compiled.channels) if isinstance(compiled, CompiledSpectra) else 2 + compiled.node.shape[2]
+    )
     while at < len(body):
         after_ms, best, level, length = _SCORE.unpack_from(body, at)
         name_at = at + _SCORE.size
@@ -80,7 +96,7 @@ def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, i
 def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
     """A slow channel's value, an outcome (1 or 0), or a calving or sale (1). None withdraws it."""
     task = compiled.task
-    if channel == task.target_name and task.target.source == "outcomes":
+    if channel and channel == task.target_name and task.target.source == "outcomes":
         if value not in (0, 1, None):
             raise ByreError(f"{channel} is 1 for a case or 0 for a clean check, not {value}.")
     elif channel in task.channels and task.channels[channel].is_record:

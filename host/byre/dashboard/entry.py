@@ -27,7 +27,7 @@ def recordable(compiled: Compiled) -> dict[str, str]:
     task = compiled.task
     if not words.channels(compiled):
         return {}
-    names = [task.target_name] * (task.target.source == "outcomes") + [CALVING, SALE]
+    names = [task.target_name] * bool(task.target_name and task.target.source == "outcomes") + [CALVING, SALE]
     slow = {name: channel.column or name for name, channel in task.channels.items() if channel.is_record}
     return dict(zip(names, names, strict=True)) | slow
 

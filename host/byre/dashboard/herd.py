@@ -82,7 +82,7 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
             animal.missing = row["time_ms"] < fresh_ms
             if not animal.missing:
                 animal.score = row["score"]
-                animal.score_text = words.describe_score(compiled, row["class"], row["score"])
+                animal.score_text = words.describe_score(compiled, row["class"], row["score"], row["drivers"])
                 animal.causes = words.causes(compiled, row["drivers"])
                 animal.parts = words.parts(compiled, row["drivers"])
     for alert in alerts:

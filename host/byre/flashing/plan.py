@@ -18,6 +18,7 @@ from byre.site import wiring
 from byre.site.files import read_toml
 from byre.site.folder import Site
 from byre.site.roster import Roster
+from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 
 WIFI_AND_TLS_BYTES = (28 + 20 + 15) * 1024  # the radio, a session, and its handshake
@@ -32,7 +33,7 @@ class NodeImage:
         roster = Roster(site)
         self.compiled, self.enrolment, self._ram_bytes = site.compiled, roster.find(name), ram_bytes
         self.name = self.enrolment.node
-        if not isinstance(self.compiled, Compiled):
+        if not isinstance(self.compiled, Compiled | CompiledSpectra):
             raise ByreError(f"The model of {site.settings.task} does not run on a wired board; use trees.")
         self._place = roster.wiring_file(self.name)
         self._wiring = read_toml(self._place, wiring.Wiring)
@@ -59,9 +60,8 @@ class NodeImage:
 
     def check_room(self, chip: Chip, size_bytes: int) -> None:
         if (needed := footprint.flash_bytes(self.compiled, chip.arch)) > size_bytes:
-            task = self.compiled.node
-            history = task.max_blocks * task.block_units * task.unit_words * 2
-            most = (history - (needed - size_bytes)) // 1024 - 4 * task.max_blocks  # each block may round up
+            spare = 4 * self.compiled.form["max_blocks"]  # each block may round up
+            most = self.compiled.task.history.kilobytes - (needed - size_bytes) // 1024 - spare
             shorten = f"set history.kilobytes to {most} or less, or " if most >= 48 else ""
             raise ByreError(
                 f"The task {self.compiled.task.name} needs {needed // 1024:,} KiB of flash once its history "

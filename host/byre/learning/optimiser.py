@@ -8,6 +8,7 @@ from array import array
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from byre.coordinator.phases import CONSENSUS, Vector
@@ -118,12 +119,20 @@ def _design(compiled: Compiled, population: Population, rng: np.random.Generator
     scales = means[rng.choice(len(prior), _SAMPLES, p=prior)] + noise * np.sqrt(np.maximum(1 - between, 0.25))
     present = rng.random((_SAMPLES, node.features))[:, channels] < population.coverage
     levels = np.where(present, 64 + LEVELS_PER_SCALE * scales, 64).clip(0, 127).astype(np.int64)
+    return reached_leaves(compiled, levels, present)
+
+
+def reached_leaves(
+    compiled: Compiled, levels: NDArray[np.int64], present: NDArray[np.bool_]
+) -> sparse.csr_array:
+    """A row for each window of standardised features, with norm one."""
+    node = compiled.node
     masks = np.bitwise_or.reduce(present << np.array(node.modalities, dtype=np.int64), axis=1)
 
     packs, width = node.shape[-1], 4 << node.shape[0]
     shape = array("H", [node.shape[0], 1, *node.shape[2:]])
     leaves, parts = bytearray(packs * width), array("I", bytes(4 * node.shape[2]))
-    paths = np.empty((_SAMPLES, packs), dtype="<u4")
+    paths = np.empty((len(levels), packs), dtype="<u4")
     for row, words in enumerate(((levels | 128) * 0x01010101).tolist()):
         path = array("I", [0xFFFFFFFF]) * packs  # stays so where a modality is absent
         walk(0, 0, words, node.tests, node.cuts, leaves, path, shape, int(masks[row]), 0, parts)
@@ -132,5 +141,5 @@ def _design(compiled: Compiled, population: Population, rng: np.random.Generator
     rows, trees = np.nonzero(places != 255)
     values = np.full(len(rows), 1 / np.sqrt(4 * packs))
     return sparse.csr_array(
-        (values, (rows, trees // 4 * width + places[rows, trees])), (_SAMPLES, packs * width)
+        (values, (rows, trees // 4 * width + places[rows, trees])), (len(levels), packs * width)
     )

@@ -179,7 +179,11 @@ class Wiring(Section):
 
 def check_channels(wiring: Wiring, compiled: Compiled, place: Path) -> None:
     channels, fed = compiled.task.channels, set()
-    burst = compiled.task.burst
+    if wiring.sensor and not isinstance(compiled, Compiled):
+        raise ByreError(
+            f"{place}: this task takes no sensors; remove them, and wire its instrument to [lines]."
+        )
+    burst = getattr(compiled.task, "burst", None)
     for number, sensor in enumerate(wiring.sensor, 1):
         at, rates = f"{place}, sensor.{number}", _RATES_HZ.get(sensor.part)
         if burst and rates and burst.rate_hz not in rates:
@@ -231,8 +235,9 @@ def _columns(compiled: Compiled) -> dict[str, Any]:
             aliases[channel.column.lower()] = name.lower()
         if channel.lookup:
             words[name.lower()] = {word.lower(): value for word, value in channel.lookup.items()}
-    labels = task.target.classes or ("0", "1")
-    words[task.target_name.lower()] = {word.lower(): value for value, word in enumerate(labels)}
+    if task.target_name:
+        labels = task.target.classes or ("0", "1")
+        words[task.target_name.lower()] = {word.lower(): value for value, word in enumerate(labels)}
     subject = task.table.subject and task.table.subject.lower()
     return {
         "subject": subject,

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from byre.coordinator.phases import Release, Steps, Vector
+from byre.spectra.compiler import PROBES
 from byre.spectra.federation import Federation, Space
 from byre.spectra.rows import Row
 from byre_node.spectra import trainer
 from byre_node.spectra.rows import UNIT
 from byre_node.spectra.sums import BUCKETS
 
-PROBES = 12
 USUAL_THRESHOLD = 8 * UNIT  # where the training spectra's own distances are not known
 _BLOCK = 4
 _USUAL_SHARE = 0.99

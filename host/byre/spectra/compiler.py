@@ -20,6 +20,7 @@ from byre_node.training.ledger import MAX_BLOCKS
 MAX_SAMPLES = 16384  # on a node, so that no sum of gradients leaves 30 bits
 PAPERS_PCA_ERROR = 1e-4
 MAX_HIDDEN = 24
+PROBES = 12
 _LEAST_LANES = 1100  # so that a short spectrum's questions go several to a reply
 
 
@@ -33,8 +34,7 @@ class CompiledSpectra(BaseCompiled):
 
     @cached_property
     def channels(self) -> dict[str, Channel]:
-        """The targets."""
-        return {name: target.channel() for name, target in self.task.targets.items()}
+        return self.task.channels
 
     @property
     def grid(self) -> Vector:
@@ -60,9 +60,30 @@ class CompiledSpectra(BaseCompiled):
         return -self.form["level_offset"]
 
     @property
+    def sample_bytes(self) -> int:
+        return 4 * (START + self.points)
+
+    @property
     def history_samples(self) -> int:
         """How many a node's history is sure to hold."""
         return (MAX_BLOCKS - 1) * self.form["block_units"]
+
+    @property
+    def model_bytes(self) -> int:
+        """At the most."""
+        task = self.task
+        rows = task.spectrum.max_pcs if task.model.kind == "nnpls" or task.spectrum.pca_error else PROBES
+        return (max(rows, task.privacy.bands) + len(task.targets)) * (24 + 2 * self.points) + 4096 * len(
+            task.targets
+        )
+
+    def values(self, packed: bytes) -> dict[str, float]:
+        """A score's, by target."""
+        levels = np.frombuffer(packed, "<u2").tolist()
+        return {
+            name: each.value(level)
+            for (name, each), level in zip(self.channels.items(), levels, strict=False)
+        }
 
     @property
     def protection(self) -> str:
@@ -115,6 +136,7 @@ def compile_spectra(task: Task) -> CompiledSpectra:
         "max_blocks": MAX_BLOCKS,
         "block_units": block_units,
         "baseline_cost": 0,
+        "period_ms": 1000,  # of a station's loop
         "limits_checksum": checksum(limits),
         "tables": pack_tables(tables | {"limits": ("H", limits)}),
     }

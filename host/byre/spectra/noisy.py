@@ -19,9 +19,11 @@ from byre.spectra.rows import Row
 from byre_node.spectra.kernels import TOP_LEVEL
 from byre_node.spectra.task import TOP_VALUE
 
-ROUNDS = 14
+ROUNDS = 18
 _LAST_SHARE = 0.3
-_FLOOR = 1.0  # of the noise's largest eigenvalue: a variance below it is not believed
+_LEAST_WEIGHT = 0.6
+# What is added to each variance, as a share of the noise's largest eigenvalue. The last round's is the ridge.
+_FLOOR, _LAST_FLOOR = 0.3, 0.6
 
 
 def fit_noisily(fleet: Federation, budget: int) -> Steps[tuple[Basis, list[Reduced]]]:
@@ -42,11 +44,13 @@ def fit_noisily(fleet: Federation, budget: int) -> Steps[tuple[Basis, list[Reduc
         yield from fleet.project(rows)
         gram = yield from fleet.gram(inputs, inputs, targets, radius=radius, cost=cost)
         sigma = privacy.deviation(math.sqrt(2 * len(fleet.members)) * radius**2, cost)
-        counts.append(gram[inputs, inputs])
+        counts.append(gram[inputs, inputs])  # each sample's weight, which its clipping lowers
+        if max(counts) < 4 * sigma:
+            raise Abandoned(f"about {math.ceil(8 * sigma):,} spectra with every value, to outweigh the noise")
         count = max(counts[-1], 4 * sigma)
         first = gram[inputs] / count
         covariance = gram / count - np.outer(first, first)
-        floor = _FLOOR * 2 * math.sqrt(inputs) * sigma / count
+        floor = (_LAST_FLOOR if turn == ROUNDS - 1 else _FLOOR) * 2 * math.sqrt(inputs) * sigma / count
         variances, axes = np.linalg.eigh(covariance[:inputs, :inputs])
         variances = variances.clip(0) + floor
         steps = covariance[inputs + 1 :, :inputs] @ (axes / variances) @ axes.T
@@ -54,12 +58,10 @@ def fit_noisily(fleet: Federation, budget: int) -> Steps[tuple[Basis, list[Reduc
         moved = np.linalg.solve(mix, first[:inputs])
         means += spreads * first[inputs + 1 :] + slopes @ moved
         slopes += spreads[:, None] * steps @ mix
-        centres, mix = centres + moved, (axes / np.sqrt(variances)).T @ mix
-        spreads = (spreads * np.sqrt(left.clip(0) + floor)).clip(1, TOP_VALUE)
-    if np.mean(counts[-4:]) < 4 * sigma:
-        raise Abandoned(
-            f"about {math.ceil(8 * sigma):,} spectra with every laboratory value, to outweigh the noise"
-        )
+        # If most samples are being clipped, the scales have closed in too far.
+        back = math.sqrt(min(1, count / (_LEAST_WEIGHT * max(counts))))
+        centres, mix = centres + moved, back * (axes / np.sqrt(variances)).T @ mix
+        spreads = (spreads / back * np.sqrt(left.clip(0) + floor)).clip(1, TOP_VALUE)
 
     results = []
     for slope, mean, spread in zip(slopes @ np.linalg.inv(mix), means, spreads, strict=True):

@@ -14,7 +14,7 @@ from byre.spectra.rows import Row
 from byre_node.spectra.sums import HELD_OUT
 from byre_node.spectra.task import NONE
 
-PATIENCE = 5  # components with no better cross-validation, after which no more are tried
+PATIENCE = 8  # components with no better cross-validation, after which no more are tried
 _ERROR_GAIN = 16
 
 

@@ -72,7 +72,7 @@ class Privacy(BasePrivacy):
 
 
 class History(Section):
-    kilobytes: int = Field(default=1024, ge=48, le=65536)
+    kilobytes: int = Field(default=800, ge=48, le=65536)
     waiting: int = Field(default=32, ge=1, le=500)
 
 
@@ -95,6 +95,16 @@ class Task(BaseTask):
     privacy: Privacy = Privacy()
     history: History = History()
     strategy: Strategy
+
+    @property
+    def channels(self) -> dict[str, Channel]:
+        """The targets, as the things that have limits and take records."""
+        return {name: target.channel() for name, target in self.targets.items()}
+
+    @property
+    def target_name(self) -> str:
+        """No target is a yes or no."""
+        return ""
 
     def components(self, target: str) -> int | None:
         given = self.model.components

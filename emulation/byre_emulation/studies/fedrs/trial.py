@@ -25,10 +25,10 @@ from byre_emulation.fleet import Fleet, Options
 from byre_emulation.scoring import Scores, score
 from byre_emulation.studies.fedrs import data, designs
 from byre_emulation.studies.runner import Setup
+from byre_node.compat import plug_in
 from byre_node.kernels.numbers import PARAMETER_ZERO
 from byre_node.kernels.readings import TOP
 from byre_node.kernels.trees import CERTAIN
-from byre_node.node import plug_in
 
 QUICK_ROUNDS = 12
 CURVE_WINDOWS = 600
