@@ -45,8 +45,6 @@ def fit_noisily(fleet: Federation, budget: int) -> Steps[tuple[Basis, list[Reduc
         gram = yield from fleet.gram(inputs, inputs, targets, radius=radius, cost=cost)
         sigma = privacy.deviation(math.sqrt(2 * len(fleet.members)) * radius**2, cost)
         counts.append(gram[inputs, inputs])  # each sample's weight, which its clipping lowers
-        if max(counts) < 4 * sigma:
-            raise Abandoned(f"about {math.ceil(8 * sigma):,} spectra with every value, to outweigh the noise")
         count = max(counts[-1], 4 * sigma)
         first = gram[inputs] / count
         covariance = gram / count - np.outer(first, first)
@@ -59,9 +57,11 @@ def fit_noisily(fleet: Federation, budget: int) -> Steps[tuple[Basis, list[Reduc
         means += spreads * first[inputs + 1 :] + slopes @ moved
         slopes += spreads[:, None] * steps @ mix
         # If most samples are being clipped, the scales have closed in too far.
-        back = math.sqrt(min(1, count / (_LEAST_WEIGHT * max(counts))))
+        back = math.sqrt(min(1, count / (_LEAST_WEIGHT * max(1, *counts))))
         centres, mix = centres + moved, back * (axes / np.sqrt(variances)).T @ mix
         spreads = (spreads / back * np.sqrt(left.clip(0) + floor)).clip(1, TOP_VALUE)
+    if np.mean(counts) < 4 * sigma:
+        raise Abandoned(f"about {math.ceil(8 * sigma):,} spectra with every value, to outweigh the noise")
 
     results = []
     for slope, mean, spread in zip(slopes @ np.linalg.inv(mix), means, spreads, strict=True):
