@@ -119,9 +119,17 @@ def frame_readings(
     """From a frame whose columns have the task's names and their right types."""
     task, names = compiled.task, compiled.task.table
     where = where or (lambda row, column: f"{source}, row {row}, column {column!r}")
+    keys = list(filter(None, (names.node, names.subject, names.time)))
+    # A logger may write a row of its own, with no time and no reading.
+    is_idle = frame[keys].isna().any(axis=1) & frame.drop(columns=keys).isna().all(axis=1)
+    rows = np.flatnonzero(~is_idle)
+    if len(rows) < len(frame):
+        some = frame_readings(compiled, frame.iloc[rows], source, lambda at, name: where(rows[at], name))
+        places = rows[some.rows]
+        return replace(some, rows=places, time_texts=None if texts is None else texts[places])
     if frame.empty:
         raise ByreError(f"{source} has no data rows; give a table of readings.")
-    for column in filter(None, (names.node, names.subject, names.time)):
+    for column in keys:
         refuse_empty(frame[column], where)
     nodes = pd.Categorical(frame[names.node] if names.node else np.full(len(frame), ONLY_NODE))
     subjects = pd.Categorical(frame[names.subject] if names.subject else np.full(len(frame), "herd"))

@@ -19,7 +19,7 @@ from byre.tables import Column, read_header, read_table
 _log = logging.getLogger(__name__)
 
 # Such as "960", "960,5", "X960.5" or "960 nm".
-_POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d+(?:[.,]\d+)?) ?(?:nm|cm\S*)?", re.IGNORECASE)
+POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d+(?:[.,]\d+)?) ?(?:nm|cm\S*)?", re.IGNORECASE)
 _TOLERANCE = 0.25  # of a step: headers are often rounded
 
 
@@ -105,7 +105,7 @@ def _point_columns(compiled: CompiledSpectra, header: list[str], path: Path) -> 
     """The name of the column for each point that is kept. Dropped points may be absent."""
     settings, grid, kept = compiled.task.spectrum, compiled.grid, compiled.kept
     found = [
-        (name, float(match[1].replace(",", "."))) for name in header if (match := _POSITION.fullmatch(name))
+        (name, float(match[1].replace(",", "."))) for name in header if (match := POSITION.fullmatch(name))
     ]
     step = grid[1] - grid[0]
     columns: dict[int, str] = {}

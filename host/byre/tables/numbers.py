@@ -41,6 +41,10 @@ def _marks_shown(values: Iterable[str]) -> set[str]:
     return marks
 
 
+def is_number(value: str) -> bool:
+    return bool(_fitting(value))
+
+
 def _fitting(value: str) -> list[str]:
     return [mark for mark, pattern in _PATTERNS.items() if pattern.fullmatch(value)]
 

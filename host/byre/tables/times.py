@@ -49,6 +49,11 @@ class Written:
     naive: NDArray[np.bool_]
 
 
+def is_dated(value: str) -> bool:
+    """Whether it has the shape of a date, with or without a time of day."""
+    return any(pattern.fullmatch(re.sub(r"[1-9]", "0", value)) for pattern in _PATTERNS)
+
+
 def is_date_alone(value: str) -> bool:
     return bool(_DATE_ALONE.fullmatch(_MIDNIGHT.sub("", value)))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
 import byre
 from byre import families
@@ -47,6 +47,19 @@ def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Any:
 def restore_task(settings: dict[str, Any], place: str, overrides: Iterable[str] = ()) -> Any:
     """The task that `model_dump(mode="json")` gave `settings`."""
     return _validate(settings, place, [_override(settings, override) for override in overrides])
+
+
+def restore_section(section: type[BaseModel], name: str, overrides: Iterable[str]) -> Any:
+    """One section, from `--set` overrides alone."""
+    settings: dict[str, Any] = {}
+    overridden = [_override(settings, override) for override in overrides]
+    whole = create_model("Whole", **{name: (section, section())})  # type: ignore[call-overload]
+    return getattr(_checked(whole, settings, "the draft", overridden), name)
+
+
+def read_profile(name: str) -> dict[str, Any]:
+    """A built-in one."""
+    return _read(_examples() / "profiles" / f"{name}.toml")
 
 
 def compile_task(task: BaseTask, place: str = "") -> Any:
@@ -110,6 +123,10 @@ def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> Ba
         schema: type[BaseTask] = families.of_kind(kind).Task
     except ValueError as unknown:
         raise ByreError(f"{place}, {unknown}.") from unknown
+    return _checked(schema, settings, place, overridden)
+
+
+def _checked(schema: type[BaseModel], settings: dict[str, Any], place: str, overridden: list[str]) -> Any:
     try:
         return schema.model_validate(settings)
     except ValidationError as failure:

@@ -1,0 +1,44 @@
+"""Draft a task from your own export: `byre task new FILE`."""
+
+import argparse
+import shlex
+import sys
+from pathlib import Path
+
+from byre.errors import ByreError
+from byre_cli import arguments as shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    text = "draft a commented task from a table of readings or spectra"
+    new = parser.add_subparsers(metavar="ACTION", required=True).add_parser(
+        "new", help=text, description=text
+    )
+    add = new.add_argument
+    add("file", type=Path, metavar="FILE", help="an export, as its program saved it")
+    add("--out", type=Path, metavar="TASK.toml", help="where to save the draft (default: print it)")
+    add("--overwrite", action="store_true", help="replace the --out file")
+    target = new.add_mutually_exclusive_group().add_argument
+    target("--label", metavar="COLUMN", help="the column to learn (default: a guess)")
+    target("--outcomes", type=Path, metavar="FILE", help="learn the diagnoses in this file")
+    shared.add_set(new, "table.subject=cow")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from byre.drafting import draft_task
+
+    out, inputs = arguments.out, list(filter(None, (arguments.file, arguments.outcomes)))
+    if out and out.resolve() in [path.resolve() for path in inputs]:
+        raise ByreError(f"--out {out} is a file to be read; choose another name.")
+    if out and out.exists() and not arguments.overwrite:
+        raise ByreError(f"{out} exists; choose another --out, or add --overwrite.")
+    draft = draft_task(arguments.file, arguments.set, arguments.label, arguments.outcomes)
+    if not out:
+        sys.stdout.buffer.write(str(draft).encode())  # TOML is UTF-8, whatever the terminal is
+        return
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(str(draft), encoding="utf-8")
+    command = ["byre", "fleet", out, "--data", inputs[0], *["--outcomes", inputs[-1]] * (len(inputs) > 1)]
+    print(f"Drafted {out}. Check these guesses there, and each channel's range and limits:")
+    print(*(f"  - {guess}" for guess in draft.guesses), sep="\n")
+    print(f"Then train: {shlex.join(map(str, command))} --holdout --out run")

@@ -1,0 +1,64 @@
+"""The draft of a task for spectra."""
+
+import numpy as np
+
+from byre.drafting import vocabulary
+from byre.drafting.channels import generous_range
+from byre.drafting.survey import Survey
+from byre.drafting.text import Text, round_up
+from byre.drafting.vocabulary import title_and_unit, words
+from byre.errors import ByreError
+
+
+def write(text: Text, found: Survey, label: str | None) -> None:
+    frame = found.frame
+    known = [
+        name for name in found.numbers if vocabulary.COMPOSITION.fullmatch(words(title_and_unit(name)[0]))
+    ]
+    targets = [found.column(label)] if label else known[:8] or found.numbers[:1]
+    if not targets or targets[0] not in found.numbers:
+        raise ByreError(
+            f"{found.path} holds spectra but no numbers to predict; name them with --label COLUMN."
+        )
+    found.write_table(text)
+
+    filled = [name for name in found.points if frame[name].notna().any()]
+    positions = np.unique([found.points[name] for name in filled])
+    if len(positions) < 2:
+        raise ByreError(f"{found.path}: the columns of the spectrum are empty; export them again.")
+    steps = np.diff(positions)
+    is_gap = steps > 1.5 * np.median(steps)
+    step = steps[~is_gap].mean()
+    gaps = [
+        [round(positions[at] + step / 2, 2), round(positions[at + 1] - step / 2, 2)]
+        for at in np.flatnonzero(is_gap)
+    ]
+    values = frame[filled].to_numpy()
+    text.section("spectrum")
+    text.guess(f"the {len(filled)} columns with a number for a name are a spectrum of absorbances.")
+    text.comment(
+        "For transmittances, add to_absorbance = true. The range is your spectra's with a wide margin."
+    )
+    text.set(first=positions[0], last=positions[-1], points=round((positions[-1] - positions[0]) / step) + 1)
+    text.set(unit="cm-1" if positions[-1] > 2600 else "nm", drop=gaps or None)
+    text.set(range=generous_range(values[~np.isnan(values)], with_outliers=True))
+
+    for column in targets:
+        title, unit = title_and_unit(column)
+        name = words(title).replace(" ", "_") or "value"
+        text.section("targets", name)
+        text.guess(f"{column!r} is a laboratory's value to predict.")
+        text.set(column=column if column != name else None, unit=unit)
+        text.set(range=generous_range(frame[column].dropna().to_numpy(), with_outliers=True))
+
+    text.section("model")
+    text.set(kind="pls")
+    text.section("privacy")
+    text.comment(
+        'Noise costs spectra much of their accuracy. With three farms or more, epsilon = "off" and '
+        "masking = true give the exact model, and the coordinator sees only totals. See docs/spectra.md."
+    )
+    text.set(epsilon=8)
+    most = frame[found.table.node].value_counts().max() if found.table.node else len(frame)
+    text.section("history")
+    text.set(kilobytes=min(65536, round(round_up(max(1000, most * (len(filled) + 64) / 256)))))
