@@ -4,7 +4,6 @@
 """
 
 import struct
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from byre.learning import survey
 from byre.learning.contest import Contest, Scores, risk_rate
 from byre.learning.fleet import Fleet
 from byre.learning.optimiser import Optimiser
-from byre.learning.scaling import Head
 from byre.learning.schedule import Schedule
 from byre.strategies import fedavg
 from byre.task import Compiled
@@ -70,14 +68,13 @@ class Strategy(fedavg.Strategy, Contest):
 
     def _asks(self, kind: type[Score], nodes: list[str], risk: int = 0) -> dict[str, Ask]:
         fleet, asks = self._fleet, {}
-        head = replace(Head.blank(self.compiled), bias=fleet.bias)
         for node in nodes:
             divisor = self._optimiser.local_divisor(fleet.units[node])
             steps = survey.gradient_release(self.compiled, 0, divisor, 1, fleet.class_weights)
             release = Release(
                 len(RELEASES) + KINDS.index(kind), self._costs[kind], 0, bytes([risk]) + steps.arguments
             )
-            asks[node] = Ask(CONSENSUS, fleet.scaling(node).pack(head), release)
+            asks[node] = Ask(CONSENSUS, fleet.scaling(node).pack(fleet.head), release)
         return asks
 
     def _aside(self, label: str, asks: dict[str, Ask], models: dict[int, Vector]) -> Phase:
