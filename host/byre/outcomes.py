@@ -110,7 +110,7 @@ def _read(compiled: Compiled, path: Path) -> tuple[pd.DataFrame, list[Problem]]:
         farm=frame["farm"] if names.node else "",
         animal=frame["animal"] if names.subject else "",
         time_ms=table.frame["time"].to_numpy("datetime64[ms]").astype(np.int64),
-        whole_day=[is_date_alone(text) or len(text) == 5 for text in table.raw("time")],  # or a day number
+        whole_day=_are_days(table.raw("time").tolist()),
         value=1,
         place=[table.where(row, "").rpartition(", column")[0] for row in frame.index],
     )
@@ -123,6 +123,12 @@ def _read(compiled: Compiled, path: Path) -> tuple[pd.DataFrame, list[Problem]]:
         return frame, []
     message = f"{path}: each of {listed(list(words.unique()))} counts as a case; write 0 for a clean check."
     return frame, [Problem("named cases", str(path), value.name, len(words), len(frame), {}, message)]
+
+
+def _are_days(written: list[str]) -> list[bool]:
+    """Midnight is a time, unless no cell has another: a spreadsheet writes its dates so."""
+    days = [is_date_alone(text) or len(text) == 5 for text in written]  # five digits are a day's number
+    return days if all(days) else [day and ":" not in text for day, text in zip(days, written, strict=True)]
 
 
 _Places = dict[tuple[str, str], list[tuple[str, int, Any]]]

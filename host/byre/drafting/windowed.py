@@ -17,6 +17,7 @@ from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS, format_duration
 _MOST_CHANNELS = 16
 _MOST_CLASSES = 16
 _MOST_ANIMALS = 1000
+_FARMS_TO_GROUP = 8
 _RARE_SHARE = 0.02  # of rows; labels that are rarer mark events
 _BREACH_SHARES = 0.002, 0.3  # of readings past a limit that is worth predicting
 
@@ -67,6 +68,12 @@ def write(text: Text, found: Survey, label: str | None, has_outcomes: bool) -> N
             "again with --label COLUMN or --outcomes FILE."
         )
         text.set(source="breach", horizon=horizon)
+    if names.node and frame[names.node].nunique() >= _FARMS_TO_GROUP:
+        text.section("model")
+        text.comment("Each farm is measured from its own level, and farms that are alike share a model.")
+        text.set(centre="farm")
+        text.section("strategy")
+        text.set(name="clustered")
     if period_ms >= 6 * HOUR_MS:
         text.section("history")
         text.set(days=min(3660, max(365, 30 * period_ms // DAY_MS)))

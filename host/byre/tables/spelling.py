@@ -1,6 +1,7 @@
 """One spelling for each farm and animal, however its name was typed or a spreadsheet dressed it."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -12,12 +13,15 @@ _WHOLE = re.compile(r"\d+")
 _GROUPED = re.compile(
     r"([1-9]\d{0,2}(?:([,'\u2019\u00a0\u202f])\d{3})+|[1-9]\d{0,2}(?:\.\d{3}){1,2})(?:[.,]00?)?"
 )
+_SCIENTIFIC = re.compile(r"([1-9])(?:[.,](\d+))?[eE]\+(\d\d?)")
+_LONG_DIGITS = 7  # a spreadsheet rounds no shorter number
 _SPACE_BESIDE_A_LETTER = re.compile(r"(?<!\d) | (?!\d)")
 
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case or spaces. "Pen 1 12" is not "Pen 11 2"."""
-    name = _SPACE_BESIDE_A_LETTER.sub("", " ".join(_ungrouped(name).casefold().split()))
+    name = unicodedata.normalize("NFKC", _ungrouped(name)).casefold()
+    name = _SPACE_BESIDE_A_LETTER.sub("", " ".join(name.split()))
     return digits if _WHOLE.fullmatch(digits := name.replace(" ", "")) else name
 
 
@@ -29,6 +33,12 @@ def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:
 
 def to_names(cells: Cells) -> NDArray[np.object_]:
     """Each name in its commonest spelling."""
+    for index, value in enumerate(cells.values):
+        if (match := _SCIENTIFIC.fullmatch(value)) and int(match[3]) >= max(
+            _LONG_DIGITS, len(match[2] or "") + 1
+        ):
+            advice = "export it again, with the column formatted as text"
+            raise cells.error(index, f"is a tag that a spreadsheet has rounded; {advice}")
     names = [" ".join(_ungrouped(undress(value)).split()) for value in cells.values]
     uses = dict.fromkeys(names, 0)
     for name, count in zip(names, np.bincount(cells.codes).tolist(), strict=True):
@@ -38,6 +48,8 @@ def to_names(cells: Cells) -> NDArray[np.object_]:
 
 
 def _ungrouped(name: str) -> str:
-    """A spreadsheet takes the tag 4847 for a number, and may write 4,847."""
+    """A spreadsheet takes the tag 4847 for a number, and may write 4,847 or 4.847E+03."""
+    if (match := _SCIENTIFIC.fullmatch(name)) and len(tail := (match[2] or "").rstrip("0")) <= int(match[3]):
+        return match[1] + tail.ljust(int(match[3]), "0")
     match = _GROUPED.fullmatch(name)
     return re.sub(r"\D", "", match[1]) if match else name

@@ -1,0 +1,122 @@
+"""`byre task new`, and the way from an export to scores."""
+
+import json
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from byre.drafting import draft_task
+from byre.errors import ByreError
+from byre.readings import load_readings
+from byre.task import compile_task, load_task
+from byre_cli.main import main
+from rig import small_table
+from support import byre
+
+
+@pytest.fixture
+def draft(tmp_path):
+    def run(table, *overrides, **options):
+        table.to_csv(tmp_path / "export.csv", index=False)
+        return tomllib.loads(str(draft_task(tmp_path / "export.csv", overrides, **options)))
+
+    return run
+
+
+def test_a_labelled_table(draft):
+    task = draft(small_table(2, 200).rename(columns={"farm": "Betrieb", "temp": "Temperatur [°C]"}))
+    assert task["table"] == {"node": "Betrieb", "time": "time"} and task["window"]["period"] == "5min"
+    assert task["targets"] == {"ill": {}}
+    assert (task["channels"]["temperatur"]["unit"], task["channels"]["temperatur"]["range"]) == (
+        "C",
+        [34, 43],
+    )
+
+
+def test_fahrenheit_keeps_its_scale(draft):
+    table = small_table(1, 200).assign(temp=lambda table: table["temp"] * 1.8 + 32).drop(columns="ph")
+    channel = draft(table)["channels"]["temp"]
+    assert (channel["unit"], channel["range"], channel["limits"]["max"]) == ("F", [93.2, 109.4], 103.1)
+
+
+def test_an_unknown_range_is_round_and_ignores_junk(draft):
+    steps = np.random.default_rng(0).uniform(113.7, 187.3, 400)
+    steps[::5], steps[1] = -999, 3e7
+    task = draft(small_table(1, 400).assign(steps=steps, line=range(400), session_id=steps))
+    assert task["channels"]["steps"]["range"] == [50, 250] and len(task["channels"]) == 3
+
+
+def test_guesses_can_be_overruled(draft):
+    table = (
+        small_table(2, 100)
+        .rename(columns={"farm": "where"})
+        .assign(stage=["early", "Late", "late", "dry"] * 50)
+    )
+    task = draft(table, "table.subject=WHERE", label="Stage")
+    assert task["table"]["subject"] == "where" and len(task["targets"]["stage"]["classes"]) == 3
+    with pytest.raises(ByreError, match="no such column; choose from 'temp'"):
+        draft(table, "table.node=where", label="fever")
+    with pytest.raises(ByreError, match="did you mean 'subject'"):
+        draft(table, "table.subjekt=where")
+
+
+def test_a_header_stays_text(draft):
+    header = 'x"\n[privacy]\nepsilon = "off" \\ \x7f'
+    task = draft(small_table(1, 100).rename(columns={"ph": header}).assign(**{f"note {header}": "a"}))
+    assert "privacy" not in task and len(task["channels"]) == 2
+
+
+def test_nothing_is_overwritten_unasked(files, tmp_path, capsys):
+    (out := tmp_path / "task.toml").write_text("mine")
+    command = ["task", "new", str(files / "data.csv"), "--out", str(out)]
+    assert main(command) == 1 and "--overwrite" in capsys.readouterr().err and out.read_text() == "mine"
+    assert main([*command[:-1], command[2], "--overwrite"]) == 1
+    assert main([*command, "--overwrite"]) == 0 and load_task(out).target_name == "ill"
+
+
+def test_from_one_animals_export_and_a_diary_to_scores(tmp_path):
+    """Synthetic: she is warm for two days before each diagnosis, and at last her sensor fails."""
+    times = pd.date_range("2026-01-01", periods=9600, freq="15min")
+    cases = pd.date_range("2026-01-05 12:00", periods=6, freq="14D")
+    ill = np.any([(times > case - pd.Timedelta("2D")) & (times <= case) for case in cases], axis=0)
+    temperature = 38.5 + ill + np.random.default_rng(0).normal(0, 0.2, len(ill))
+    temperature[-500:] = -89.5
+    export = pd.DataFrame(
+        {"Datum": times.strftime("%d.%m.%Y"), "Zeit": times.time, "Temperatur [°C]": temperature}
+    )
+    export.to_csv(tmp_path / "bolus.csv", sep=";", decimal=",", encoding="latin-1", index=False)
+    (tmp_path / "vet.csv").write_text("date\n" + "\n".join(cases.strftime("%Y-%m-%d")))
+
+    byre("task", "new", "bolus.csv", "--outcomes", "vet.csv", "--out", "task.toml", cwd=tmp_path)
+    options = ["--outcomes", "vet.csv", "--rounds", 12, "--seed", 1, "--out", "run"]
+    byre("fleet", "task.toml", "--data", "bolus.csv", *options, cwd=tmp_path)
+    (problem,) = json.loads((tmp_path / "run" / "report.json").read_text())["data_problems"]
+    assert (problem["count"], problem["of"]) == (500, 9600)
+    assert "500 of 9,600 readings" in (tmp_path / "run" / "report.html").read_text()
+    assert (
+        "500 of 9,600"
+        in byre("score", "run", "--data", "bolus.csv", "--out", "pred.csv", cwd=tmp_path).stderr
+    )
+    scores = pd.read_csv(tmp_path / "pred.csv", index_col="row")["diagnosis"]
+    assert scores[ill[scores.index]].mean() > 0.5 > 5 * scores[~ill[scores.index]].median()
+    assert scores.index.max() < 9100 + 6
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "first", "plausible"),
+    [
+        ("CS1.csv", 9767, "2019-11-11 10:34", 9530),
+        ("WC1.csv", 22410, "2015-06-04 10:25:50", 7546),
+        ("ST1.xlsx", 1111, "2018-07-30 00:02", 1111),
+    ],
+)
+def test_real_bolus_exports(data_dir, tmp_path, name, count, first, plausible):
+    (tmp_path / "task.toml").write_text(str(draft_task(data_dir / "messy" / name)), encoding="utf-8")
+    compiled = compile_task(load_task(tmp_path / "task.toml"))
+    readings = load_readings(compiled, data_dir / "messy" / name)
+    assert set(compiled.channels) >= {"breach"} and len(compiled.channels) in (3, 4)
+    at = next(at for at, channel in enumerate(compiled.channels.values()) if channel.unit == "C")
+    assert (len(readings), (readings.values[:, at] <= 32767).sum()) == (count, plausible)
+    assert pd.Timestamp(readings.times_ms[0], unit="ms") == pd.Timestamp(first)
