@@ -81,7 +81,7 @@ def test_a_name_has_one_spelling(save, written, read):
 
 
 def test_a_tag_that_lost_its_digits_is_refused(save):
-    with pytest.raises(ByreError, match="line 2.*a spreadsheet has rounded"):
+    with pytest.raises(ByreError, match=r"line 2.*a spreadsheet has rounded"):
         read_table(save("cow,x\n3.72123E+11,1\n"), [Column("cow", "name")])
 
 
