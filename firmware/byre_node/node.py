@@ -70,6 +70,9 @@ class Node:
         """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
         task = self.task
         time_ms, subject, kind, channel, value = unpack_from(frames.EVENT_FORMAT, body)
+        values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
+        if channel >= len(values):
+            raise ValueError("no such channel")
         if kind >= frames.CORRECTION:
             plug_in("sensing", "amend").forget(self, subject, channel if kind == frames.CORRECTION else -1)
         if kind in (frames.NOTICE, frames.NEW_BASELINE):
@@ -77,7 +80,6 @@ class Node:
         elif task.labels == OUTCOMES and channel == task.label_channel:
             self.labels.record(subject, time_ms, value)
         else:
-            values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
             values[channel] = value
             self.pipeline.take(subject, time_ms, values)
             self.pipeline.save()

@@ -1,5 +1,6 @@
 """What every strategy for spectra does before and after its own work."""
 
+import struct
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -42,7 +43,7 @@ class Fitting(ABC):
             yield from self.fleet.join(nodes)
             self._check_change(stamps)
             stamps = self.fleet.stamps
-            model, choices = yield from self.fit()
+            model, choices = yield from self._fit_or_abandon()
         except Abandoned as reason:
             memory = previous.memory | {"stamps": stamps}
             return previous.model_copy(update={"waiting": str(reason), "memory": memory}, deep=True)
@@ -53,6 +54,13 @@ class Fitting(ABC):
             targets[name] = {"components": choice.components, "rmsecv": [unit * e for e in choice.errors]}
         memory = self.memory | {"ready": True, "stamps": stamps, "targets": targets, "bytes": len(model)}
         return Outcome(nodes=dict.fromkeys(self.fleet.members, Standing(cluster=0)), memory=memory)
+
+    def _fit_or_abandon(self) -> Steps[tuple[bytes, list[Choice]]]:
+        """Sums may be masked, so a false one shows only when the arithmetic fails."""
+        try:
+            return (yield from self.fit())
+        except (ArithmeticError, ValueError, struct.error) as error:
+            raise Abandoned(f"a new fit, as the nodes' sums in this one are impossible ({error})") from error
 
     def _check_change(self, before: dict[str, int]) -> None:
         """Two fits' totals differ by the sums of the nodes that changed, so those must be several."""
