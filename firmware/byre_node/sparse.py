@@ -60,7 +60,7 @@ def expand(data: "bytes | memoryview", sums: ptr16, count: int) -> int:
         step, rice, golomb = unpack_from("<HBB", data)
         if step and rice < 24 and golomb < 24:
             clear(sums, count)
-            entries = sparse.decode(data, 8 * _HEADER_BYTES, 8 * len(data), step, rice, golomb, sums, count)  # type: ignore[arg-type]
+            entries = sparse.decode(data, _HEADER_BYTES, len(data), step, rice, golomb, sums, count)  # type: ignore[arg-type]
     if entries < 0:
         raise ValueError("not a sparse vector of %d entries" % count)
     return entries

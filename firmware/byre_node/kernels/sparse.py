@@ -33,8 +33,7 @@ def encode(
 ) -> int:
     """Return the bits that the entries reaching `threshold` take.
 
-    Unless `write` is 0, set them in the zeroed `out` from that bit on, and
-    take what they stand for from `sums`.
+    Unless `write` is 0, set them in the zeroed `out` from that bit on, and take them from `sums`.
     """
     used = write
     last = -1
@@ -55,7 +54,7 @@ def encode(
                 if write:
                     code |= 1 << tail
                     while tail >= 0:
-                        out[used >> 3] = out[used >> 3] | (code >> tail & 1) << (used & 7)
+                        out[used >> 3] = out[used >> 3] | (code >> tail & 1) << (7 - (used & 7))
                         used += 1
                         tail -= 1
                 else:
@@ -73,37 +72,50 @@ def encode(
 
 
 @micropython.viper
-def decode(
-    data: ptr8, used: int, end: int, step: int, rice: int, golomb: int, sums: ptr16, count: int
-) -> int:
-    """Set the entries held in bits `used` to `end`. Return how many, or -1 if they make no sense."""
+def decode(data: ptr8, at: int, end: int, step: int, rice: int, golomb: int, sums: ptr16, count: int) -> int:
+    """Set the entries held in data[at:end]. Return how many, or -1 if they make no sense."""
     entries = 0
     place = -1
     field = 0
+    window = 0  # its low `have` bits are the next to be read, and the others are zero
+    have = 0
     while True:
         zeros = 0
-        while used < end and data[used >> 3] >> (used & 7) & 1 == 0:
+        while window == 0:
+            zeros += have
+            if at == end:
+                return -1 if field or zeros > 7 else entries
+            window = data[at]
+            have = 8
+            at += 1
+        have -= 1
+        while window >> have == 0:
             zeros += 1
-            used += 1
-        if used == end:
-            return -1 if field or zeros > 7 else entries
+            have -= 1
         tail = zeros + golomb if field else rice
-        used += 1
-        if tail > 24 or used + tail > end or (field == 0 and zeros > count >> rice):
+        if tail > 22:
             return -1
-        code = 1 if field else zeros
-        while tail:
-            code = code << 1 | data[used >> 3] >> (used & 7) & 1
-            used += 1
-            tail -= 1
+        while have < tail:
+            if at == end:
+                return -1
+            window = window << 8 | data[at]
+            have += 8
+            at += 1
+        have -= tail
+        code = window >> have  # the one, and the tail
+        window -= code << have
         if field:
             code -= 1 << golomb
             size = ((code >> 1) + 1) * step if code < 65536 // step else 32767
-            size = 32767 if size > 32767 else size
+            if size > 32767:
+                size = 32767
             sums[place] = _ZERO - size if code & 1 else _ZERO + size
             entries += 1
+            field = 0
         else:
-            place += code + 1
+            if zeros > count >> rice:
+                return -1
+            place += code + ((zeros - 1) << rice) + 1
             if place >= count:
                 return -1
-        field ^= 1
+            field = 1
