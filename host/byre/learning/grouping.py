@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
+from sklearn.cluster import DBSCAN
+from sklearn.utils.extmath import randomized_svd
 
 from byre.coordinator.phases import Vector
 from byre.learning import gat
@@ -72,8 +74,6 @@ def forgive(points: Vector, errors: Vector) -> Vector:
 
 def sketch(updates: Vector) -> Vector:
     """Updates' directions in a few dimensions, so that distance follows their cosine."""
-    from sklearn.utils.extmath import randomized_svd
-
     directions = updates / np.maximum(np.linalg.norm(updates, axis=1, keepdims=True), 1e-12)
     directions -= directions.mean(axis=0)
     # Few components, since under noise the later ones hold nothing else.
@@ -83,8 +83,6 @@ def sketch(updates: Vector) -> Vector:
 
 def group(points: Vector, least_radius: float, attend: bool, rng: np.random.Generator) -> Grouping:
     """DBSCAN, with its radius set from the data. Too few farms, or no cluster, make one group of all."""
-    from sklearn.cluster import DBSCAN
-
     labels = np.zeros(len(points), dtype=np.intp)
     if len(points) > MIN_FARMS:
         points = points - np.median(points, axis=0)

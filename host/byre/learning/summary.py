@@ -1,6 +1,7 @@
 """What the summary release says about each node."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,34 +45,34 @@ class Summaries:
             noise / presence,
         )
 
-    @property
+    @cached_property
     def counts(self) -> Vector:
         """Labelled units, by node and class."""
         return self.tallies[:, :-1]
 
-    @property
+    @cached_property
     def units(self) -> Vector:
         """Labelled units, by node."""
         return np.maximum(self.counts.sum(axis=1), 0)
 
-    @property
+    @cached_property
     def coverage(self) -> Vector:
         """By node and feature, the share of units that have it. It is 1 unless clearly less."""
         units = np.maximum(self.tallies.sum(axis=1), 1)[:, None]
         clearly_less = self.presence < units - 3 * (self.presence_error + self.count_error)
         return np.where(clearly_less, self.presence / units, 1).clip(0, 1)
 
-    @property
+    @cached_property
     def has(self) -> Mask:
         """By node and feature, whether there is enough of it to compare."""
         return (self.coverage > 0.3) & (self.presence > 2 * self.presence_error)
 
-    @property
+    @cached_property
     def means(self) -> Vector:
         """By node, class and feature; 0 for a feature that the node lacks."""
         return self._mean(self.sums[:, :-1], self.counts)
 
-    @property
+    @cached_property
     def mean_errors(self) -> Vector:
         """By node and class."""
         return self._error(self.counts)
