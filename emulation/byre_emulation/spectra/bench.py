@@ -55,7 +55,7 @@ def count_instructions(compiled: CompiledSpectra) -> dict[str, int]:
         counts = json.loads(run_on(board, source, files, linked=True, program=compiled.program))
     counts["spectrum_instructions"] = counts.pop("prepare_instructions") + counts.pop("score_instructions")
     # For one component of one fit: a row of two planes, and the sum of products.
-    counts["train_instructions_per_example"] = 2 * counts["target_instructions"] + counts.pop(
+    counts["train_instructions_per_example"] = 2 * counts.pop("exact_instructions") + counts.pop(
         "accumulate_instructions"
     )
     return counts

@@ -5,6 +5,7 @@ import time
 
 import _board
 
+from byre_node.compat import zeros
 from byre_node.spectra.kernels import START, accumulate
 from byre_node.spectra.model import LIVE, MODEL_BYTES
 from byre_node.spectra.rows import Row
@@ -24,16 +25,17 @@ def main() -> None:
     with open("spectrum", "rb") as file:
         file.readinto(raw)
     with node.model.open(LIVE) as model:
-        model.read(MODEL_BYTES)
+        model.read(MODEL_BYTES + 2 * task.points)
         row.read(model)
-    lanes = node.sample + node.sample
+    lanes, gaps = node.sample + node.sample, zeros("H", START + task.points)
     jobs: dict[str, Callable[[], object]] = {
         "prepare": lambda: node.prepare(raw),
-        "target": lambda: row.value(node.sample, 0, 32767),
+        "target": lambda: row.score(gaps, 3, 0, 32767),
+        "exact": lambda: row.value(node.sample, 0, 32767),
         "score": lambda: node.scorer.score(node.sample),
         "accumulate": lambda: accumulate(START, 0, node.sample, START + task.points, lanes, 12345678, 0),
     }
-    for name in ("prepare", "target", "score", "accumulate"):
+    for name in ("prepare", "target", "exact", "score", "accumulate"):
         for _ in range(2):  # the first fills the interpreter's caches
             began = ticks()
             jobs[name]()

@@ -82,6 +82,39 @@ def dot(i: int, level: int, levels: ptr32, weights: ptr16, end: int, out: ptr32)
 
 
 @micropython.viper
+def centre(i: int, gap: int, levels: ptr32, shorts: ptr16, end: int) -> int:
+    """From a centre in 256 levels, shorts[i:end] becomes the levels' gaps from it, biased by 32768.
+
+    They are in units of 2 ** the result, which is the least that fits them into 16 bits.
+    """
+    first = i
+    bits = 0
+    while i < end:
+        gap = levels[i] - (shorts[i] << 8)
+        bits |= gap if gap > 0 else 0 - gap
+        i += 1
+    shift = 0
+    while bits >> shift > 32767:
+        shift += 1
+    while i > first:
+        i -= 1
+        gap = levels[i] - (shorts[i] << 8) + (1 << shift >> 1) >> shift
+        shorts[i] = 32768 + gap if gap < 32768 else 65535
+    return shift
+
+
+@micropython.viper
+def int16_dot(i: int, total: int, gaps: ptr16, weights: ptr16, end: int) -> int:
+    """gaps[i:end] . weights[i:end] / 2048, both biased by 32768. Each pair of products is rounded down."""
+    while i < end:
+        total = (
+            (gaps[i] - 32768) * (weights[i] - 32768) + (gaps[i + 1] - 32768) * (weights[i + 1] - 32768) >> 11
+        ) + total
+        i += 2
+    return total
+
+
+@micropython.viper
 def accumulate(i: int, at: int, levels: ptr32, end: int, lanes: ptr32, factor: int, squares: int) -> None:
     """The lanes from word `at` += levels[i:end] * factor, or the levels' squares. |factor| < 2 ** 29."""
     factor_high = factor >> 15

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 LIVE = const("live")
 DRAFT = const("draft")
 MAX_BYTES = const(400000)
-# A model has this; its probes; and for each target a row, or with NETWORKS a network on the probes.
+# A model has this; a centre; its probes; and for each target a row, or with NETWORKS a network on the probes.
 MODEL_FORMAT = const("<BBBxII")  # format, kind, probes, task, and the distance that is unusual
 MODEL_BYTES = const(12)
 FORMAT = const(1)

@@ -78,7 +78,6 @@ class Node:
             self._waiting.add(self.sample, subject, time_ms // 60000)
         elif min(labels) != UNKNOWN:
             self.history.append(self.sample, subject, time_ms // 60000)
-            self.history.save()
 
     def label(self, subject: bytes, time_ms: int, target: int, value: int) -> bool:
         """A laboratory's value for a spectrum that was kept. False if there is none."""

@@ -6,8 +6,8 @@ it may have a second plane of them, worth 2 ** -15 of the first.
 
 from struct import unpack
 
-from byre_node.compat import const, ptr32, zeros
-from byre_node.spectra.kernels import START, dot
+from byre_node.compat import const, ptr16, ptr32, zeros
+from byre_node.spectra.kernels import START, dot, int16_dot
 from byre_node.spectra.task import LABELS_AT, NONE, UNKNOWN, Task
 
 TYPE_CHECKING = False
@@ -43,6 +43,13 @@ class Row:
     def fits(self, sample: ptr32) -> bool:
         """Whether the sample has the label that this row needs."""
         return self.target == NONE or sample[LABELS_AT + self.target] != UNKNOWN
+
+    def score(self, gaps: ptr16, shift: int, low: int, high: int) -> int:
+        """The value of a model's row, from what `kernels.centre` gave. It is quicker than `value`."""
+        total = self._bias
+        if self._count:
+            total += int16_dot(START, self._end >> 2, gaps, self._planes[0], self._end) << shift + 5
+        return min(max(total >> self._shift, low), high)
 
     def value(self, sample: ptr32, low: int, high: int) -> int:
         """Held between `low` and `high`."""

@@ -25,6 +25,10 @@ class Samples(History):
         self._sample = task.blank_sample()
         super().__init__(storage, task, ledger)
 
+    def hold(self, unit: ptr32) -> None:
+        """Straight to flash: the heap has no room for a copy."""
+        self._storage.append(self._ledger.open_block, unit)
+
     def units(self, blocks: list[int]) -> "Iterator[ptr32]":
         sample = self._sample
         for block in blocks:
@@ -80,4 +84,3 @@ class Waiting:
             self._storage.remove(slot)
             if self._known(scratch):
                 self._history.append(scratch, bytes(subject), minute_of(scratch))
-                self._history.save()

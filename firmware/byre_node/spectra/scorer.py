@@ -8,6 +8,7 @@ from binascii import hexlify
 from struct import pack, unpack
 
 from byre_node.compat import const, ptr32, zeros
+from byre_node.spectra.kernels import START, centre
 from byre_node.spectra.model import LIVE, MODEL_BYTES, MODEL_FORMAT, NETWORKS
 from byre_node.spectra.network import MAX_UNITS, Network
 from byre_node.spectra.rows import LARGEST, UNIT, Row
@@ -29,6 +30,7 @@ class Scorer:
         self._node = node
         self._shares = shares_scores
         self._row = Row(node.task, 1)
+        self._gaps = zeros("H", START + node.task.points)
         self._probes = zeros("H", MAX_UNITS + 1)
         self._raised = node.storage.folder("raised")
         self._first_ms = 0
@@ -38,12 +40,14 @@ class Scorer:
         self.unusual = False
 
     def score(self, sample: ptr32) -> None:
-        row, probes, total = self._row, self._probes, 0
+        row, probes, gaps, total = self._row, self._probes, self._gaps, 0
         with self._node.model.open(LIVE) as file:
             _, kind, count, _, threshold = unpack(MODEL_FORMAT, file.read(MODEL_BYTES))
+            file.readinto(memoryview(gaps)[START:])  # type: ignore[attr-defined]
+            shift = centre(START, 0, sample, gaps, len(gaps))
             for i in range(count):
                 row.read(file)
-                value = row.value(sample, -LARGEST, LARGEST)
+                value = row.score(gaps, shift, -LARGEST, LARGEST)
                 probes[i] = 32768 + value
                 total += value * value >> 10
             probes[count] = 32768 + UNIT
@@ -52,7 +56,7 @@ class Scorer:
                     self.values[i] = min(max(Network(file).predict(probes), 0), TOP_VALUE)
                 else:
                     row.read(file)
-                    self.values[i] = row.value(sample, 0, TOP_VALUE)
+                    self.values[i] = row.score(gaps, shift, 0, TOP_VALUE)
         self.distance = min(total // max(1, count) * 256 // threshold, TOP_VALUE)
         self.unusual = self.distance > 256
 

@@ -1,5 +1,6 @@
 """The node's side of a fit: sum, add noise, mask, pay, and only then reply."""
 
+from binascii import crc32
 from hashlib import sha256
 from struct import calcsize, pack, unpack, unpack_from
 
@@ -13,6 +14,8 @@ from byre_node.training.noise import Noise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from byre_node.spectra.node import Node
 
 # What may be asked. The first three send nothing of the data.
@@ -34,6 +37,7 @@ class Trainer:
         self._node = node
         self._masks = Masks(node.storage) if masking else None
         self._sums = Sums(node)
+        self._reply = bytearray(frames.OVERHEAD + 8 * node.task.lanes)
         self.sums = None  # a windowed node's scratch, which the link passes to the model
 
     async def answer(self, request: frames.Frame) -> "bytes | bytearray":
@@ -43,7 +47,9 @@ class Trainer:
             return self._refuse(request, frames.OTHER_TASK)
         adopts = request.kind == frames.ADOPT
         if not adopts and request.step <= node.ledger.step:
-            return node.ledger.reply_to(request.checksum) or self._refuse(request, frames.OLD_ROUND)
+            paid_for = node.ledger.reply_to(request.checksum)
+            if paid_for != self._samples_mark():
+                return paid_for if len(paid_for) > 1 else self._refuse(request, frames.OLD_ROUND)
         if adopts and request.model == model.live_version:
             return self._frame(frames.REPLY, request, b"")
         if request.model not in (0, model.draft_version):
@@ -106,10 +112,28 @@ class Trainer:
                 question = pack("<BII", kind, request.step, request.model) + sha256(arguments).digest()
                 await masks.add(self._sums.lanes, count, question)
             if masks or not body:
-                body = bytes(memoryview(self._sums.lanes)[: 2 * count])
+                lanes = self._lanes_frame(request, count)
+                ledger.charge(cost, request.step, request.checksum, lanes if noisy else self._samples_mark())
+                return lanes
         reply = self._frame(frames.REPLY, request, body)
         ledger.charge(cost, request.step, request.checksum, reply)
         return reply
+
+    def _samples_mark(self) -> bytes:
+        """The ledger's stand-in for a large reply with no noise, which the same samples would give again."""
+        return bytes([len(self._node.ledger.blocks(selected=1))])
+
+    def _lanes_frame(self, request: frames.Frame, count: int) -> "Any":
+        """In a buffer that is kept, as a heap in use has no free run so long."""
+        frame, lanes = memoryview(self._reply)[: frames.OVERHEAD + 8 * count], memoryview(self._sums.lanes)
+        at = frames.OVERHEAD - 4
+        frame[:at] = self._frame(frames.REPLY, request, b"")[:at]
+        for word in range(0, 2 * count, 32):
+            part = bytes(lanes[word : min(word + 32, 2 * count)])
+            frame[at : at + len(part)] = part
+            at += len(part)
+        frame[at:] = pack("<I", crc32(frame[:at]))
+        return frame
 
     async def _sum(self, kind: int, arguments: bytes, noise: Noise, cost: int) -> int:
         sums, ledger = self._sums, self._node.ledger

@@ -50,13 +50,16 @@ class History:
     def append(self, unit: ptr16, subject: bytes, minute: int) -> None:
         key = subject_key(subject)
         unit[0], unit[1], unit[2], unit[3] = key & 65535, key >> 16, minute & 65535, minute >> 16
-        self._unsaved.extend(bytes(unit))
+        self.hold(unit)
         self._open_units += 1
         self._open_minute = max(self._open_minute, minute)
         if self._open_units >= self._task.block_units and not self.in_use:
             self.seal()
         elif len(self._unsaved) >= _BATCH_BYTES:
             self.save()
+
+    def hold(self, unit: ptr16) -> None:
+        self._unsaved.extend(bytes(unit))
 
     def save(self) -> None:
         if self._unsaved:

@@ -10,6 +10,7 @@ from byre.coordinator.phases import Outcome, Standing
 from byre.coordinator.store import Store
 from byre.runs import FORMAT, Run
 
+_MASKING_ASSUMES = "a coordinator that follows the protocol"
 _TRAFFIC = """
     SELECT node, step >> 8 AS round, sum(bytes_up) AS up, sum(bytes_down) AS down
     FROM exchanges GROUP BY node, round
@@ -60,6 +61,7 @@ def gather(run: Run[Any]) -> dict[str, Any]:
         if compiled.budget
         else None,
         "protection": compiled.protection,
+        **({"protection_assumes": _MASKING_ASSUMES} if compiled.protection == "masking" else {}),
         "bytes": {
             f"{way}link_per_round": math.ceil(max(node[way] for node in totals.values()) / len(history))
             for way in ("up", "down")

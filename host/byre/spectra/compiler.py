@@ -73,7 +73,7 @@ class CompiledSpectra(BaseCompiled):
         """At the most."""
         task = self.task
         rows = task.spectrum.max_pcs if task.model.kind == "nnpls" or task.spectrum.pca_error else PROBES
-        return (max(rows, task.privacy.bands) + len(task.targets)) * (24 + 2 * self.points) + 4096 * len(
+        return (max(rows, task.privacy.bands) + len(task.targets) + 1) * (24 + 2 * self.points) + 4096 * len(
             task.targets
         )
 

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,11 +78,19 @@ def draft(content: bytes) -> bytes:
 
 
 def pack_model(task_id: int, probes: list[Row], threshold: int, outputs: list[Row] | list[Network]) -> bytes:
+    """A node takes one coarse centre off a spectrum, so that what is left keeps its detail in 16 bits."""
     kind = layout.NETWORKS if isinstance(outputs[0], Network) else layout.LINEAR
     head = struct.pack(layout.MODEL_FORMAT, layout.FORMAT, kind, len(probes), task_id, threshold)
-    return draft(
-        b"".join([head, *(probe.pack(UNIT) for probe in probes), *(part.pack() for part in outputs)])
-    )
+    centres = [row.centre for row in (*probes, *outputs) if isinstance(row, Row) and row.centre is not None]
+    coarse = (centres[0] // 256).astype("<u2")
+
+    def pack(part: Row | Network, scale: float) -> bytes:
+        if isinstance(part, Network):
+            return part.pack()
+        return replace(part, centre=None if part.centre is None else part.centre - 256.0 * coarse).pack(scale)
+
+    parts = [pack(probe, UNIT) for probe in probes] + [pack(output, 1) for output in outputs]
+    return draft(b"".join([head, coarse.tobytes(), *parts]))
 
 
 def _shorts(values: Vector) -> bytes:

@@ -23,6 +23,10 @@ POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d+(?:[.,]\d+)?) ?(?:nm|cm\S*)?", r
 _TOLERANCE = 0.25  # of a step: headers are often rounded
 
 
+class OtherGrid(ByreError):
+    """A table's wavelengths are not the task's."""
+
+
 @dataclass(frozen=True)
 class Spectra:
     source: str
@@ -120,7 +124,7 @@ def _point_columns(compiled: CompiledSpectra, header: list[str], path: Path) -> 
         fault = fault or f"there is none for {grid[missing[0]]:g}"
     if fault:
         ends = f" from {found[0][1]:g} to {found[-1][1]:g}" if found else ""
-        raise ByreError(
+        raise OtherGrid(
             f"{path} is on another wavelength grid: it has {len(found):,} columns{ends}, the task has "
             f"{settings.points:,} points from {settings.first:g} to {settings.last:g} {settings.unit}, and "
             f"{fault}; export the task's grid, or train a task with this one in [spectrum]."
