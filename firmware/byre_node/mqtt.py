@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _CONNECT = const(0x10)
 _CONNACK = const(0x20)
+_PIECE_BYTES = const(1024)
 _PUBLISH = const(0x30)
 _PUBACK = const(0x40)
 _SUBSCRIBE = const(0x82)
@@ -86,7 +87,7 @@ class Client:
         self.error: Exception | None = None
         self.sessions = self.skipped = self._packet_id = self._beat = 0
         self._stream: Stream = None  # type: ignore[assignment]
-        self._outbox: list[tuple[bytes, object]] = []
+        self._outbox: list[tuple[bytes, object, bytes | bytearray | memoryview]] = []
         # The beat at which each wait began. A key is a packet id, a reply's type negated, or the ticket
         # of a write. Each session has its own dict, so a waiter can tell that its session is over.
         self._pending: dict[object, int] = {}
@@ -165,7 +166,7 @@ class Client:
             header += bytes((size & 127 | 128,))
             size >>= 7
         ticket = object()
-        self._outbox.append((header + bytes((size,)) + body + payload, ticket))
+        self._outbox.append((header + bytes((size,)) + body, ticket, payload))
         key = reply or ticket
         self._pending[key] = self._beat
         self._wake()
@@ -197,9 +198,12 @@ class Client:
         while True:
             while not self._outbox:
                 await self._changed.wait()
-            self._stream.write(self._outbox[0][0])
-            ticket = self._outbox.pop(0)[1]
-            await self._stream.drain()
+            head, ticket, payload = self._outbox.pop(0)
+            for at in range(0, len(payload) or 1, _PIECE_BYTES):  # the heap has no room to copy a long one
+                self._stream.write(head + payload[at : at + _PIECE_BYTES])
+                head = b""
+                await self._stream.drain()
+            payload = b""
             self._finish(ticket)
 
     async def _read_loop(self) -> None:

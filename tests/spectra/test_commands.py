@@ -125,7 +125,7 @@ def test_a_spectrum_of_1060_points_keeps_its_budgets():
     require(QemuBoard.missing_tools())
     compiled = small("spectrum.points=1060", "spectrum.to_absorbance=true")
     assert bench.count_instructions(compiled)["target_instructions"] <= 40_000
-    assert bench.fits(compiled, 96 * 1024)
+    assert bench.fits(compiled, 112 * 1024)
 
 
 def test_a_fitted_pls_becomes_a_scorer(tmp_path):

@@ -74,10 +74,8 @@ def test_values_limits_and_flags_show_and_laboratory_values_go_back(tmp_path, br
         visitor = site.visitor("op")
         assert visitor.get("/").status == visitor.get("/learning").status == 200
         page = visitor.get("/farms/hill").text
-        assert all(
-            text in page
-            for text in ("%, protein", "limit: at most 1 %", "(unusual spectrum)", "unlike those")
-        )
+        for text in ("%, protein", "limit: at most 1 %", "(unusual spectrum)", "unlike those"):
+            assert text in page
         for target in ("fat", "protein"):
             visitor.api("/farms/hill/records", {"animal": "214", "channel": target, "value": 4})
             wait_until(lambda: any(frame.kind == frames.RECORD for _, frame in site.down))
