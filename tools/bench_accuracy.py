@@ -1,8 +1,9 @@
 """Accuracy on the public data sets, through `byre fleet` and `byre score` with their defaults.
 
-    python tools/bench_accuracy.py DATA [cow-behaviour] [farms20] [mastitis] [--runs N] [--set KEY=VALUE]
+    python tools/bench_accuracy.py DATA [cow-behaviour] [farms20] [mastitis] [--runs N] [OPTION...]
 
-DATA holds the data sets under those names. Each run has fresh privacy noise.
+DATA holds the data sets under those names. Each run has fresh privacy noise. Other options, written as
+--set=KEY=VALUE or --fault=KIND=ODDS, go to `byre fleet`.
 """
 
 import argparse
@@ -23,21 +24,13 @@ Figures = dict[str, float]
 Trial = Callable[[pd.DataFrame, pd.DataFrame], tuple[pd.DataFrame, dict[str, Any]]]
 
 
-def trial_of(task: str, target: str, settings: list[str]) -> Trial:
+def trial_of(task: str, target: str, options: list[str]) -> Trial:
     def trial(train: pd.DataFrame, test: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, Any]]:
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             train.to_csv(folder / "train.csv", index=False)
             test.drop(columns=target).to_csv(folder / "test.csv", index=False)
-            fleet = [
-                "fleet",
-                task,
-                "--data",
-                "train.csv",
-                "--out",
-                "run",
-                *(f"--set={each}" for each in settings),
-            ]
+            fleet = ["fleet", task, "--data", "train.csv", "--out", "run", *options]
             for command in (fleet, ["score", "run", "--data", "test.csv", "--out", "pred.csv"]):
                 subprocess.run(
                     [sys.executable, "-m", "byre_cli", *command], cwd=folder, check=True, capture_output=True
@@ -105,11 +98,10 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("tasks", nargs="*", default=list(PROTOCOLS))
     parser.add_argument("--runs", type=int, default=1)
-    parser.add_argument("--set", action="append", default=[])
-    arguments = parser.parse_args()
+    arguments, options = parser.parse_known_args()
     for task in arguments.tasks:
         protocol, target = PROTOCOLS[task]
-        trial = trial_of(task, target, arguments.set)
+        trial = trial_of(task, target, options)
         runs = pd.DataFrame([protocol(arguments.data / task, trial) for _ in range(arguments.runs)])
         print(task, runs.astype(float).agg(["mean", "min", "max"]).round(4).to_string(), sep="\n", flush=True)
 
