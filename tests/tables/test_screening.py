@@ -6,6 +6,7 @@ import pytest
 
 from byre.errors import ByreError
 from byre.readings import load_readings
+from byre.spectra.table import positions
 from byre.tables import Column, read_table
 from byre_node.kernels.readings import BAD
 from rig import small_table, small_task
@@ -83,6 +84,11 @@ def test_a_name_has_one_spelling(save, written, read):
 def test_a_tag_that_lost_its_digits_is_refused(save):
     with pytest.raises(ByreError, match=r"line 2.*a spreadsheet has rounded"):
         read_table(save("cow,x\n3.72123E+11,1\n"), [Column("cow", "name")])
+
+
+def test_wavelengths_as_programs_write_them():
+    header = ["960,5", "X960.5", "9.605000e+02", "1,002.5", "1.002,5", "1 002.5 nm", "fat", "B01"]
+    assert [position for _, position in positions(header)] == [960.5] * 3 + [1002.5] * 3
 
 
 def test_order_repeats_and_a_loggers_own_rows_change_nothing(load):

@@ -14,6 +14,7 @@ from byre_node.storage import Storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import IO
 
 LIVE = const("live")
@@ -41,9 +42,11 @@ class Model:
         file.seek(8)
         return file
 
-    def adopt(self) -> bool:
+    def adopt(self, trial: "Callable[[], None]") -> bool:
+        """`trial` scores with the draft, and raises if that would stop the node."""
         if not self._scores(DRAFT):
             return False
+        trial()
         self._storage.rename(DRAFT, LIVE)
         self.live_version, self.draft_version = self.draft_version, 0
         return True
@@ -79,4 +82,4 @@ class Model:
         head = bytearray(8 + MODEL_BYTES)
         self._storage.read(name, head)
         fields = unpack_from(MODEL_FORMAT, head, 8)
-        return bool(fields[0] == FORMAT and fields[3] == self._task_id)
+        return bool(fields[0] == FORMAT and fields[3] == self._task_id and fields[4])

@@ -39,9 +39,9 @@ class Scorer:
         self.distance = 0  # in 256ths of what counts as unusual
         self.unusual = False
 
-    def score(self, sample: ptr32) -> None:
+    def score(self, sample: ptr32, model: str = LIVE) -> None:
         row, probes, gaps, total = self._row, self._probes, self._gaps, 0
-        with self._node.model.open(LIVE) as file:
+        with self._node.model.open(model) as file:
             _, kind, count, _, threshold = unpack(MODEL_FORMAT, file.read(MODEL_BYTES))
             file.readinto(memoryview(gaps)[START:])  # type: ignore[attr-defined]
             shift = centre(START, 0, sample, gaps, len(gaps))

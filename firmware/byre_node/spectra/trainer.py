@@ -57,7 +57,7 @@ class Trainer:
         try:
             if not adopts:
                 return await self._release(request)
-            if model.adopt():
+            if model.adopt(lambda: node.scorer.score(node.sample, DRAFT)):
                 return self._frame(frames.REPLY, request, b"")
         except (ValueError, IndexError):
             pass

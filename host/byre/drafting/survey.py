@@ -12,7 +12,7 @@ from byre.drafting.text import Text
 from byre.drafting.vocabulary import words
 from byre.errors import ByreError
 from byre.readings import table_format
-from byre.spectra.table import POSITION
+from byre.spectra.table import positions
 from byre.tables import Column, read_header, read_table
 from byre.tables.names import Names, key, listed
 from byre.tables.numbers import is_number
@@ -66,9 +66,7 @@ class Survey:
 def survey(path: Path, given: Table, label: str | None) -> Survey:
     layout = table_format(given)
     header = read_header(path, layout)
-    points = {
-        name: float(match[1].replace(",", ".")) for name in header if (match := POSITION.fullmatch(name))
-    }
+    points = dict(positions(header))
     points = points if len(points) >= _LEAST_POINTS else {}
     uses = Counter(header)
     header = [name for name in header if name not in points and uses[name] == 1]

@@ -18,8 +18,9 @@ from byre.tables import Column, read_header, read_table
 
 _log = logging.getLogger(__name__)
 
-# Such as "960", "960,5", "X960.5" or "960 nm".
-POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d+(?:[.,]\d+)?) ?(?:nm|cm\S*)?", re.IGNORECASE)
+# Such as "960", "960,5", "X960.5", "960 nm", "9.6e+02" or "1,002.5".
+_THOUSANDS = re.compile(r"(?<=\d)(?:[ '](?=\d{3}\b)|[.,](?=\d{3}[.,]\d))")
+_POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d{1,9}(?:[.,]\d+)?(?:e\+0?\d)?) ?(?:nm|cm\S*)?", re.IGNORECASE)
 _TOLERANCE = 0.25  # of a step: headers are often rounded
 
 
@@ -105,12 +106,17 @@ def load_spectra(compiled: CompiledSpectra, path: Path, labelled: bool = True, f
     return spectra[order[~frame.duplicated().to_numpy()[order]] if labelled else order]
 
 
+def positions(header: list[str]) -> Iterator[tuple[str, float]]:
+    """The columns that are named by a wavelength or a wavenumber, each with it."""
+    for name in header:
+        if match := _POSITION.fullmatch(_THOUSANDS.sub("", name)):
+            yield name, float(match[1].replace(",", "."))
+
+
 def _point_columns(compiled: CompiledSpectra, header: list[str], path: Path) -> list[str]:
     """The name of the column for each point that is kept. Dropped points may be absent."""
     settings, grid, kept = compiled.task.spectrum, compiled.grid, compiled.kept
-    found = [
-        (name, float(match[1].replace(",", "."))) for name in header if (match := POSITION.fullmatch(name))
-    ]
+    found = list(positions(header))
     step = grid[1] - grid[0]
     columns: dict[int, str] = {}
     fault = ""
