@@ -16,6 +16,7 @@ from byre.coordinator.scores import Scores
 from byre.coordinator.store import Store, setting
 from byre.errors import ByreError
 from byre.link import Link
+from byre.spectra.compiler import CompiledSpectra
 from byre.strategies import planner
 from byre.task import Compiled
 from byre_node import frames
@@ -181,7 +182,7 @@ class Coordinator:
 
     def _can_read(self, frame: frames.Frame) -> bool:
         """Scores and alerts number the channels and features of a windowed task."""
-        return frame.task == self.compiled.id and isinstance(self.compiled, Compiled)
+        return frame.task == self.compiled.id and isinstance(self.compiled, Compiled | CompiledSpectra)
 
     def _on_scores(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
