@@ -181,7 +181,7 @@ class Coordinator:
             self._records_sent.pop(node, None)
 
     def _can_read(self, frame: frames.Frame) -> bool:
-        """Scores and alerts number the channels and features of a windowed task."""
+        """Scores and alerts number the channels and features of a task of readings or spectra."""
         return frame.task == self.compiled.id and isinstance(self.compiled, Compiled | CompiledSpectra)
 
     def _on_scores(self, node: str, payload: bytes) -> None:
