@@ -23,6 +23,8 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 FINDINGS = ROOT / "tests" / "findings"
 _LIMITS = ["-timeout=20", "-rss_limit_mb=1536", "-malloc_limit_mb=256", "-max_len=4096", "-verbosity=0"]
+# Words that mutation would take long to spell.
+_WORDS = ["1e308", "-1e308", "1e-320", "nan", "inf", "9" * 20, "0000", "null", "true", "[]", "{}", "\u0663"]
 _PACKAGES = ["byre", "byre_node", "byre_emulation"]
 
 
@@ -89,6 +91,8 @@ def fuzz(name: str, target: Any, seconds: int, scratch: Path) -> None:
     corpus, found, runs = Path(tempfile.mkdtemp(dir=scratch)), dict[str, bytes](), 0
     for number, seed in enumerate(target.seeds):
         (corpus / str(number)).write_bytes(seed)
+    escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in _WORDS)
+    (words := scratch / "words").write_text("".join(f'"{word}"\n' for word in escaped))
     FINDINGS.mkdir(exist_ok=True)
     began = time.process_time()
 
@@ -113,7 +117,10 @@ def fuzz(name: str, target: Any, seconds: int, scratch: Path) -> None:
             )
             os._exit(bool(found))  # libFuzzer never returns
 
-    atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={FINDINGS}/{name}-", *_LIMITS], attempt)
+    atheris.Setup(
+        [sys.argv[0], str(corpus), f"-dict={words}", f"-artifact_prefix={FINDINGS}/{name}-", *_LIMITS],
+        attempt,
+    )
     atheris.Fuzz()
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Generic
 
+from pydantic import TypeAdapter
 from typing_extensions import TypeVar
 
 from byre.errors import ByreError
@@ -23,6 +24,7 @@ from byre.task.loading import restore_task
 FORMAT = 1
 _MARK = "run.json"
 _CONTENTS = (_MARK, "site.db", "site.db-wal", "site.db-shm", "report.json", "report.html", "private")
+_Parts = tuple[dict[str, Any], int, int, dict[str, str]]  # the task, its id and layout, and the nodes
 _Compiled = TypeVar("_Compiled", bound=BaseCompiled, default=Compiled)
 
 
@@ -75,12 +77,14 @@ class Run(Generic[_Compiled]):
             if description["format"] > FORMAT:
                 raise ByreError(f"{folder} has format {description['format']}, from a newer Byre; upgrade.")
             task, form, nodes = description["task"], description["compiled"], description["nodes"]
+            TypeAdapter(_Parts).validate_python((task, form["id"], form["layout"], nodes), strict=True)
         except (FileNotFoundError, NotADirectoryError) as error:
             raise ByreError(
                 f"{folder} is not a run; give the --out folder of `byre fleet` or `demo`."
             ) from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise ByreError(f"{path} is damaged ({error}); restore it, or train again.") from error
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            cause = str(error).partition("\n")[0]
+            raise ByreError(f"{path} is damaged ({cause}); restore it, or train again.") from error
         if other := next((override for override in overrides if not override.startswith("table.")), None):
             raise ByreError(f"--set {other}: a trained run takes only table.* settings; remove it.")
         compiled = compile_task(restore_task(task, str(path), overrides))

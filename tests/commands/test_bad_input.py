@@ -85,6 +85,7 @@ def test_a_wrong_table(refused, change, words):
         (["--set", "privacy.epsilon=-1"], "task.toml with --set, privacy.epsilon: it should be greater than"),
         (["--set", "privacy.epsilon=false"], 'give a number, or "off"'),
         (["--set", "privacy.epsilom=1"], "did you mean 'epsilon'?"),
+        (["--set", "channels.ph.range=[0, 1e39]"], "is beyond a node's numbers"),
         (["--set", "epsilon"], "write it as key=value"),
         (["--set", "strategy.name=best"], "there is no 'best'; use "),
         (["--set", "privacy.releases=['gradient']"], "training needs census, histogram, summary"),

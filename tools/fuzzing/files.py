@@ -22,10 +22,10 @@ from byre.site.wiring import Wiring, check_channels, station_settings
 from byre.spectra.table import load_spectra
 from byre.tables import Column, Format, read_table
 from byre.task import compile_task, example_names, load_task
-from byre.task.loading import restore_task, task_path
+from byre.task.loading import task_path
 from byre_emulation.rom import stand_in_image
 from fuzzing import Target, target, text
-from fuzzing.frames import SPECTRA
+from fuzzing.frames import spectra_task
 from rig import START_MS, small_table, small_task
 
 TABLE = small_table(2, 4).to_csv(index=False).encode()
@@ -79,7 +79,7 @@ def fuzz_cells(scratch: Path) -> Target:
 
 @target
 def fuzz_spectra_table(scratch: Path) -> Target:
-    compiled = compile_task(restore_task(json.loads(json.dumps(SPECTRA)), "fuzz"))
+    compiled = spectra_task()
     seed = b"fat,1,2.0,X3,4 nm,5,6,7,8\n3.5,1,1,1,1,1,1,1,0.5\n,1,1,1,1,1,1,1,1.5\n"
     return _saved(scratch, lambda path: load_spectra(compiled, path), [seed])
 

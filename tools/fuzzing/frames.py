@@ -1,6 +1,7 @@
 """Frames, and what nodes and the coordinator do with them. The harness makes each checksum right."""
 
 import asyncio
+import copy
 import json
 import shutil
 import struct
@@ -54,6 +55,10 @@ UPWARD = [
 _LEAVES = {0: "status", frames.SCORES: "scores", frames.ALERTS: "alerts", frames.RECEIPT: "alerts"}
 
 
+def spectra_task() -> Any:
+    return compile_task(restore_task(copy.deepcopy(SPECTRA), "fuzz"))
+
+
 class Spectrometer:
     """As `rig.Farm`, for spectra."""
 
@@ -71,7 +76,7 @@ class Spectrometer:
 def _campaign(scratch: Path, spectra: bool, *overrides: str) -> tuple[Any, Site]:
     """A site that has trained once, and a copy of its first node from before in `scratch`/fresh."""
     if spectra:
-        compiled = compile_task(restore_task(json.loads(json.dumps(SPECTRA)), "fuzz", overrides))
+        compiled = spectra_task()
         site = Site(compiled, scratch)
         site.farms["f00"] = Spectrometer(compiled, scratch / "f00")
         site.store.add_node("f00", "f00")
@@ -136,6 +141,11 @@ def fuzz_attention_node(scratch: Path) -> Target:
 
 
 @target
+def fuzz_fedlo_node(scratch: Path) -> Target:
+    return _downward(scratch, False, "strategy.name=fedlo")
+
+
+@target
 def fuzz_spectra_node(scratch: Path) -> Target:
     return _downward(scratch, True)
 
@@ -172,6 +182,11 @@ def _upward(scratch: Path, spectra: bool, *overrides: str) -> Target:
 @target
 def fuzz_replies(scratch: Path) -> Target:
     return _upward(scratch, False, "strategy.name=clustered", "strategy.gat=false")
+
+
+@target
+def fuzz_fedlo_replies(scratch: Path) -> Target:
+    return _upward(scratch, False, "strategy.name=fedlo")
 
 
 @target

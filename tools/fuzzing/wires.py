@@ -13,10 +13,12 @@ from byre.task import compile_task, load_task
 from byre_emulation.boards.modem import HEADER, Kind, Modem
 from byre_node import mqtt
 from byre_node.drivers import ds3231, ezo_ph, lis3dh, mpu6050, sht3x, ze03
+from byre_node.spectra.station import SpectrumLines
 from byre_node.station.intake import Intake
 from byre_node.station.lines import Lines
 from fuzzing import Target, target
-from rig import Farm
+from fuzzing.frames import Spectrometer, spectra_task
+from rig import START_MS, Farm
 
 
 class Wire(io.BytesIO):
@@ -97,6 +99,22 @@ def fuzz_uart_lines(scratch: Path) -> Target:
         b"COW = 2 ; Milk_pH = 6,7 ; time=2026-03-02 06:39+01:00;\rcow=3,treatment=Penicillin,time=1772429941",
     ]
     return Target(parse, seeds, ())
+
+
+@target
+def fuzz_spectrum_lines(scratch: Path) -> Target:
+    node, settings = (
+        Spectrometer(spectra_task(), scratch).node,
+        {"aliases": {}, "subject": "cow", "time": "time"},
+    )
+    owner = SimpleNamespace(wiring={"lines": settings}, clock=SimpleNamespace(now_ms=lambda: START_MS))
+
+    def parse(data: bytes) -> None:
+        owner.uart = lambda *_: Wire(data + b"\n")
+        _finish(SpectrumLines(owner, node).poll())
+
+    seeds = [b"cow=2,keep=1,spectrum=1 1 1 1 1 1 1e0 0.5\ncow=2,fat=3.9", b"cow=2;time=1772429941;fat=3,9*00"]
+    return Target(parse, [*seeds, b"cow=2,spectrum=1 1 1 1 1 1 1e38 nan"], ())
 
 
 @target

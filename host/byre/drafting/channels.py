@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from byre.drafting import vocabulary
 from byre.drafting.text import round_up
 from byre.drafting.vocabulary import title_and_unit, words
+from byre.task.fields import LARGEST
 from byre.task.loading import read_profile
 
 _FAILING_SHARE = 0.1  # with this share of plausible readings, a known sensor is taken to be failing
@@ -103,7 +104,7 @@ def _readings_of(
 
 def generous_range(values: NDArray[np.float64], with_outliers: bool = False) -> list[float]:
     """Wide of the readings, but not of a failing sensor's codes and spikes, and in round numbers."""
-    kept = values
+    kept = values = values.clip(-LARGEST / 10, LARGEST / 10)
     if not with_outliers:
         sound = values[~np.isin(values, _CODES)]
         sound = sound if len(sound) else values
@@ -111,7 +112,7 @@ def generous_range(values: NDArray[np.float64], with_outliers: bool = False) -> 
         reach = 20 * (high - low) or np.inf
         kept = sound[(sound >= low - reach) & (sound <= high + reach)]
     low, high = float(kept.min()), float(kept.max())
-    margin = min(max((high - low) / 2, abs(high) / 100, 1e-9), 1e30)
+    margin = max((high - low) / 2, abs(high) / 100, 1e-9)
     step = round_up(margin)
     bottom = math.floor((low - margin) / step) * step
     return [max(bottom, 0.0) if low >= 0 else bottom, math.ceil((high + margin) / step) * step]

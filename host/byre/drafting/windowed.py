@@ -30,7 +30,8 @@ def write(text: Text, found: Survey, label: str | None, has_outcomes: bool) -> N
         )
     label = found.column(label) if label else None if has_outcomes else _likeliest_label(found)
     measured = [name for name in found.numbers if name != label and _is_measured(found, name)]
-    channels = draft_channels({name: frame[name].to_numpy() for name in measured})[:_MOST_CHANNELS]
+    channels = draft_channels({name: frame[name].to_numpy() for name in measured})
+    channels = [channel for channel in channels if len(channel.plausible)][:_MOST_CHANNELS]
     if not channels:
         raise ByreError(f"{found.path} has no column of readings that vary; give a table of measurements.")
     used = {label, *(channel.column for channel in channels)}

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 
 MINUTE_MS, HOUR_MS, DAY_MS = 60_000, 3_600_000, 86_400_000
 _UNITS_MS = {"d": DAY_MS, "h": HOUR_MS, "min": MINUTE_MS, "s": 1000, "ms": 1}
+LARGEST = 1e30  # well within a 32-bit float
 _LONGEST_MS = 3660 * DAY_MS
 
 
@@ -28,6 +29,8 @@ def format_duration(milliseconds: int) -> str:
 def _rising(pair: tuple[float, float]) -> tuple[float, float]:
     if pair[0] >= pair[1]:
         raise ValueError(f"{list(pair)} does not rise; write [low, high]")
+    if max(map(abs, pair)) > LARGEST:
+        raise ValueError(f"{list(pair)} is beyond a node's numbers; keep within {LARGEST:g}")
     return pair
 
 

@@ -86,7 +86,7 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise ByreError(f"{path}, byte {error.start}: not UTF-8 text; save the task as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:  # also a number or a nesting that is too long
         raise ByreError(f"{path}: {error}; correct the TOML there.") from error
 
 
@@ -104,7 +104,7 @@ def _override(settings: dict[str, Any], override: str) -> str:
         raise ByreError(f"--set {override}: write it as key=value, such as privacy.epsilon=4.")
     try:
         value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         value = text
     *sections, last = key.split(".")
     for section in sections:
@@ -132,9 +132,11 @@ def _checked(schema: type[BaseModel], settings: dict[str, Any], place: str, over
     except ValidationError as failure:
         # A misspelt key also makes the right one go missing; the misspelling is the better clue.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
-        path = [str(part) for part in error["loc"] if "[" not in str(part)]
+        # pydantic names a union's members with brackets, but so may a user an unknown key.
+        is_unknown = error["type"] == "extra_forbidden"
+        path = [str(part) for part in error["loc"] if is_unknown or "[" not in str(part)]
         key = ".".join(path)
-        if error["type"] == "extra_forbidden":
+        if is_unknown:
             known = _keys_at(schema, path[:-1])
             close = difflib.get_close_matches(path[-1], known, 1)
             problem = "no such setting; " + (
