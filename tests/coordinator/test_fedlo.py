@@ -68,7 +68,7 @@ class Rigged(Contest):
         return {node: float(model[0]) for node in ("liar", "a", "b") if node != without}
 
 
-@pytest.mark.parametrize(("verify", "low", "high"), [(False, 0, 0.11), (True, 0.5, 1)])
+@pytest.mark.parametrize(("verify", "low", "high"), [(False, 0, 0.11), (True, 0.45, 1)])
 def test_judges_stop_a_liar_from_wearing_the_model_down(verify, low, high):
     steps = Rigged().hold(np.array([0.5]), 20, verify)
     with pytest.raises(StopIteration) as end:

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="PATH", help=text)
     add("--quick", action="store_true", help="scale down to under two minutes on two cores")
     add("--task", metavar="TASK", help="a task file or an example's name, for a study that takes one")
+    add("--levels", default="", metavar="A,B", help="the columns of the hierarchy, such as farm,province")
     shared.add_set(parser)
     add("--seed", type=shared.whole(0, 2**31), default=0, metavar="N", help="of every random choice")
     where = parser.add_mutually_exclusive_group().add_argument
@@ -35,7 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
     task = arguments.task
     if task and Path(task).is_file():
         task = str(Path(task).resolve())
-    setup = Setup(data, arguments.quick, arguments.seed, task, tuple(arguments.set))
+    levels = tuple(filter(None, map(str.strip, arguments.levels.split(","))))
+    setup = Setup(data, arguments.quick, arguments.seed, task, tuple(arguments.set), levels)
     with show_progress() as progress:
         report = run_study(
             find(arguments.name),

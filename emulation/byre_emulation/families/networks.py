@@ -109,9 +109,13 @@ def for_classes(compiled: Compiled, data: Examples) -> Compiled:
     if not task.images or len(data.classes) < 2 or listed & set(map(str.casefold, data.classes)):
         return compiled
     _log.warning("%s has none of the task's classes, so its %d are used.", data.source, len(data.classes))
-    settings = task.model_dump(mode="json")
-    settings["images"]["classes"] = data.classes
-    return compile_task(restore_task(settings, data.source))
+    return with_classes(compiled, data.classes)
+
+
+def with_classes(compiled: Compiled, classes: tuple[str, ...]) -> Compiled:
+    settings = compiled.task.model_dump(mode="json")
+    settings["images"]["classes"] = classes
+    return compile_task(restore_task(settings, compiled.task.name))
 
 
 FAMILY = Networks()

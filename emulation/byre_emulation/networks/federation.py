@@ -46,9 +46,9 @@ def federate(
     examples: Examples,
     seed: int = 0,
     link: Link | None = None,
-    watch: Callable[[Campaign, bytes, Weights], None] | None = None,
+    watch: Callable[[Campaign, Weights], None] | None = None,
 ) -> Campaign:
-    """`watch` is given the campaign so far, the scaling and the model, as each round opens."""
+    """`watch` is given the campaign so far and the model, as each round opens."""
     link, result, rng = link or Link(), Campaign(), np.random.default_rng(seed)
     deadline_s, now, watched = compiled.task.strategy.deadline / 1000, 0.0, 0
     outbox: dict[str, list[bytes]] = {}
@@ -72,7 +72,7 @@ def federate(
                 break
             if watch and engine.round > watched and phase.label in ("update", "trial"):
                 watched, model = engine.round, phase.models[CONSENSUS]
-                watch(result, next(iter(phase.asks.values())).scaling, wire.from_shipped(model))
+                watch(result, wire.from_shipped(model))
             if not outbox:
                 now += deadline_s / _RESENDS
             loss = 0 if phase.label in _NEVER_LOST else link.loss

@@ -17,7 +17,7 @@ Model = NDArray[Any]
 Scores = dict[str, float]  # from 0 to 1, where more is better
 
 _HIGH_RISK, _LOW_RISK = 0.5, 0.1
-_TOLERANCE = 0.03  # by which a model may fall short of the best that the other nodes have known
+_TOLERANCE = 0.05  # by which a model may fall short of the best so far, in the other nodes' median
 _ROUNDS_BARRED = 2  # for each time that a node's model has been turned down
 
 
@@ -43,7 +43,8 @@ class Contest(ABC):
 
     def hold(self, model: Model, rounds: int, verify: bool) -> Steps[Model]:
         """`verify` judges the first model, and then at most one in each round."""
-        records = (yield from self.judge(model, None)) if verify else {}
+        known = (yield from self.judge(model, None)) if verify else {}
+        shortfall = 0.0
         strikes: Counter[str] = Counter()
         barred_until: Counter[str] = Counter()
         for round_ in range(rounds):
@@ -52,17 +53,18 @@ class Contest(ABC):
                 continue
             winner = max(scores, key=lambda node: (barred_until[node] <= round_, scores[node]))
             candidate = yield from self.upload(model, winner)
-            verdicts: Scores = {}
-            if candidate is not None and verify and len(records.keys() | scores.keys()) > 1:
+            if candidate is not None and verify and len(known.keys() | scores.keys()) > 1:
                 verdicts = yield from self.judge(candidate, winner)
-                gains = [score - records.get(node, 0) for node, score in verdicts.items()]
-                if not gains or np.median(gains) < -_TOLERANCE - 2 * self.noise:
+                gains = [score - known.get(node, 0) for node, score in verdicts.items()]
+                # Losses add up, so that a liar can't lower the model a little in every round.
+                owed = max(0.0, shortfall - float(np.median(gains))) if gains else np.inf
+                if owed > _TOLERANCE + 2 * self.noise:
                     candidate = None
+                else:
+                    known, shortfall = known | verdicts, owed
             if candidate is None:
                 strikes[winner] += 1
                 barred_until[winner] = round_ + 1 + _ROUNDS_BARRED * strikes[winner]
-                continue
-            model = candidate
-            # Records only rise, so that a liar can't lower the model a little in every round.
-            records |= {node: max(score, records.get(node, 0)) for node, score in verdicts.items()}
+            else:
+                model = candidate
         return model

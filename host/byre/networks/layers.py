@@ -76,23 +76,21 @@ class Unet(Network):
         return last(self._drop(values)) + self.priors[:, None, None]
 
 
-def pixel_loss(logits: Tensor, labels: Tensor, ratio: float) -> Tensor:
-    """ratio * cross-entropy + (1 - ratio) * Dice loss, over the pixels whose label is not -1."""
-    known = labels >= 0
-    logs = functional.log_softmax(logits.movedim(1, -1)[known], 1)
-    truth = functional.one_hot(labels[known], logs.shape[1]).to(logs.dtype)
-    entropy = -(logs * truth).sum() / max(len(logs), 1)
-    probabilities, present = logs.exp(), truth.sum(0) > 0
-    overlap = (2 * (probabilities * truth).sum(0) + 1) / ((probabilities + truth).sum(0) + 1)
-    dice = ((1 - overlap) * present).sum() / present.sum().clamp(min=1)
-    return ratio * entropy + (1 - ratio) * dice
+def loss(logits: Tensor, labels: Tensor, ratio: float, apart: bool = False) -> Tensor:
+    """Of a batch. With `apart` it is a sum of each example's own loss, as clipping needs.
 
-
-def loss(logits: Tensor, labels: Tensor, ratio: float, apart: bool) -> Tensor:
-    """Of a batch. With `apart` it is a sum of each example's own loss, as clipping needs."""
+    For tiles it is ratio * cross-entropy + (1 - ratio) * Dice loss, over the pixels whose label is not -1.
+    """
     if labels.dim() == 1:
         return functional.cross_entropy(logits, labels, reduction="sum" if apart else "mean")
-    if not apart:
-        return pixel_loss(logits, labels, ratio)
-    pairs = zip(torch.split(logits, 1), torch.split(labels, 1), strict=True)
-    return torch.stack([pixel_loss(one, truth, ratio) for one, truth in pairs]).sum()
+    known = (labels >= 0).nonzero(as_tuple=True)
+    logs = functional.log_softmax(logits.movedim(1, -1)[known], 1)
+    truth, probabilities = functional.one_hot(labels[known], logs.shape[1]).to(logs.dtype), logs.exp()
+    owners, blank = known[0] * apart, logs.new_zeros(len(labels) if apart else 1, logs.shape[1])
+    counts, entropy, right, claimed = (
+        blank.index_add(0, owners, part)
+        for part in (truth, -logs * truth, probabilities * truth, probabilities)
+    )
+    present = counts > 0
+    dice = ((1 - (2 * right + 1) / (claimed + counts + 1)) * present).sum(1) / present.sum(1).clamp(min=1)
+    return (ratio * entropy.sum(1) / counts.sum(1).clamp(min=1) + (1 - ratio) * dice).sum()

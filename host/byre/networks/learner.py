@@ -19,7 +19,7 @@ from byre.pictures.examples import Examples
 
 Array = NDArray[Any]
 _PIXELS_AT_ONCE = 1 << 17
-_PRIVATE_FLOATS = 1 << 23  # of the examples' own gradients, held at once
+_PRIVATE_FLOATS = 1 << 21  # of the examples' own gradients, held at once
 
 
 class Learner:

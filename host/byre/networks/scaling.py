@@ -5,6 +5,7 @@ times 10,000), so bands are kept as logarithms, and located by a histogram that 
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ _FAR_OCTAVES = 3
 # Red, green and blue rise and fall together, so a network learns far sooner from brightness and the two
 # colour contrasts, with the contrasts made as loud as the brightness.
 _OPPONENTS = np.array([[1 / 3, 4, 1], [1 / 3, -4, 1], [1 / 3, 0, -2]], dtype=np.float32)
+_CONTRAST = 5  # likewise, a scene also gives the ratio of each band to the one before, this much louder
 
 
 @dataclass(frozen=True)
@@ -63,12 +65,14 @@ class Scaling:
 
     def apply(self, inputs: NDArray[np.generic]) -> NDArray[np.float32]:
         """What is missing becomes the centre."""
-        scaled = inputs.astype(np.float32)
-        scaled -= self.centre.astype(np.float32)
-        scaled /= self.spread.astype(np.float32)
-        if inputs.dtype != np.uint8:
-            return np.nan_to_num(scaled, copy=False).clip(-8, 8)
-        return (scaled.reshape(-1, 3) @ _OPPONENTS).reshape(scaled.shape) if scaled.shape[-1] == 3 else scaled
+        centred: Any = inputs.astype(np.float32) - self.centre.astype(np.float32)
+        scaled = centred / self.spread.astype(np.float32)
+        if inputs.dtype == np.uint8 and scaled.shape[-1] == 3:
+            return (scaled.reshape(-1, 3) @ _OPPONENTS).reshape(scaled.shape)
+        if inputs.dtype == np.uint8:  # a grey image's plain background should look like the padding
+            return scaled - scaled.mean(axis=(1, 2), keepdims=True)
+        contrasts = np.diff(centred) * np.float32(_CONTRAST / self.spread.mean())
+        return np.nan_to_num(np.concatenate([scaled, contrasts], axis=-1), copy=False).clip(-8, 8)
 
     def times_off(self, inputs: NDArray[np.float32]) -> float | None:
         """How many times too large these bands are, if they are surely in other units."""

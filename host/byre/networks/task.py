@@ -172,7 +172,7 @@ def compile_task(task: Task) -> Compiled:
 def _layers(task: Task) -> list[shapes.Shape]:
     model, classes = task.model, len(task.inputs.classes)
     if task.scenes:
-        return shapes.unet(task.channels, model.widths, classes)
+        return shapes.unet(2 * task.channels - 1, model.widths, classes)  # see `Scaling.apply`
     # What the first dense layer sees of each channel: every place, or the mean and the most of them.
     places = math.ceil(task.inputs.size / 2 ** len(model.widths)) ** 2 if model.pooling == "flatten" else 2
     return shapes.cnn(task.channels, places, model.widths, model.dense, classes)

@@ -90,12 +90,14 @@ def read(settings: Images, opener: Callable[[], Image.Image], place: str) -> Pix
         ) from error
 
 
-def load(task: Task, path: Path, on_bad: Callable[[ByreError], None]) -> Examples:
+def load(task: Task, path: Path, on_bad: Callable[[ByreError], None], most: int | None = None) -> Examples:
+    """With `most`, only that many are read, evenly spaced."""
     settings, pixels = task.images, {}
     assert settings
     with find(path) as files:
-        check_size(path, len(files) * settings.size**2 * task.channels)
-        for name, opener in files.items():
+        chosen = list(files.items())[:: -(-len(files) // (most or len(files)))]
+        check_size(path, len(chosen) * settings.size**2 * task.channels)
+        for name, opener in chosen:
             try:
                 if len(name.parts) < 2:
                     raise ByreError(
@@ -190,7 +192,7 @@ def _idx(file: Path) -> Files:
     part = "train" if "train" in file.name else "test"
     return {
         PurePosixPath(part, str(label), f"{at:06}"): partial(Image.fromarray, pixels[at])
-        for at, label in enumerate(labels)
+        for at, label in sorted(enumerate(labels.tolist()), key=lambda pair: pair[1])
     }
 
 

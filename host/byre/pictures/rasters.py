@@ -86,8 +86,9 @@ def _unreadable(path: object) -> ByreError:
 
 
 def check_grid(scene: Any, mask: Any) -> None:
-    corners = [(0, 0), (scene.width, 0), (0, scene.height)]
-    drift = np.abs(np.subtract([~scene.transform * (mask.transform * xy) for xy in corners], corners)).max()
+    corners = np.array([[0, scene.width, 0], [0, 0, scene.height], [1, 1, 1]])
+    own, other = (np.reshape(tuple(raster.transform), (3, 3)) for raster in (scene, mask))
+    drift = np.abs(np.linalg.pinv(own[:2, :2]) @ ((other - own) @ corners)[:2]).max()
     if mask.crs != scene.crs:
         fault = f"it is in {mask.crs or 'no projection'}, not {scene.crs}"
     elif mask.shape != scene.shape:

@@ -17,9 +17,9 @@ from byre.tables import write_csv
 from byre_emulation import studies
 from byre_emulation.studies.runner import workers as pools
 from byre_emulation.studies.runner.folder import FORMAT, Folder, plain, write_whole
-from byre_emulation.studies.runner.spec import Job, Plot, Report, Row, Setup, Table
+from byre_emulation.studies.runner.spec import Job, Plot, Report, Row, Setup, Table, verdict
 
-__all__ = ["Job", "Plot", "Report", "Row", "Setup", "Table", "find", "run_study"]
+__all__ = ["Job", "Plot", "Report", "Row", "Setup", "Table", "find", "run_study", "verdict"]
 
 
 def find(name: str) -> ModuleType:
@@ -43,6 +43,8 @@ def run_study(
         raise ByreError(f"{setup.data} does not exist; give --data a data set, or a folder of them.")
     if (setup.task or setup.overrides) and not getattr(study, "TAKES_TASK", False):
         raise ByreError(f"the {name} study has its own tasks; remove --task and --set.")
+    if setup.levels and not getattr(study, "TAKES_LEVELS", False):
+        raise ByreError(f"the {name} study has no levels; remove --levels.")
     folder = Folder(out, name, setup, overwrite)
     jobs: dict[str, Job] = study.jobs(setup)
     with folder.hold():

@@ -59,6 +59,7 @@ class Folder:
             "--seed": setup.seed,
             "--task": self._fingerprint(task) or setup.task,
             "--set": list(setup.overrides),
+            "--levels": list(setup.levels),
             "--data": self._fingerprint(setup.data),
         }
         self._check()

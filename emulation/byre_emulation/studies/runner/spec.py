@@ -20,6 +20,7 @@ class Setup:
     seed: int = 0
     task: str | None = None  # for a study whose module sets TAKES_TASK
     overrides: tuple[str, ...] = ()  # KEY=VALUE settings of the task, likewise
+    levels: tuple[str, ...] = ()  # for a study whose module sets TAKES_LEVELS
 
     def find(self, *names: str) -> dict[str, Path]:
         """Those of the named data sets (such as "milk/milk_nir.csv") that --data holds.
@@ -56,3 +57,8 @@ class Report:
     findings: list[str] = field(default_factory=list)  # shown first, and printed
     notes: list[str] = field(default_factory=list)  # the method and its scaling
     facts: dict[str, Any] = field(default_factory=dict)  # further keys of report.json
+
+
+def verdict(holds: Any) -> str:
+    """On a paper's claim."""
+    return "holds here" if holds else "does not reproduce"
