@@ -35,7 +35,7 @@ def train(extra):
     ids=" ".join,
 )
 def test_each_strategy_learns(train, settings):
-    assert train(cnn(OFF, "strategy.rounds=10", *settings))[1] > 0.8
+    assert train(cnn(OFF, "training.epochs=6", "training.learning_rate=0.005", *settings))[1] > 0.8
 
 
 def test_bytes_are_what_each_method_should_send(train):
