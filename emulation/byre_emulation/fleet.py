@@ -18,7 +18,7 @@ from byre.strategies import planner
 from byre.task.base import BaseCompiled
 from byre_emulation.boards import board_class
 from byre_emulation.boards.base import Board
-from byre_emulation.chaos import OF_MESSAGES, Chaos
+from byre_emulation.chaos import LIES, OF_MESSAGES, Chaos
 from byre_emulation.families import Data, family_of
 from byre_emulation.families import Progress as Progress
 from byre_emulation.faults import FaultyProxy
@@ -40,6 +40,10 @@ class Options:
     seed: int | None = None  # of the boards' entropy, the faults and the coordinator
     faults: dict[str, float] = field(default_factory=dict)
     board: dict[str, Any] = field(default_factory=dict)  # passed on to each board
+
+    @property
+    def loses_messages(self) -> bool:
+        return bool(self.faults.keys() - set(LIES))
 
 
 def check_fleet(compiled: BaseCompiled, readings: Data, options: Options) -> None:
@@ -73,7 +77,7 @@ class Fleet:
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="byre-fleet-")))
             self.broker = stack.enter_context(LocalBroker(scratch / "broker"))
-            if options.faults:
+            if options.loses_messages:
                 odds = {kind: odds for kind, odds in options.faults.items() if kind in OF_MESSAGES}
                 proxy = FaultyProxy(self.broker.host, self.broker.port, seed=options.seed or 0, **odds)
                 self.proxy = stack.enter_context(proxy)
@@ -159,9 +163,9 @@ class Fleet:
         store = self._coordinating.enter_context(closing(Store(self.run.database)))
         for name, node in self.run.nodes.items():
             store.add_node(node, name)
-        retry_s = (_FAULTY_RETRY_S if self.options.faults else _RETRY_S)[self.options.target]
+        retry_s = (_FAULTY_RETRY_S if self.options.loses_messages else _RETRY_S)[self.options.target]
         if own_retry_s := family_of(self.run.compiled).retry_s:
-            retry_s = own_retry_s[bool(self.options.faults)]
+            retry_s = own_retry_s[self.options.loses_messages]
         self.coordinator = Coordinator(self.run.compiled, store, self.broker.host, self.broker.port, retry_s)
         self.coordinator.handlers["up"] = self.chaos.wrap(self.coordinator.handlers["up"])
 
