@@ -194,7 +194,8 @@ def fuzz_firmware(scratch: Path) -> Target:
             changed[start : start + size], data = data[:size].ljust(size, b"\xff"), data[size:]
         firmware = Firmware(bytes(changed), "image")
         files = filesystem_partition(firmware.table, 4 << 20)
-        assert files.offset >= len(whole) and files.offset + files.size <= 4 << 20, "files overlap the app"
+        assert files.offset + files.size <= 4 << 20
+        assert files.offset >= len(whole) or files.offset + files.size <= 0x10000, "files overlap the app"
 
     seed = b"".join(whole[start : start + size] for start, size in places)
     vfs = struct.pack("<2sBBII16sI", b"\xaa\x50", 1, 0x81, 2 << 20, 2 << 20, b"vfs", 0)

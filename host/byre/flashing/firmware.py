@@ -8,6 +8,7 @@ import sys
 import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPException
+from itertools import pairwise
 from pathlib import Path
 
 from byre.errors import ByreError
@@ -55,6 +56,10 @@ def filesystem_partition(table: list[Partition], flash_bytes: int) -> Partition:
             f"This MicroPython is laid out for {end / 2**20:g} MB of flash, and the board has "
             f"{flash_bytes / 2**20:g} MB; use a board with at least 4 MB, and the image for its size."
         )
+    in_order = sorted(table, key=lambda each: each.offset)
+    starts_early = in_order[0].offset < TABLE_AT + TABLE_BYTES
+    if starts_early or any(one.offset + one.size > other.offset for one, other in pairwise(in_order)):
+        raise ByreError("This MicroPython's partitions overlap, so it is damaged; download it again.")
     named = {each.label: each for each in table if each.kind == _DATA}
     if "ffat" in named and "vfs" not in named:
         raise ByreError("This MicroPython keeps its files in FAT; give the generic image with --firmware.")
