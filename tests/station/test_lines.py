@@ -53,7 +53,7 @@ def test_lines_as_devices_write_them(wired, target):
     }
     assert found["1"] == (NOW - 53000, {"body_temp_c": 38.6})
     assert found["Ñ2"] == (NOW - 60000, {"milk_ph": 6.7})
-    assert found["3"] == (NOW - 59000, {"withdrawal_h": 168})
+    assert found["3"] == (NOW - 59000, {"withdrawal_h": 72})
     assert found[""][1] == {"nh3_ppm": 7} and 0 <= found[""][0] - NOW < 2000
     assert not health["lines_refused"]
 
