@@ -16,7 +16,7 @@ AT_RISK = const(8)
 HERD_FULL = const(10)
 
 _BATCH_BYTES = const(224)
-MAX_BYTES = const(196608)  # over 7,000 alerts
+MAX_BYTES = const(244720)  # 8,740 alerts
 
 
 class Alerts:
@@ -31,6 +31,7 @@ class Alerts:
         self._delivered = 0
         self.lost = 0
         self.listener: Callable[[int], object] = int  # is told each alert's kind
+        self.find_room: Callable[[], int] = int  # is asked once they are full, and gives a larger limit
         self._size, self._later = storage.size("alerts"), storage.size("later")
         if not self._size:
             self._next_file()
@@ -44,7 +45,7 @@ class Alerts:
         self.listener(kind)
         alert = pack(EVENT_FORMAT, time_ms, subject, kind, channel, value)
         try:
-            if self._later >= MAX_BYTES >> 1:
+            if self._size + self._later >= MAX_BYTES and self._size + self._later >= self.find_room():
                 self.lost += self.waiting
                 self._next_file()
             if self._later or self._size >= MAX_BYTES >> 1:

@@ -18,6 +18,8 @@ DELTA = const(3)
 CHUNK = const(4)
 SCALING = const(5)
 RECORD = const(6)
+ORDER = const(13)  # signed, for `care`
+PIECE = const(14)  # of an update
 CLOCK = const(15)  # the coordinator's Unix time, as eight bytes of milliseconds
 # Going up.
 REPLY = const(16)
@@ -25,6 +27,7 @@ BEHIND = const(17)
 REFUSED = const(18)
 SCORES = const(19)
 ALERTS = const(20)
+SUMMARY = const(24)
 # Either way.
 RECEIPT = const(32)
 

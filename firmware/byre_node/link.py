@@ -32,6 +32,7 @@ def connect(
         user=settings.get("user"),
         password=settings.get("password"),
         will=("byre/%s/status" % name, '{"online": false}'),
+        keepalive_s=settings.get("keepalive_s", 60),
         max_message_bytes=frames.MAX_BYTES,
     )
 

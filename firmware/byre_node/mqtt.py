@@ -77,7 +77,7 @@ class Client:
         self._hello = b"\0\4MQTT\4" + pack(">BH", flags, keepalive_s) + fields
         self._connect = connect
         self._topics = topics
-        self._on_message = on_message
+        self.on_message = on_message
         self._ping_ms = keepalive_s * 500
         self._timeout_ms = timeout_ms
         self._max_bytes = max_message_bytes
@@ -132,7 +132,7 @@ class Client:
                 tasks.append(asyncio.create_task(self._guard(job)))
             await self._down.wait()
         finally:
-            self._end()
+            self.end()
             for task in tasks:
                 task.cancel()
             stream, self._stream = self._stream, None  # type: ignore[assignment]
@@ -144,9 +144,10 @@ class Client:
             await job()
         except Exception as error:
             self.error = error
-            self._end()
+            self.end()
 
-    def _end(self) -> None:
+    def end(self) -> None:
+        """Drop this session. `run` starts another."""
         self.up.clear()
         self._down.set()
         self._pending = {}
@@ -260,7 +261,7 @@ class Client:
             body = await self._read(size)
             packet_id = bytes(body[topic_bytes:start])
             try:
-                self._on_message(bytes(body[:topic_bytes]), bytes(body[start:]))
+                self.on_message(bytes(body[:topic_bytes]), bytes(body[start:]))
             except Exception as error:
                 print("mqtt: handler failed:", repr(error))
                 getattr(sys, "print_exception", id)(error)  # only MicroPython has it

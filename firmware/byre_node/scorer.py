@@ -51,7 +51,7 @@ class Scorer:
         if new_slot and self._follow(subject, time_ms, state):
             self._node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
         if self._shares:
-            self._share(subject.rstrip(b"\0"), time_ms)
+            self.share(subject.rstrip(b"\0"), time_ms)
 
     def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:
         """Count windows at risk and at ease. True when a trigger starts."""
@@ -67,7 +67,8 @@ class Scorer:
                 self._node.alerts.add(time_ms, subject, alerts.AT_RISK + 1, 0, self.probability)
         return False
 
-    def _share(self, name: bytes, time_ms: int) -> None:
+    def share(self, name: bytes, time_ms: int) -> None:
+        """On a farm, `station.digest` comes before this."""
         if not self.batch:
             self._first_ms = time_ms
             self.batch.extend(pack("<q", time_ms))

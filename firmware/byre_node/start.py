@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 
 def read_settings() -> "dict[str, Any]":
-    with open("settings.json") as file:
+    """Those of the running slot, if an update made it, and else the cable's."""
+    try:
+        file = open(sys.path[0] + "/update.json")
+    except OSError:
+        file = open("settings.json")
+    with file:
         return json.load(file)
 
 
@@ -25,7 +30,7 @@ def board_for(settings: "dict[str, Any]") -> "Any":
     return __import__("byre_node.boards." + name, None, None, ("_",))
 
 
-def load(slot: str, trains: bool = True) -> "tuple[Node, dict[str, Any]]":
+def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Node, dict[str, Any]]":
     """The node whose app and task are in the folder `slot`, and its settings.
 
     The large buffers are made first, while the heap is in one piece.
@@ -38,7 +43,7 @@ def load(slot: str, trains: bool = True) -> "tuple[Node, dict[str, Any]]":
     from byre_node.node import Node
 
     settings = read_settings()
-    node = Node(board_for(settings), settings, task, "data", sums, parameters, trains)
+    node = Node(board_for(settings), settings, task, folder, sums, parameters, trains)
     tidy(False)
     return node, settings
 

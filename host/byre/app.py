@@ -19,7 +19,7 @@ from byre.errors import ByreError
 from byre.programs import cache_dir
 
 _PARSER = threading.Lock()  # Python 3.11's can't be used from two threads at once
-_EVERY_PROGRAM = ("start", "boards", "station.guard", "station.console", "drivers.ds3231")
+_EVERY_PROGRAM = ("care", "start", "boards", "station.guard", "station.console", "drivers.ds3231")
 _WINDOWED = ("byre_node.node", "byre_node.running", "byre_node.sensing")  # named, but never loaded by another
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
 _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)

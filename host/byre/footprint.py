@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from byre.image import station_app
+from byre.image import app_files
 from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 from byre.task.fields import DAY_MS
 from byre_node import alerts
 from byre_node.sensing.herd import NAME_BYTES, page_size
-from byre_node.station import intake
+from byre_node.station import backlog, intake
 from byre_node.training.labels import MAX_OUTCOMES
 
 _BLOCK_BYTES = 4096
@@ -32,11 +32,12 @@ _SENSOR_HEAP_BYTES = 256
 
 def flash_bytes(compiled: Compiled | CompiledSpectra, arch: str = "rv32imc") -> int:
     """With both app slots, the herd at its most, and the history and the alerts full."""
-    app = station_app(arch, compiled.program)
+    app = app_files(compiled, arch, wired=True)
     files = [
-        *[*map(len, app.values()), len(compiled.json())] * 2,
+        *[*map(len, app.values())] * 2,
         *[alerts.MAX_BYTES // 2] * 2,
-        _BLOCK_BYTES,  # the settings, with a certificate
+        *[_BLOCK_BYTES] * 3,  # the settings, with a certificate, and the log's two files
+        *[_BLOCK_BYTES] * 4,  # the settings that updates leave in each slot, and a manifest and patch
         *(_windowed_files(compiled) if isinstance(compiled, Compiled) else _spectra_files(compiled)),
     ]
     app_folders = 2 * len({name.rpartition("/")[0] for name in app})  # each is one pair of blocks
@@ -56,6 +57,7 @@ def _windowed_files(compiled: Compiled) -> list[int]:
         task.barn_words * 2,
         *[model_bytes] * 4,  # live, draft, local and incoming
         *[2 * task.parameters] * 3,  # unsent, local steps, and one being replaced
+        *[backlog.MAX_BYTES // 2] * 2,
         intake.MAX_BYTES,
         intake.BUSY_BYTES,  # what arrives while those are taken in
         12 * MAX_OUTCOMES,

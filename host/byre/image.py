@@ -4,11 +4,17 @@ main.py, slot     the loader, and the name of the app slot that it starts: "a" o
 a/, b/            the firmware and its task
 settings.json     what is set at flashing: identity, broker, sources and privacy
 boots             restarts since the node last ran well, and the cause of its last crash
+a/update.json     in a slot that an update made, the settings that stand in for those
+trial, tried      an update that is about to be tried, or is being
+orders, log, wifi the last order obeyed, recent events, and a network from the set-up page
 data/             history, ledger, models and alerts, apart from both slots
 """
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import Any
 
 from byre.app import compile_app
@@ -23,9 +29,40 @@ with open("slot") as file:
     slot = file.read()
 sys.path.insert(0, slot)
 try:
-    from %s import main
+    from byre_node.start import main
     main(slot)
 finally:
+    print("byre: stopped")
+"""
+# A farm's node has this one, and no update replaces it. `byre_node.care.trial` explains the trial.
+_STATION_LOADER = b"""\
+import os, sys
+with open("slot") as file:
+    slot = file.read()
+on_trial = "trial" in os.listdir()
+try:
+    if on_trial:
+        import asyncio, json, machine
+        os.rename("trial", "tried")
+        slot = "b" if slot == "a" else "a"
+        machine.WDT(timeout=120000)
+        with open("tried") as file:
+            seconds = json.loads(file.readline())["seconds"]
+        async def give_up():
+            await asyncio.sleep(seconds + 60)
+            machine.reset()
+        asyncio.create_task(give_up())
+    sys.path.insert(0, slot)
+    from byre_node.station.guard import main
+    main(slot)
+except Exception as error:
+    if on_trial:
+        with open("tried", "a") as file:
+            file.write(("%s: %s" % (type(error).__name__, error))[:200])
+    raise
+finally:
+    if on_trial:
+        machine.reset()
     print("byre: stopped")
 """
 STOPPED = b"byre: stopped"  # on the console, just before the traceback
@@ -51,6 +88,24 @@ def node_files(
     return slot_files(SLOT, compiled, arch, settings, task_changes)
 
 
+def app_files(
+    compiled: BaseCompiled, arch: str | None, wired: bool, task_changes: Mapping[str, int] | None = None
+) -> dict[str, bytes]:
+    """What a slot holds."""
+    program = compiled.program
+    app = station_app(arch, program) if wired else compile_app(arch, program=program)
+    if wired and compiled.form.get("learner") != "attention":
+        app = {name: content for name, content in app.items() if not name.endswith("/attention.mpy")}
+    return app | {"task.json": compiled.json(**task_changes or {})}
+
+
+def versions(app: Mapping[str, bytes]) -> dict[str, Any]:
+    """The settings that say which firmware this is: a number to compare, and a name for people."""
+    code = b"".join(content for name, content in sorted(app.items()) if name != "task.json")
+    number = [int(part) for part in re.findall(r"\d+", version("byre"))[:3]]
+    return {"version": number, "firmware": f"{version('byre')}+{hashlib.sha256(code).hexdigest()[:7]}"}
+
+
 def slot_files(
     slot: str,
     compiled: BaseCompiled,
@@ -59,13 +114,12 @@ def slot_files(
     task_changes: Mapping[str, int],
 ) -> dict[str, bytes]:
     """In the order in which to write them over a working node: the last one starts the new app."""
-    program = compiled.program
-    app = station_app(arch, program) if "station" in settings else compile_app(arch, program=program)
-    entry = b"byre_node.station.guard" if "station" in settings else b"byre_node.start"
+    app = app_files(compiled, arch, "station" in settings, task_changes)
+    if "station" in settings:
+        settings = {**versions(app), **settings}
     return {
         **{f"{slot}/{name}": content for name, content in app.items()},
-        f"{slot}/task.json": compiled.json(**task_changes),
         "settings.json": settings_file(compiled, settings),
-        "main.py": _LOADER % entry,
+        "main.py": _STATION_LOADER if "station" in settings else _LOADER,
         "slot": slot.encode(),
     }

@@ -41,3 +41,15 @@ def test_a_full_flash_still_sounds_the_alarm(tmp_path, monkeypatch):
         held.add(1, b"cow", alerts.AT_RISK, 0, 0)
     held.add(2, b"cow", 0, 0, 0)
     assert (heard, held.lost, drain(held)) == ([alerts.AT_RISK, 0], 1, [2])
+
+
+def test_a_long_outage_borrows_the_spare_slot(wired):
+    half = bytes(alerts.MAX_BYTES // 2)
+    files = {"data/alerts": half, "data/later": half, "b/byre_node/core.mpy": b"old"}
+    scenario = """
+        import os
+        for n in range(50):
+            station.node.alerts.add(NOW + n, b"cow", 0, 0, 0)
+        rig.report([station.node.alerts.lost, station.node.storage.size("later"), "b" in os.listdir()])
+    """
+    assert wired("", scenario, files=files) == [[0, len(half) + 50 * frames.EVENT_BYTES, False]]

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from byre.errors import ByreError
 from byre_cli import arguments as shared
+from byre_cli.columns import print_columns
 
 if TYPE_CHECKING:
     from byre.site.folder import Site
@@ -27,13 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_site(parser)
     add("farm", nargs="?", metavar="FARM", help="the farm's name, or a node's; with none, list the nodes")
     add("--node", metavar="NAME", help="name the node, to give a farm several (default: after the farm)")
-    add("--wifi", metavar="NETWORK", help=f"its password is asked for, or taken from {_PASSWORD_VARIABLE}")
+    add("--wifi", metavar="NETWORK", help=f"add it; its password is asked for, or in {_PASSWORD_VARIABLE}")
+    add("--forget-wifi", action="append", default=[], metavar="NETWORK", help="drop one of its networks")
     add("--wiring", type=Path, metavar="FILE", help="what is wired to the board (default: a file to edit)")
     add("--gateway", type=Path, metavar="DIR", help="the node is a PC: write the folder for `byre gateway`")
     action = parser.add_mutually_exclusive_group().add_argument
     action("--list", action="store_true", help="list the nodes")
     action("--revoke", action="store_true", help="shut the node out; what is known of it stays")
-    action("--rekey", action="store_true", help="give the node new credentials, and end the old")
+    action(
+        "--rekey", "--replace", action="store_true", help="new credentials, as for a new board; the old end"
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -41,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     from byre.site.mosquitto import reload_other_broker
 
     site = Site(arguments.site)
-    changes = arguments.wifi is not None or arguments.wiring or arguments.gateway
+    changes = arguments.wifi is not None or arguments.forget_wifi or arguments.wiring or arguments.gateway
     if arguments.farm is None and (changes or arguments.revoke or arguments.rekey or arguments.node):
         raise ByreError("Name the farm or its node, as in `byre enroll SITE FARM`.")
     if changes and (arguments.list or arguments.revoke):
@@ -64,8 +68,12 @@ def _change(site: "Site", arguments: argparse.Namespace, changes: bool) -> None:
         return
     wifi = [] if arguments.wifi is None else [check_wifi(arguments.wifi, _wifi_password(arguments.wifi))]
     known = roster.everyone().get(arguments.node or node_name(name))
-    if arguments.rekey or (changes and known and arguments.farm in (known.farm, known.node)):
-        enrolment = roster.change(name, wifi, arguments.wiring, arguments.rekey)
+    if (
+        arguments.rekey
+        or arguments.forget_wifi
+        or (changes and known and arguments.farm in (known.farm, known.node))
+    ):
+        enrolment = roster.change(name, wifi, arguments.wiring, arguments.rekey, arguments.forget_wifi)
         print(f"{'Re-keyed' if arguments.rekey else 'Changed'} {enrolment.node}.")
     else:
         enrolment = roster.add(arguments.farm, arguments.node, wifi, arguments.wiring)
@@ -77,7 +85,9 @@ def _change(site: "Site", arguments: argparse.Namespace, changes: bool) -> None:
         print(f"Next, with that folder on the farm's PC: byre gateway {shlex.quote(str(arguments.gateway))}")
     else:
         print(f"Its wiring is in {roster.wiring_file(enrolment.node)}.")
-        print(f"Next: byre flash {shlex.quote(str(arguments.site))} {enrolment.node}")
+        target = f"{shlex.quote(str(arguments.site))} {enrolment.node}"
+        remotely = f", or with no cable: byre update {target}" if known and not arguments.rekey else ""
+        print(f"Next: byre flash {target}{remotely}")
 
 
 def _wifi_password(network: str) -> str:
@@ -107,6 +117,4 @@ def _list(site: "Site") -> None:
                 describe(statuses.get(name, {}), site.compiled.id) if each.password else "revoked",
             )
         )
-    widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-    for node, farm, state in rows:
-        print(f"{node:{widths[0]}}  {farm:{widths[1]}}  {state}")
+    print_columns(rows)

@@ -59,6 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     if is_loopback(site.settings.broker.public[0]):
         print(f"Note: a real board can't reach loopback. Set broker.address in {site.settings_file}.")
     for node in nodes:
+        print(f"For the label on {node.name}: byre care SITE {node.name} label")
         if not node.enrolment.wifi:
             print(
                 f"Note: {node.name} knows no Wi-Fi; add one with `byre enroll SITE {node.name} --wifi NAME`."

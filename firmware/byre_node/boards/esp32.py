@@ -1,12 +1,15 @@
 """An ESP32 of any kind, on Wi-Fi. `network` and `machine` are imported late, so CPython can load this."""
 
 import asyncio
+import json
 import os
 import time
 
 from byre_node.boards import sockets
 from byre_node.compat import const
+from byre_node.station import guard
 from byre_node.station.clock import epoch_s
+from byre_node.storage import Storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +21,9 @@ _JOIN_S = const(30)
 _JOINS_A_RESTART = const(4)  # of the radio, whose driver can wedge
 _CHECK_S = const(5)
 _CHECKS_AN_NTP = const(180)
+_JOINS_A_SETUP = const(6)  # or twice round the networks: a router's restart must not open the page
+_CHECKS_A_JOIN = const(60)  # while a phone is on the page, as each search interrupts it
+_OWN_NETWORK = const("wifi")  # the file with the one that the farmer gave
 _TRIES_A_LOOK_UP = const(10)
 _TRIES_A_REJOIN = const(15)  # an access point can hold on to a station that it no longer serves
 
@@ -80,12 +86,30 @@ def _set_system_clock(unix_s: int) -> None:
 
 async def keep_online(settings: "dict[str, Any]", station: "Station | None") -> None:
     """Join each known network in turn until one answers, and ask NTP when the coordinator gives no time."""
-    radio, networks, joins, checks = _radio(), settings["wifi"], 0, 0
+    radio, joins, checks, failures, waited = _radio(), 0, 0, 0, 0
+    networks = _own_networks() + settings["wifi"]
+    setup: Any = None
     _set_system_clock(settings["flashed_s"])
     while True:
-        if networks and not radio.isconnected():
-            joins += 1
-            await _join(radio, networks[(joins - 1) % len(networks)], joins % _JOINS_A_RESTART == 0)
+        if setup and setup.offered:
+            offered, setup.offered = setup.offered, None
+            await _join(radio, offered, False)
+            setup.news = "That did not work: %s." % wifi_state()
+            if radio.isconnected():
+                Storage(".").write(_OWN_NETWORK, json.dumps([offered]).encode())
+                networks = [offered] + settings["wifi"]
+        elif not radio.isconnected():
+            waited += 1
+            if not (setup and setup.in_use and waited % _CHECKS_A_JOIN):
+                joins, failures = joins + 1, failures + 1
+                if networks:
+                    await _join(radio, networks[(joins - 1) % len(networks)], joins % _JOINS_A_RESTART == 0)
+        if radio.isconnected():
+            failures = 0
+            if setup:
+                setup = await setup.close()
+        elif not setup and "setup" in settings and failures >= max(_JOINS_A_SETUP, 2 * len(networks)):
+            setup = await _open_setup(settings)
         await asyncio.sleep(_CHECK_S)
         if radio.isconnected():
             if checks % _CHECKS_AN_NTP == 1 and (not station or station.needs_time):
@@ -93,6 +117,27 @@ async def keep_online(settings: "dict[str, Any]", station: "Station | None") -> 
             checks += 1
         if station and (now_ms := station.clock.now_ms()):
             _set_system_clock(now_ms // 1000)
+
+
+def _own_networks() -> "list[list[str]]":
+    try:
+        with open(_OWN_NETWORK) as file:
+            return json.load(file)
+    except (OSError, ValueError):
+        return []
+
+
+async def _open_setup(settings: "dict[str, Any]") -> "Any":
+    try:
+        from byre_node.boards.setup import Setup
+
+        setup = Setup(settings)
+        await setup.open()
+    except (OSError, MemoryError) as error:
+        guard.log("no set-up page: %r" % error)
+        return None
+    guard.log("opened the set-up page")
+    return setup
 
 
 async def _join(radio: "Any", network: "list[str]", restart: bool) -> None:
@@ -109,7 +154,7 @@ async def _join(radio: "Any", network: "list[str]", restart: bool) -> None:
         await asyncio.sleep(1)
         if radio.isconnected():
             break
-    print("byre: Wi-Fi:", wifi_state())
+    guard.log("Wi-Fi: " + wifi_state())
 
 
 def _ask_ntp(station: "Station | None") -> None:

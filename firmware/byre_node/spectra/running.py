@@ -16,12 +16,12 @@ if TYPE_CHECKING:
 _BEAT_S = const(2)
 
 
-def load(slot: str) -> "tuple[Node, dict[str, Any]]":
+def load(slot: str, folder: str = "data") -> "tuple[Node, dict[str, Any]]":
     """The node whose app and task are in the folder `slot`, and its settings."""
     with open(slot + "/task.json") as file:
         task = Task(json.load(file))
     settings = start.read_settings()
-    return Node(start.board_for(settings), settings, task, "data"), settings
+    return Node(start.board_for(settings), settings, task, folder), settings
 
 
 def run_for_ever(node: Node, settings: "dict[str, Any]") -> None:

@@ -34,6 +34,12 @@ class Station(station.Station):
         self.sensors, self.lines, self.intake = None, lines if self.wiring["lines"] else None, lines
         return []
 
+    def save(self) -> None:
+        """Each spectrum is saved as it comes."""
+
+    def expects_reading(self, within_ms: int) -> bool:
+        return False  # spectra come at milking
+
     def mend_times(self, time_ms: int) -> None:
         """No state here depends on the clock."""
 

@@ -1,6 +1,8 @@
 """Start the node under a watchdog, restart it when it fails, and use safe mode if it keeps failing."""
 
+import io
 import json
+import os
 import sys
 import time
 
@@ -14,6 +16,48 @@ if TYPE_CHECKING:
 BAD_BOOTS = const(5)
 _WATCHDOG_MS = const(120000)  # a DNS look-up with no internet blocks for many seconds
 _FILE = const("boots")
+_TRIAL = const("byre_node.care.trial")
+LOG = const("log")
+OLD_LOG = const("log.old")
+_LOG_BYTES = const(1400)
+
+journal: "dict[str, Any]" = {"last": None, "clock": None}  # the station lends its clock
+
+
+def log(text: str) -> None:
+    """Print it, and keep it for `byre care`. It leaves the farm, so it must hold no reading."""
+    if text == journal["last"]:
+        return
+    journal["last"] = text
+    print("byre:", text)
+    now_ms = journal["clock"] and journal["clock"].now_ms()
+    try:
+        with open(LOG, "ab") as file:
+            file.write(("%d %s\n" % ((now_ms or 0) // 1000, text[:400])).encode())
+        if os.stat(LOG)[6] > _LOG_BYTES:
+            os.rename(LOG, OLD_LOG)
+    except OSError:
+        pass
+
+
+def unload(name: str) -> None:
+    """Give back the heap of a package of plug-ins."""
+    for module in [each for each in sys.modules if each.startswith("byre_node." + name)]:
+        del sys.modules[module]
+    setattr(sys.modules["byre_node"], name, None)
+
+
+def on_trial() -> bool:
+    """Whether this is an update's trial: see `care.trial`."""
+    return "tried" in os.listdir()
+
+
+def restart() -> None:
+    """On purpose, so it is no bad boot, and it ends safe mode."""
+    import machine
+
+    remember(-1, recall()[1])
+    machine.reset()
 
 
 def remember(bad_boots: int, crash: "str | None") -> None:
@@ -53,11 +97,19 @@ def main(slot: str) -> None:
         bad_boots = 0
         remember(0, crash)
     watchdog()
+    with open("slot") as file:
+        is_proven = file.read() == slot
+    if is_proven and on_trial():
+        __import__(_TRIAL, None, None, ("_",)).settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
+        unload("care")
+    log("started, after " + ("the watchdog" if cause == machine.WDT_RESET else "a restart or a power cut"))
     try:
         board = start.board_for(start.read_settings())
         if hasattr(board, "wake_radio"):
             board.wake_radio()  # before the heap grows into the RAM that Wi-Fi needs
-        if bad_boots < BAD_BOOTS:
+        if not is_proven:
+            __import__(_TRIAL, None, None, ("_",)).run(slot)
+        elif bad_boots < BAD_BOOTS:
             start.main(slot)
         else:
             from byre_node.station.safe import run_safely
@@ -65,7 +117,11 @@ def main(slot: str) -> None:
             run_safely(board, crash)
             remember(BAD_BOOTS - 2, crash)  # which leaves it one try
     except Exception as error:
-        sys.print_exception(error)  # type: ignore[attr-defined]
+        if not is_proven:
+            raise  # the loader notes why, and goes back to the old slot
+        trace = io.StringIO()
+        sys.print_exception(error, trace)  # type: ignore[attr-defined]
+        log("crashed: " + " ".join(trace.getvalue().split())[-380:])
         remember(bad_boots, repr(error)[:120])
         time.sleep(1 if bad_boots < BAD_BOOTS else 60)
     machine.reset()

@@ -39,7 +39,8 @@ class Intake:
         self._layout = "<4sqq16s%ds" % (2 * self._count)
         self._boot = os.urandom(4)
         self._file: IO[bytes] | None = None
-        self._size = node.storage.size(_INBOX)
+        self._storage = node.storage.folder("herd")  # which is wiped when the task's layout changes
+        self._size = self._storage.size(_INBOX)
         self._first_ms = self._last_ms = 0
         self.lost = 0  # for want of room, or of a clock before the power went
         self.future = 0
@@ -66,20 +67,24 @@ class Intake:
         self._last_ms = self._clock.uptime_ms()
         record = pack(self._layout, self._boot, self._last_ms, time_ms, subject, bytes(values))
         if not self._file:  # it stays open, as each append to a closed file costs littlefs a block
-            self._file = self._node.storage.open(_INBOX, "ab")
+            self._file = self._storage.open(_INBOX, "ab")
             self._first_ms = self._last_ms
         self._size += self._file.write(record)
         return breach
 
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
     async def run(self) -> None:
-        storage = self._node.storage
+        storage = self._storage
         while True:
             await asyncio.sleep(1)
             now_ms = self._clock.uptime_ms()
             is_over = now_ms - self._last_ms > _QUIET_MS or now_ms - self._first_ms > _LONGEST_MS
-            if self._file and (is_over or self._size > BUSY_BYTES):
-                self._file.close()
-                self._file = None
+            if is_over or self._size > BUSY_BYTES:
+                self.close()
             if self._clock.boot_ms is None:
                 continue
             if self._size and not self._file and not storage.size(_BATCH):

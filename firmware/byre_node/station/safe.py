@@ -1,4 +1,4 @@
-"""Safe mode: no sensors, history or model. The node says what went wrong, and tries again in an hour."""
+"""Safe mode: no sensors, history or model. The node says why, takes orders, and tries again in an hour."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ from byre_node import start
 from byre_node.compat import const
 from byre_node.link import connect
 from byre_node.station import guard
+from byre_node.station.remote import Remote
 from byre_node.station.signals import Signals
 
 TYPE_CHECKING = False
@@ -23,7 +24,8 @@ def run_safely(board: "Any", crash: "str | None") -> None:
 async def _run(board: "Any", crash: "str | None") -> None:
     settings = start.read_settings()
     client = connect(board, settings, lambda topic, payload: None)
-    status = json.dumps({"online": True, "safe_mode": True, "crash": crash})
+    status = Remote(client, settings, None).status()
+    status.update({"online": True, "safe_mode": True, "crash": crash})
     signals, watchdog, told = Signals(settings["station"]), guard.watchdog(), 0
     asyncio.create_task(client.run())
     if hasattr(board, "keep_online"):
@@ -35,5 +37,5 @@ async def _run(board: "Any", crash: "str | None") -> None:
             print("byre: safe mode, after", crash)
         if client.connected and client.sessions != told:
             told = client.sessions
-            await client.publish("byre/%s/status" % settings["node"], status, 1, True)
+            await client.publish("byre/%s/status" % settings["node"], json.dumps(status), 1, True)
         await asyncio.sleep(0.25)

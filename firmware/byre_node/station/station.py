@@ -1,9 +1,10 @@
 """A node with things wired to it."""
 
 import asyncio
+import os
 import select
 import sys
-from struct import unpack
+from struct import unpack, unpack_from
 
 from byre_node import alerts, frames
 from byre_node.compat import const, plug_in
@@ -12,6 +13,7 @@ from byre_node.link import Link
 from byre_node.node import Node
 from byre_node.station import guard
 from byre_node.station.clock import EARLIEST_MS, Clock
+from byre_node.station.remote import Remote
 from byre_node.station.signals import Signals
 
 TYPE_CHECKING = False
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _PROVEN_MS = const(600000)  # of running, after which a boot was good
 _STALE_MS = const(86400000)  # since the time was last given
 _ON_TIME_MS = const(5000)
+_SPARE_SLOT_BYTES = const(196000)
 _COMMAND_LETTERS = const(64)
 # The LED, a quarter of a second to a bit: one, two or three flashes in each four seconds.
 _WELL = const(0b1)
@@ -36,17 +39,21 @@ class Station:
         wiring = self.wiring = settings["station"]
         self.node = node
         self.link = link
-        self.clock = Clock()
+        self.clock = guard.journal["clock"] = Clock()
+        self.remote = Remote(link.client, settings, self)
         self.signals = Signals(wiring)
         self.faults: dict[str, str] = {}  # by the part's name
         self._buses: dict[int, Any] = {}
         self._alarm_until_ms = 0
         self._set_at_ms = -_STALE_MS
         node.alerts.listener = self._on_alert
+        node.alerts.find_room = self._lend_spare_slot
         link.handlers[frames.CLOCK] = lambda frame: self.set_time(unpack("<q", frame.body)[0])
         link.health = self._health
         self._use_battery_clock(None)
         self.jobs: list[Coroutine[Any, Any, None]] = [self._beat(), self._work()] + self.equip()
+        if self.remote.on_trial:
+            self.jobs.append(plug_in("care", "trial").judge(self))
         if hasattr(node.board, "keep_online"):
             self.jobs.append(node.board.keep_online(settings, self))
 
@@ -55,7 +62,23 @@ class Station:
         self.intake: Intake = plug_in("station", "intake").Intake(self.node, self.clock)
         self.sensors = plug_in("station", "sensors").Sensors(self) if self.wiring["sensors"] else None
         self.lines = plug_in("station", "lines").Lines(self) if self.wiring["lines"] else None
-        return [self.intake.run()]
+        settings = self.remote.settings
+        self.digest = plug_in("station", "digest").Digest(self.node, self.link.client, settings["node"])
+        units = self.node.pipeline.units  # an earlier board may have spent the readings up to the floor
+        units.floor_ms = max(units.floor_ms, 1000 * settings.get("floor_s", 0))
+        return [self.intake.run(), self.digest.run()]
+
+    def save(self) -> None:
+        """Before a restart."""
+        self.intake.close()
+        self.digest.save()
+        self.node.pipeline.save()
+
+    def expects_reading(self, within_ms: int) -> bool:
+        """Whether readings are coming, and so often that another is due in this time."""
+        pipeline, recent_ms = self.node.pipeline, 2 * self.node.task.period_ms
+        age_ms = (self.clock.now_ms() or 0) - unpack_from("<q", pipeline.herd.barn)[0]
+        return bool(pipeline.readings) and abs(age_ms) < recent_ms <= within_ms
 
     def i2c(self) -> "Any":
         if -1 not in self._buses:
@@ -87,7 +110,7 @@ class Station:
         elif not error.args or isinstance(error.args[0], int):  # an error number from the bus
             cause = "no answer"
         if self.faults.get(name) != cause:
-            print("byre: %s: %s" % (name, cause))
+            guard.log("%s: %s" % (name, cause))
         self.faults[name] = cause
 
     def warn(self) -> None:
@@ -131,9 +154,17 @@ class Station:
         if kind in (BREACHED, alerts.AT_RISK):
             self.warn()
 
+    def _lend_spare_slot(self) -> int:
+        """In a long outage, alerts matter more than firmware that no longer runs."""
+        spare = "b" if sys.path[0] == "a" else "a"
+        if spare in os.listdir() and not self.remote.on_trial:
+            guard.log("erased the spare slot, to hold more alerts")
+            plug_in("care", "files").erase(spare)
+        return alerts.MAX_BYTES + _SPARE_SLOT_BYTES
+
     def _health(self) -> "dict[str, Any]":
         board = self.node.board
-        return {
+        health = {
             "rssi": board.signal_dbm() if hasattr(board, "signal_dbm") else None,
             "safe_mode": False,
             "crash": guard.recall()[1],
@@ -143,18 +174,24 @@ class Station:
             "readings_future": self.intake.future,
             "lines_refused": self.lines.refused if self.lines else 0,
         }
+        health.update(self.remote.status())
+        return health
 
     async def _beat(self) -> None:
         """What must never wait for a sensor."""
-        watchdog, proven, beat = guard.watchdog(), False, 0
+        watchdog, proven, beat, was_linked = guard.watchdog(), False, 0, False
+        client = self.link.client
         while True:
             await asyncio.sleep(0.25)
             watchdog.feed()
             if self.lines:
                 await self.lines.poll()
             uptime_ms, beat = self.clock.uptime_ms(), (beat + 1) & 15
+            if client.connected != was_linked:
+                was_linked = client.connected
+                guard.log("link up" if was_linked else "link lost: %r" % client.error)
             alarmed = uptime_ms < self._alarm_until_ms
-            pattern = _FAULTY if self.faults else _WELL if self.link.client.connected else _OFFLINE
+            pattern = _FAULTY if self.faults else _WELL if was_linked else _OFFLINE
             self.signals.sound(alarmed)
             self.signals.light(alarmed or pattern >> beat & 1)
             if not proven and uptime_ms > _PROVEN_MS:

@@ -29,8 +29,11 @@ TROUBLES = {
     "never": ("has never connected", "Check that it is flashed and powered, and its Wi-Fi settings."),
     "offline": ("is offline", "The broker lost its connection. Check its power and the farm's internet."),
     "silent": ("has stopped reporting", "Nothing has come from it. Check the broker, then its power."),
-    "safe mode": ("is in safe mode", "It kept crashing, so it scores nothing. Flash it again."),
-    "other task": ("runs another task", "Its scores can't be read. Flash it with this site's task."),
+    "safe mode": (
+        "is in safe mode",
+        "It kept crashing, so it scores nothing. See `byre care`, or update it.",
+    ),
+    "other task": ("runs another task", "Its scores can't be read. Run `byre update`."),
     "no readings": ("reports no readings", "It is online. If this lasts ten minutes, check its sensors."),
     "retired": ("is out of service", "Enroll a node for this farm."),
 }
@@ -70,7 +73,7 @@ def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_m
         return "silent", heard_ms
     if status.get("safe_mode"):
         return "safe mode", heard_ms
-    if status.get("task", compiled.id) != compiled.id:
+    if status.get("task", compiled.id) != compiled.id and not status.get("understood"):
         return "other task", heard_ms
     if node["read_ms"] is None or now_ms - node["read_ms"] > stale_ms(compiled):
         return "no readings", node["read_ms"] or heard_ms

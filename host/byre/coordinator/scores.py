@@ -17,10 +17,10 @@ CLOCK_SLACK_MS = 3_600_000  # a score from further ahead shows a wrong clock
 SOLD_GRACE_MS = 2 * DAY_MS  # a tag that still reads after this is on another animal
 _TOP = 254
 
-Score = tuple[int, str, int, float, bytes]  # as `events.unpack_scores` gives it
+Score = tuple[int, str, int, float, bytes | None]  # as in `events.unpack_scores`; None keeps the drivers
 
 _LATEST = """
-    UPDATE animals SET node = ?1, time_ms = ?2, class = ?3, score = ?4, drivers = ?5,
+    UPDATE animals SET node = ?1, time_ms = ?2, class = ?3, score = ?4, drivers = coalesce(?5, drivers, x''),
         gone_ms = iif(?2 > gone_ms + ?8, NULL, gone_ms)
     WHERE id = ?6 AND (time_ms <= ?2 OR time_ms > ?7)
 """
@@ -45,22 +45,29 @@ class Scores:
         store.db.create_function("highest", 2, _highest, deterministic=True)
 
     def take(self, farm: str, node: str, scores: Iterable[Score]) -> None:
-        now_ms = self._store.clock()
         for score in scores:
             time_ms, subject, _, probability, _ = score
             held = self._latest.get((farm, subject))
             if not held or held[1][0] <= time_ms:
                 self._latest[farm, subject] = node, score
+            self.take_peak(farm, subject, (time_ms,), probability)
+
+    def take_peak(self, farm: str, subject: str, times_ms: Iterable[int], probability: float) -> None:
+        now_ms = self._store.clock()
+        for time_ms in times_ms:
             if now_ms - KEPT_DAYS * DAY_MS < time_ms < now_ms + CLOCK_SLACK_MS:
                 day, slot = divmod(time_ms // SLOT_MS, SLOTS)
                 peaks = self._peaks[day, farm, subject]
                 peaks[slot] = max(peaks[slot], 1 + round(probability * _TOP))
 
     def flush(self) -> None:
-        if not self._latest:
+        if not (self._latest or self._peaks):
             return
         db, ahead_ms = self._store.db, self._store.clock() + CLOCK_SLACK_MS
-        ids = {key: animal_id(db, *key) for key in self._latest}
+        ids = {
+            key: animal_id(db, *key)
+            for key in dict.fromkeys([*self._latest, *(key[1:] for key in self._peaks)])
+        }
         db.executemany(
             _LATEST,
             (

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
-from byre.coordinator import alerts, events, records
+from byre.coordinator import alerts, events, records, summaries
 from byre.coordinator.engine import Engine
 from byre.coordinator.phases import Outcome
 from byre.coordinator.presence import Presence, read_status
-from byre.coordinator.scores import Scores
+from byre.coordinator.scores import Score, Scores
 from byre.coordinator.store import Store, setting
 from byre.errors import ByreError
 from byre.link import Link
@@ -43,6 +43,7 @@ class Coordinator:
         self._outbox: list[tuple[str, bytes]] = []
         self._records_sent: dict[str, tuple[int, int, float]] = {}  # the record's id, its CRC, and when
         self._farms: dict[str, str] = {}  # of each node in service
+        self.other_tasks: dict[int, Compiled] = {}  # by id: those that nodes may run during an update
         self.presence = Presence(compiled, store)
         self._scores = Scores(store)
         self._heard: set[str] = set()  # nodes with a status that `welcome` has not seen
@@ -174,28 +175,44 @@ class Coordinator:
 
     def _on_status(self, node: str, payload: bytes) -> None:
         status = read_status(payload)
+        if "task" in status:
+            status["understood"] = status["task"] in self.other_tasks
         was_online = self.presence.take_status(node, status, self.link.sessions)
         self._heard.add(node)
         if status.get("online") and not was_online:
             self.engine.retry(node)
             self._records_sent.pop(node, None)
 
-    def _can_read(self, frame: frames.Frame) -> bool:
+    def _task_of(self, frame: frames.Frame) -> Compiled | None:
         """Scores and alerts number the channels and features of a task of readings or spectra."""
-        return frame.task == self.compiled.id and isinstance(self.compiled, Compiled | CompiledSpectra)
+        task = self.compiled if frame.task == self.compiled.id else self.other_tasks.get(frame.task)
+        return task if isinstance(task, Compiled | CompiledSpectra) else None
 
     def _on_scores(self, node: str, payload: bytes) -> None:
-        frame = frames.Frame(payload)
-        if frame.kind == frames.SCORES and self._can_read(frame):
-            scores = list(events.unpack_scores(self.compiled, bytes(frame.body)))
-            self._scores.take(self._farms[node], node, scores)
-            self.presence.heard(node, reading=True)
+        frame, farm = frames.Frame(payload), self._farms[node]
+        if not (task := self._task_of(frame)) or frame.kind not in (frames.SCORES, frames.SUMMARY):
+            return
+        scores: list[Score] = []
+        if frame.kind == frames.SCORES:
+            scores += events.unpack_scores(task, bytes(frame.body))
+        elif isinstance(task, Compiled):
+            driver_bytes = 2 + task.node.shape[2]
+            for each in list(summaries.unpack(self.store.db, farm, bytes(frame.body), driver_bytes)):
+                self._scores.take_peak(farm, each.subject, each.times_ms, each.peak)
+                if each.latest:
+                    scores.append((each.latest[0], each.subject, *each.latest[1:]))
+        if task is not self.compiled:  # its drivers would be given this task's names
+            scores = [(*score[:4], b"") for score in scores]
+        self._scores.take(farm, node, scores)
+        self.presence.heard(node, reading=True)
 
     def _on_alerts(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
         if frame.kind == frames.ALERTS:
-            for event in list(events.unpack_alerts(self.compiled, frame.body, self._can_read(frame))):
-                alerts.take(self.compiled, self.store, self._farms[node], node, alerts.Event(*event))
+            known = self._task_of(frame)
+            task = known or self.compiled
+            for event in list(events.unpack_alerts(task, frame.body, bool(known))):
+                alerts.take(task, self.store, self._farms[node], node, alerts.Event(*event))
             self.send(node, bytes(frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum)))
         elif frame.kind == frames.RECEIPT and node in self._records_sent:
             record, checksum, _ = self._records_sent[node]

@@ -22,6 +22,7 @@ from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 
 WIFI_AND_TLS_BYTES = (28 + 20 + 15) * 1024  # the radio, a session, and its handshake
+_STALE = ("boots", "trial", "tried", "orders")  # a cable starts these afresh
 _SEARCH_BYTES = 32 * 1024
 _WIPE = "or give --wipe to erase its history and privacy ledger"
 
@@ -42,6 +43,9 @@ class NodeImage:
             "farm": self.enrolment.farm,
             "wifi": self.enrolment.wifi,
             "flashed_s": int(time.time()),
+            "release": int(time.time()),
+            "key": self.enrolment.key,
+            "setup": self.enrolment.setup_network,
             "sources": [],
             "station": wiring.station_settings(self._wiring, self.compiled),
         }
@@ -69,7 +73,9 @@ class NodeImage:
             )
 
     def files(self, chip: Chip, slot: str = image.SLOT) -> dict[str, bytes]:
-        return image.slot_files(slot, self.compiled, chip.arch, self.settings, {})
+        return image.slot_files(
+            slot, self.compiled, chip.arch, self.settings | {"chip": [chip.name, self._ram_bytes]}, {}
+        )
 
 
 @dataclass(frozen=True)
@@ -156,10 +162,10 @@ def _update(
         files = {"main.before-byre.py": old["main.py"]} | files
     if moved:
         kept = filesystem.read_files(mounted, [name for name in sizes if not name.startswith(("a/", "b/"))])
-        kept.pop("boots", None)
+        kept = {name: content for name, content in kept.items() if name not in _STALE}
         return [(place.offset, filesystem.build_image(kept | files, place.size))]
     for name in sizes:
-        if name == "boots" or (name.startswith(slot + "/") and name not in files):
+        if name in _STALE or (name.startswith(slot + "/") and name not in files):
             mounted.remove(name)
     filesystem.write_files(mounted, {name: data for name, data in files.items() if old.get(name) != data})
     return list(flash.changes())

@@ -1,6 +1,7 @@
 """The site's certificate authority, and the broker's certificate."""
 
 import ipaddress
+import os
 import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -16,6 +17,7 @@ from byre.site.files import write_private
 # Nodes check for this name, wherever the broker is: mbedTLS can't be relied on to match an IP address.
 BROKER_NAME = "broker.byre.internal"
 RENEW_WITHIN = timedelta(days=180)
+AUTHORITY_RENEWS_WITHIN = timedelta(days=5 * 365)
 # A board that has lost its clock wakes in the year 2000, and must still connect to learn the time.
 _VALID_FROM = datetime(1999, 12, 31, tzinfo=UTC)
 _AUTHORITY_LIFE = timedelta(days=20 * 365)
@@ -40,14 +42,32 @@ class Authority:
         self.broker_key = site_folder / "secrets" / "broker.key"
 
     def create(self) -> None:
-        key = _new_key(self.key)
-        name = _name(f"Byre site {secrets.token_hex(4)}")
+        self._certify_self(_name(f"Byre site {secrets.token_hex(4)}"), _new_key(self.key))
+
+    def renew(self) -> bool:
+        """Near its end, sign it afresh. The name and key stay, so nodes with the old one connect."""
+        held = read_certificate(self.certificate)
+        if held.not_valid_after_utc > datetime.now(UTC) + AUTHORITY_RENEWS_WITHIN:
+            return False
+        made = self.certificate.stat()
+        self._certify_self(held.subject, self._signer(held))
+        os.utime(self.certificate, (made.st_atime, made.st_mtime))  # the clock is checked against this date
+        return True
+
+    def _signer(self, issuer: x509.Certificate) -> ec.EllipticCurvePrivateKey:
+        signer = _read_key(self.key)
+        if signer is None or signer.public_key() != issuer.public_key():
+            raise ByreError(f"{self.key} is not the key of {self.certificate}; restore both from a backup.")
+        return signer
+
+    def _certify_self(self, name: x509.Name, key: ec.EllipticCurvePrivateKey) -> None:
         usage = x509.KeyUsage(
             False, False, False, False, False, True, True, False, False
         )  # signs certificates
         builder = _builder(name, name, key, _AUTHORITY_LIFE)
         builder = builder.add_extension(x509.BasicConstraints(True, 0), True).add_extension(usage, True)
-        self.certificate.write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(_PEM))
+        write_private(self.certificate, builder.sign(key, hashes.SHA256()).public_bytes(_PEM))
+        self.certificate.chmod(0o644)
 
     def certify_broker(self, address: str) -> bool:
         """Issue the broker's certificate, unless it has a good one for `address`. True if it did."""
@@ -56,9 +76,7 @@ class Authority:
         issuer = read_certificate(self.certificate)
         if self._broker_is_certified(issuer, names):
             return False
-        signer = _read_key(self.key)
-        if signer is None or signer.public_key() != issuer.public_key():
-            raise ByreError(f"{self.key} is not the key of {self.certificate}; restore both from a backup.")
+        signer = self._signer(issuer)
         builder = _builder(_name(BROKER_NAME), issuer.subject, _new_key(self.broker_key), _BROKER_LIFE)
         for extension in (
             names,

@@ -16,14 +16,18 @@ from typing import Literal
 
 from byre import programs
 from byre.app import compile_module
+from byre.care.book import FAILED, Book
+from byre.care.orders import obstacle, statuses
+from byre.care.progress import outcome
 from byre.errors import ByreError
 from byre.flashing import ports
 from byre.flashing.plan import NodeImage
 from byre.link import Link
 from byre.site.authority import read_certificate
 from byre.site.folder import DOCTOR, Site
-from byre.site.roster import Roster
-from byre.site.serving import clock_is_plausible, is_served
+from byre.site.pause import is_served
+from byre.site.roster import PASSWORD_LIFE_S, Roster
+from byre.site.serving import clock_is_plausible
 from byre.site.settings import is_loopback
 from byre_node.station.clock import EARLIEST_MS
 
@@ -57,6 +61,7 @@ def examine(folder: Path | None) -> Iterator[tuple[str, Finding]]:
             "nodes": lambda: _nodes(site),
             "secrets": lambda: _secrets(site),
             "certificates": lambda: _certificates(site),
+            "renewals": lambda: _renewals(site),
             "broker": lambda: _broker(site),
         }
     for name, check in checks.items():
@@ -128,9 +133,11 @@ def _secrets(site: Site) -> Findings:
 
 
 def _certificates(site: Site) -> Findings:
-    watched = [(site.trusted, 365, "make a new authority, and flash each node with it")]
+    renews = "`byre serve` renews it, so run that"
+    mend = "put the next one in that file beside it, and `byre serve` sends it to the nodes"
+    watched = [(site.trusted, 365, mend) if site.settings.broker.ca else (site.trusted, 4 * 365, renews)]
     if not site.settings.broker.ca:
-        watched.append((site.authority.broker_certificate, 90, "`byre serve` renews it, so run that"))
+        watched.append((site.authority.broker_certificate, 170, renews))
     now = datetime.now(UTC)
     for path, days, mend in watched:
         ends = read_certificate(path).not_valid_after_utc
@@ -138,6 +145,26 @@ def _certificates(site: Site) -> Findings:
             yield Finding("ok", f"{path.name} is good until {ends:%Y-%m-%d}")
         else:
             yield Finding("warning" if ends > now else "FAILED", f"{path} ends on {ends:%Y-%m-%d}; {mend}.")
+
+
+def _renewals(site: Site) -> Findings:
+    roster, now_s, behind = Roster(site), datetime.now(UTC).timestamp(), []
+    with closing(Book(site)) as book:
+        updates = book.updates()
+    for node, status in statuses(site).items():
+        if obstacle(status):
+            continue
+        if status.get("authority") != roster.trust()["authority"]:
+            behind.append(
+                f"{node} lacks the newest certificate authority; it gets it when it is next online."
+            )
+        if now_s - roster.read(node).issued_s > PASSWORD_LIFE_S + 7 * 86400:
+            behind.append(f"The password of {node} is over a year old; it is renewed when it is next online.")
+        if node in updates and updates[node]["state"] in FAILED:
+            behind.append(
+                f"The last update of {node} was {outcome(updates[node])}; mend it and send it again."
+            )
+    yield from [Finding("warning", text) for text in behind] or [Finding("ok", "no node is behind")]
 
 
 def _broker(site: Site) -> Findings:

@@ -3,8 +3,10 @@
 import os
 import tempfile
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -33,7 +35,20 @@ def read_toml(path: Path, model: type[_Model]) -> _Model:
         raise ByreError(f"{path}: {error}; correct the TOML there.") from error
 
 
+def check_new(path: Path) -> None:
+    if path.exists():
+        raise ByreError(f"{path} exists already; give a new name.")
+    if not path.parent.is_dir():
+        raise ByreError(f"{path.parent} is not a folder; make it, or give another.")
+
+
 def write_private(path: Path, content: bytes | str) -> None:
+    with private_file(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[BinaryIO]:
     """Whole or not at all, and never for a moment readable by anyone but its owner."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
@@ -42,7 +57,7 @@ def write_private(path: Path, content: bytes | str) -> None:
             if os.geteuid() == 0:  # under sudo, the service's own user must still be able to read it
                 folder = path.parent.stat()
                 os.fchown(handle, folder.st_uid, folder.st_gid)
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(handle)
         os.replace(draft, path)

@@ -24,13 +24,15 @@ from byre.readings import Readings
 from byre.site.exports import Exports
 from byre.site.files import write_private
 from byre.site.folder import Site
+from byre.site.pause import alone
 from byre.site.roster import Enrolment, Roster
-from byre.site.serving import Say, alone
+from byre.site.serving import Say
 from byre.task import compile_task
 from byre.task.loading import restore_task
 from byre_node import running, start
 from byre_node.link import Link
 from byre_node.node import Node
+from byre_node.station.digest import Digest
 
 FORMAT = 1
 _LOOK_S = 2
@@ -91,16 +93,20 @@ async def _run(exports: Exports, say: Say) -> None:
     node, settings = build_node()
     link = Link(node, settings)
     link.health = lambda: {"faults": "; ".join(f"{name}: can't be used" for name in exports.problems)[:300]}
+    units, digest = node.pipeline.units, Digest(node, link.client, settings["node"])
+    units.floor_ms = max(units.floor_ms, 1000 * settings["floor_s"])
     try:
-        await asyncio.gather(*running.jobs(node, link, settings), _watch(node, exports, say))
+        await asyncio.gather(*running.jobs(node, link, settings), digest.run(), _watch(digest, exports, say))
     finally:
+        digest.save()
         node.pipeline.save()
 
 
-async def _watch(node: Node, exports: Exports, say: Say) -> None:
+async def _watch(digest: Digest, exports: Exports, say: Say) -> None:
+    node = digest.node
     while True:
         if batches := await asyncio.to_thread(exports.fresh):
-            await _take(node, batches)
+            await _take(digest, batches)
             node.pipeline.save()
             exports.taken()
             for readings in batches:
@@ -108,7 +114,7 @@ async def _watch(node: Node, exports: Exports, say: Say) -> None:
         await asyncio.sleep(_LOOK_S)
 
 
-async def _take(node: Node, batches: list[Readings]) -> None:
+async def _take(digest: Digest, batches: list[Readings]) -> None:
     """All the files' readings in order of time, or one file's would make the others' look late."""
     times = np.concatenate([readings.times_ms for readings in batches])
     files = np.repeat(np.arange(len(batches)), [len(readings) for readings in batches])
@@ -118,5 +124,7 @@ async def _take(node: Node, batches: list[Readings]) -> None:
         bursts = readings.bursts
         burst = array("H", bursts[row].tobytes()) if bursts is not None and bursts[row, 0] else None
         values = array("H", readings.values[row].tobytes())
-        node.pipeline.take(pack_subject(readings.subjects[row]), int(times[at]), values, burst)
+        digest.node.pipeline.take(pack_subject(readings.subjects[row]), int(times[at]), values, burst)
         await asyncio.sleep(0)
+        while digest.busy:
+            await asyncio.sleep(0.002)

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import itertools
 import os
 import subprocess
 from collections.abc import Mapping
@@ -13,20 +14,22 @@ from byre.site.files import write_private
 from byre.site.folder import ACCOUNTS, COORDINATOR, MONITOR, Site
 from byre.site.settings import LOOPBACK, is_loopback
 
-NODE_WRITES = ("up", "alerts", "scores", "status")
+NODE_WRITES = ("up", "alerts", "scores", "status", "care")
 _ITERATIONS = 101  # Mosquitto's own default; the passwords are 192 random bits, so more would add nothing
 _MAX_PACKET_BYTES = 1 << 20
 _MAX_LOG_BYTES = 8 << 20
 
 
-def write_access(site: Site, passwords: Mapping[str, str]) -> None:
-    """Let in the nodes that `passwords` names, and no others. A running `SiteBroker` notices."""
+def write_access(site: Site, logins: Mapping[str, Mapping[str, str]]) -> None:
+    """Let in these nodes, by their users and passwords, and no others. A running `SiteBroker` notices."""
     rules = [f"user {COORDINATOR}", "topic readwrite #", "topic read $SYS/#"]
     rules += ["", f"user {MONITOR}", "topic read #", "topic read $SYS/#"]
-    for node in passwords:
-        rules += ["", f"user {node}", f"topic read byre/{node}/down"]
-        rules += [f"topic write byre/{node}/{leaf}" for leaf in NODE_WRITES]
-    accounts = {name: site.login(name)["password"] for name in ACCOUNTS} | dict(passwords)
+    accounts = {name: site.login(name)["password"] for name in ACCOUNTS}
+    for node, passwords in logins.items():
+        accounts |= passwords
+        for user in passwords:
+            rules += ["", f"user {user}", f"topic read byre/{node}/down"]
+            rules += [f"topic write byre/{node}/{leaf}" for leaf in NODE_WRITES]
     write_private(site.broker_folder / "acl", "\n".join(rules) + "\n")
     lines = "".join(f"{name}:{_hashed(password)}\n" for name, password in accounts.items())
     write_private(site.broker_folder / "passwords", lines)
@@ -94,9 +97,10 @@ class SiteBroker(LocalBroker):
             f"acl_file {self.folder / 'acl'}",
             f"max_packet_size {_MAX_PACKET_BYTES}",
         ]
-        for interface in self._interfaces():
+        ports = dict.fromkeys((port, *self._site.settings.broker.former_ports))
+        for each, interface in itertools.product(ports, self._interfaces()):
             lines += [
-                f"listener {port} {interface}".rstrip(),
+                f"listener {each} {interface}".rstrip(),
                 f"certfile {authority.broker_certificate}",
                 f"keyfile {authority.broker_key}",
                 "use_username_as_clientid true",  # or a node could throw another off by taking its id

@@ -1,9 +1,13 @@
 """The enrolled nodes: their credentials, Wi-Fi and wiring."""
 
+import hmac
 import json
 import re
+import secrets
+import time
 import unicodedata
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +23,10 @@ from byre.site.folder import Site, new_password
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _MAX_FARM_LETTERS = 80
+_MAX_NETWORKS = 8
+_KEEPALIVE_S = 180  # pings every 30 s would be a third of a month's traffic
+_EASY_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+PASSWORD_LIFE_S = 365 * 86400
 
 
 class Enrolment(BaseModel):
@@ -27,6 +35,31 @@ class Enrolment(BaseModel):
     farm: str
     password: str | None = Field(repr=False)  # None once revoked
     wifi: list[tuple[str, str]] = Field(default=[], repr=False)  # each network's name and password
+    key: str = Field(default_factory=lambda: secrets.token_hex(32), repr=False)  # signs its orders
+    login: int = 0  # how often its password has been renewed
+    issued_s: int = Field(default_factory=lambda: int(time.time()))  # the password
+
+    def credentials(self, renewed: bool = False) -> dict[str, Any]:
+        """A broker has one password for a user, so renewals take turns with two.
+
+        The next password follows from the key, so a site that is restored from a backup still knows it.
+        """
+        login = self.login + renewed
+        password = self._derive(f"password {login}").hex()[:48] if renewed else self.password
+        return {"login": login, "user": self.node + "@2" * (login % 2), "password": password}
+
+    def renewal(self) -> dict[str, Any]:
+        """The settings that renew its password, if that is due."""
+        return self.credentials(renewed=True) if time.time() - self.issued_s > PASSWORD_LIFE_S else {}
+
+    @property
+    def setup_network(self) -> tuple[str, str]:
+        """The name and password of the Wi-Fi that it opens when it can join none."""
+        letters = "".join(_EASY_LETTERS[byte % len(_EASY_LETTERS)] for byte in self._derive("set-up")[:12])
+        return f"byre-{self.node}"[:32], "-".join(letters[at : at + 4] for at in (0, 4, 8))
+
+    def _derive(self, use: str) -> bytes:
+        return hmac.digest(bytes.fromhex(self.key), use.encode(), "sha256")
 
 
 def node_name(farm: str) -> str:
@@ -52,6 +85,14 @@ class Roster:
 
     def everyone(self) -> dict[str, Enrolment]:
         return {path.stem: _read(path) for path in sorted(self._folder.glob("*.json"))}
+
+    def read(self, node: str) -> Enrolment:
+        return _read(self._folder / f"{node}.json")
+
+    def find_all(self, name: str) -> list[Enrolment]:
+        """A farm's nodes that are in service, or else one node."""
+        own = [each for each in self.everyone().values() if each.farm == name and each.password]
+        return own or [self.find(name)]
 
     def find(self, name: str, revoked_too: bool = False) -> Enrolment:
         """By a node's name, or by its farm's if that has just one."""
@@ -89,16 +130,49 @@ class Roster:
                 self.wiring_file(node).write_text(text, encoding="utf-8")
             return self._save(Enrolment(node=node, farm=farm, password=new_password(), wifi=wifi))
 
-    def change(self, name: str, wifi: list[tuple[str, str]], wired: Path | None, rekey: bool) -> Enrolment:
-        """What is not given stays. A new key also brings a revoked node back."""
+    def change(
+        self,
+        name: str,
+        wifi: list[tuple[str, str]],
+        wired: Path | None,
+        rekey: bool,
+        forget: Collection[str] = (),
+    ) -> Enrolment:
+        """What is not given stays, and a new network comes first. A new key brings a revoked node back."""
         text = self._checked_wiring(wired) if wired else None
         with self._changing():
             enrolment = self.find(name, revoked_too=rekey)
+            known = dict(enrolment.wifi)
+            if unknown := [each for each in forget if each not in known]:
+                raise ByreError(
+                    f"{enrolment.node} has no Wi-Fi {unknown[0]!r}; it has: {', '.join(known) or 'none'}."
+                )
+            dropped = {*forget, *dict(wifi)}
+            enrolment.wifi = wifi + [each for each in enrolment.wifi if each[0] not in dropped]
+            if len(enrolment.wifi) > _MAX_NETWORKS:
+                raise ByreError(f"A node keeps {_MAX_NETWORKS} networks; drop one with --forget-wifi.")
             if text is not None:
                 self.wiring_file(enrolment.node).write_text(text, encoding="utf-8")
-            enrolment.wifi = wifi or enrolment.wifi
-            enrolment.password = new_password() if rekey else enrolment.password
+            if rekey:
+                kept = enrolment.model_dump(include={"node", "farm", "wifi"})
+                enrolment = Enrolment(password=new_password(), **kept)
             return self._save(enrolment)
+
+    def promote(self, node: str, login: int) -> Enrolment:
+        """The node has proved its next password, so the old one ends."""
+        with self._changing():
+            enrolment = self.read(node)
+            if enrolment.password and login == enrolment.login + 1:
+                enrolment.password = enrolment.credentials(renewed=True)["password"]
+                enrolment.login, enrolment.issued_s = login, int(time.time())
+            return self._save(enrolment)
+
+    def remove(self, farm: str) -> None:
+        with self._changing():
+            for node, enrolment in self.everyone().items():
+                if enrolment.farm == farm:
+                    self.wiring_file(node).unlink(missing_ok=True)
+                    (self._folder / f"{node}.json").unlink()
 
     def revoke(self, name: str) -> Enrolment:
         with self._changing():
@@ -118,11 +192,24 @@ class Roster:
         read_certificate(site.trusted)
         return {"ca": read_text(site.trusted), "name": broker.public[0] if broker.ca else BROKER_NAME}
 
+    def trust(self) -> dict[str, Any]:
+        """Those as a node's settings, with a checksum that it reports."""
+        tls = self.tls()
+        return {"tls": tls, "authority": zlib.crc32(tls["ca"].encode()) & 0x3FFFFFFF}
+
     def connection(self, enrolment: Enrolment) -> dict[str, Any]:
         """The part of a node's settings with which it reaches the broker."""
         host, port = self._site.settings.broker.public
-        login = {"user": enrolment.node, "password": enrolment.password}
-        return {"node": enrolment.node, "host": host, "port": port, "tls": self.tls(), **login}
+        settings = {"node": enrolment.node, "host": host, "port": port, "keepalive_s": _KEEPALIVE_S}
+        return settings | self.trust() | enrolment.credentials() | {"floor_s": self._floor_s(enrolment)}
+
+    def _floor_s(self, enrolment: Enrolment) -> int:
+        """A new board has an empty ledger. If one before it has trained, it trains on no earlier reading."""
+        query = """SELECT 1 FROM nodes WHERE farm = ? AND (name = ? OR NOT active) AND (paid_step
+            OR json_extract(status, '$.spent') OR name IN (SELECT node FROM exchanges WHERE bytes_down))"""
+        with closing(self._site.store()) as store:
+            has_trained = store.db.execute(query, (enrolment.farm, enrolment.node)).fetchone()
+        return int(time.time()) if has_trained else 0
 
     def _checked_wiring(self, path: Path) -> str:
         wiring.check_channels(read_toml(path, wiring.Wiring), self._site.compiled, path)
@@ -142,13 +229,17 @@ class Roster:
                     store.add_node(name, enrolment.farm)
                     store.set_active(name, enrolment.password is not None)
                 store.commit()
-            passwords = {name: each.password for name, each in everyone.items() if each.password}
-            mosquitto.write_access(self._site, passwords)
+            logins = {
+                name: {one["user"]: one["password"] for one in map(each.credentials, (False, True))}
+                for name, each in everyone.items()
+                if each.password
+            }
+            mosquitto.write_access(self._site, logins)
 
 
 def _read(path: Path) -> Enrolment:
     try:
         return Enrolment.model_validate(json.loads(path.read_bytes()))
-    except (ValueError, ValidationError):
+    except (ValueError, ValidationError, FileNotFoundError):
         # The cause is left out, as it would quote the passwords.
         raise ByreError(f"{path} is damaged; restore it, or delete it and enroll that node again.") from None

@@ -3,43 +3,27 @@
 import json
 import struct
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 
-from filelock import FileLock, Timeout
-
+from byre.care.book import Book
+from byre.care.desk import Desk
 from byre.coordinator.service import Coordinator
 from byre.dashboard.service import attach
 from byre.dashboard.settings import DashboardSettings
 from byre.errors import ByreError
+from byre.site import pause
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import SiteBroker
 from byre.site.roster import Roster
 from byre.site.schedule import Schedule
+from byre.task import Compiled
 from byre_node import frames
 
 Say = Callable[[str], object]
 _CHORES_S = 0.2
 _CERTIFICATE_S = 3600
-
-
-@contextmanager
-def alone(lock: Path, complaint: str) -> Iterator[None]:
-    try:
-        held = FileLock(lock).acquire(timeout=0)
-    except Timeout:
-        raise ByreError(complaint) from None
-    with held:
-        yield
-
-
-def is_served(site: Site) -> bool:
-    try:
-        with alone(site.folder / "serve.lock", ""):
-            return False
-    except ByreError:
-        return True
+_LOCK_S = 0.5  # other commands take the lock for a moment, to see whether it is free
 
 
 def clock_is_plausible(site: Site) -> bool:
@@ -49,11 +33,34 @@ def clock_is_plausible(site: Site) -> bool:
 
 def serve(site: Site, say: Say, train_now: bool = False) -> None:
     """Until interrupted."""
+    folder = site.folder
+    with pause.alone(folder / "serve.lock", f"{folder} is being served already; stop that first.", _LOCK_S):
+        was_paused = False
+        while True:
+            with pause.serving(folder):
+                site = _read_again(site, say) if was_paused else site
+                new_task = _serve(site, say, train_now)
+            was_paused, train_now = new_task is None, False
+            if new_task:
+                site.compiled = new_task
+            say("starting again, with the new task" if new_task else "pausing for another command")
+
+
+def _read_again(site: Site, say: Say) -> Site:
+    try:
+        fresh = Site(site.folder)
+        return fresh if fresh.compiled else site
+    except ByreError as error:
+        say(f"kept the old settings: {error}")
+        return site
+
+
+def _serve(site: Site, say: Say, train_now: bool) -> Compiled | None:
+    """Until a command wants the site, or an update has brought a new task, which is returned."""
     settings = site.settings
     with ExitStack() as stack:
-        stack.enter_context(
-            alone(site.folder / "serve.lock", f"{site.folder} is being served already; stop that first.")
-        )
+        if clock_is_plausible(site):
+            site.authority.renew()
         store = stack.enter_context(closing(site.store()))
         coordinator = Coordinator(site.compiled, store, *settings.broker.local, **site.login(COORDINATOR))
         store.commit()
@@ -63,6 +70,7 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
             store.set_status(node, {"online": False})
         store.commit()
         _answer_statuses(site, coordinator, say)
+        desk = Desk(site, stack.enter_context(closing(Book(site))), coordinator, say)
         host = settings.broker.public[0]
         dashboard = stack.enter_context(attach(coordinator, site.folder, _dashboard_settings(site), host))
         password_file = dashboard.first_account()
@@ -81,11 +89,15 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
             news.poll()
             if time.monotonic() - chores_at > _CHORES_S:
                 chores_at = time.monotonic()
+                if desk.new_task or pause.is_wanted(site.folder):
+                    return desk.new_task
+                desk.poll()
                 schedule.poll()
                 if broker:
                     broker.poll()
             if time.monotonic() - certificate_at > _CERTIFICATE_S:
                 certificate_at = time.monotonic()
+                site.authority.renew()
                 site.authority.certify_broker(settings.broker.public[0])
 
 
@@ -121,7 +133,7 @@ def describe(status: dict[str, object], task_id: int) -> str:
         return "offline" if "task" in status or "safe_mode" in status else "never connected"
     if status.get("safe_mode"):
         return f"in safe mode after {str(status.get('crash'))[:120]!r}"
-    return "online" if status.get("task") == task_id else "online, with another task; flash it again"
+    return "online" if status.get("task") == task_id else "online, with another task; see `byre update`"
 
 
 class _News:

@@ -18,7 +18,7 @@ _TEMPLATE = """\
 # A Byre site. `byre serve` reads this file when it starts; docs/deployment.md explains each setting.
 format = 1
 
-# What the fleet learns: a task file, relative to this folder. After changing it, flash the nodes again.
+# What the fleet learns: a task file, relative to this folder. After changing it, run `byre update`.
 task = {task}
 
 [broker]
@@ -69,6 +69,7 @@ def check_url(url: str) -> str:
 class BrokerSettings(Section):
     address: Annotated[str, AfterValidator(check_address)] | None = None
     port: int = Field(default=MQTTS_PORT, ge=1, le=65535)
+    former_ports: tuple[Annotated[int, Field(ge=1, le=65535)], ...] = ()
     listen: IPvAnyAddress | None = None
     url: Annotated[str, AfterValidator(check_url)] | None = None
     ca: str | None = None

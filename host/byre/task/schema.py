@@ -87,7 +87,7 @@ class Privacy(BasePrivacy):
 
 class History(Section):
     days: int = Field(default=28, ge=1, le=3660)
-    kilobytes: int = Field(default=832, ge=48, le=16384)
+    kilobytes: int = Field(default=765, ge=48, le=16384)
 
 
 class Strategy(BaseStrategy):

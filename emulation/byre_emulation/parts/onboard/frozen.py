@@ -10,6 +10,9 @@ if TYPE_CHECKING:
 MODULES = ("onewire", "ds18x20", "network", "ntptime")
 STA_IF, STAT_IDLE, STAT_NO_AP_FOUND, STAT_WRONG_PASSWORD = 0, 1000, 201, 202
 
+AP_IF, AUTH_WPA2_PSK = 1, 3
+
+own_point: "dict[str, Any]" = {}  # how the node's own access point is set, while it is on
 access_points: "dict[str, str]" = {}  # each one's password
 ntp: "dict[str, int]" = {}  # "seconds" from the port's epoch, while a server can be reached
 
@@ -54,14 +57,21 @@ class WLAN:
     on = wedged = False
     wanted: "Any" = None
 
-    def __init__(self, _interface: int) -> None:
-        pass
+    def __init__(self, interface: int) -> None:
+        self._is_point = interface == AP_IF
 
     def active(self, on: bool) -> None:
-        WLAN.on, WLAN.wedged = on, WLAN.wedged and on
+        if self._is_point:
+            own_point.clear()
+        else:
+            WLAN.on, WLAN.wedged = on, WLAN.wedged and on
 
-    def config(self, pm: int) -> None:
-        pass
+    def config(self, **settings: "Any") -> None:
+        if self._is_point:
+            own_point.update(settings)
+
+    def ifconfig(self) -> "tuple[str]":
+        return ("127.0.0.1",)
 
     def connect(self, name: str, password: str) -> None:
         if not self.on or self.wanted:
@@ -75,6 +85,8 @@ class WLAN:
         return bool(self.wanted and not self.wedged and access_points.get(self.wanted[0]) == self.wanted[1])
 
     def status(self, what: str = "") -> int:
+        if what == "stations":
+            return 0
         if what == "rssi":
             return -60
         if not self.wanted:
