@@ -28,7 +28,7 @@ class Scenario:
         import asyncio
         await scenario(self.station)
         await asyncio.Event().wait()
-sys.modules["byre_node.sources.scenario"] = Scenario()
+sys.modules["byre_node.sources"] = sys.modules["byre_node.sources.scenario"] = Scenario()
 """
 # For a scenario that makes time leap. The node then takes no time from the coordinator.
 LEAPING = """\

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import time
 from contextlib import closing
 
 import pytest
@@ -152,6 +153,7 @@ def test_bad_orders_change_nothing_and_are_reported(cli, site, served, boot, edi
 
             def is_reported(frame=frame, why=why, reported=reported):
                 link.publish("byre/hill/down", bytes(frame))
+                time.sleep(0.5)  # the broker may not have read its new rules yet
                 return served().count(why) > reported
 
             wait_until(is_reported)
@@ -164,8 +166,8 @@ def test_bad_orders_change_nothing_and_are_reported(cli, site, served, boot, edi
     assert "needs the cable" in cli("update", site.folder, "hill", status=1)
     edit("dairy-risk.toml", "epsilon = 9", "epsilon = 8")
     with monkeypatch.context() as patch:
-        patch.setattr(Book, "drop_unused_files", lambda own: own.db.execute("UPDATE files SET content = "
-                      "CAST('[' || substr(CAST(content AS TEXT), 2) AS BLOB) WHERE content LIKE '{%'"))  # fmt: skip
+        damage = "UPDATE files SET content = zeroblob(length(content))"
+        patch.setattr(Book, "drop_unused_files", lambda book: book.db.execute(damage))
         edit("dairy-risk.toml", "[alerts]", "[alerts]\ncalm = 7")
         assert "task.json keeps arriving damaged" in cli("update", site.folder, "hill", status=1)
     assert status(site)["release"] == release and board.console_log.read_text().count("trying update") == 2

@@ -28,13 +28,13 @@ node = "farm"
 subject = "cow"
 time = "time"
 [herd]
-max_animals = 3
+max_animals = 8
 [window]
-period = "6h"
+period = "1d"
 size = 2
 [channels.temp]
 range = [34, 43]
-features = ["mean"]
+features = ["mean", "latest", "max", "min"]
 limits = { max = 40 }
 [targets.ill]
 [history]
@@ -58,16 +58,15 @@ async def scenario(station):
         if day == 1061:
             print("cut the link")
             await until(lambda: not client.connected)
-        for turn in range(4):
-            now_ms = leap(station, 21600000)
-            node.model.ready = True
-            for cow in range(0 if day == 1075 else 3):
-                values = station.intake.blank()
-                values[0] = station.intake.level(0, 38 + random.random() + 3 * (day % 20 == cow))
-                values[1] = 0
-                node.pipeline.take(b"cow number %d" % cow + bytes(4), now_ms, values)
-            await until(lambda: not station.digest.busy)
-        if day in (530, 1060, 1090):
+        now_ms = leap(station, 86400000)
+        node.model.ready = True
+        for cow in range(0 if day == 1075 else 8):
+            values = station.intake.blank()
+            values[0] = station.intake.level(0, 38 + random.random() + 3 * (day % 50 == cow + 15))
+            values[1] = 0
+            node.pipeline.take(b"cow number %d" % cow + bytes(4), now_ms, values)
+        await until(lambda: not station.digest.busy)
+        if day in (830, 1060, 1090):
             gc.collect()
             size = os.statvfs(".")
             print("day", day, "heap", gc.mem_alloc(), "flash", size[0] * (size[2] - size[3]))
@@ -128,7 +127,7 @@ def test_three_years_with_a_month_offline_and_a_renewal(cli, site, daemon, boot,
     printed = board.console_log.read_text()
     (heap, flash), *later = [tuple(map(int, each)) for each in re.findall(r"heap (\d+) flash (\d+)", printed)]
     assert "crashed" not in printed and len(later) == 2
-    assert all(now_heap < heap + 4096 and now_flash < flash + 128 * 1024 for now_heap, now_flash in later)
+    assert all(now_heap < heap + 4096 and now_flash < flash + 16 * 1024 for now_heap, now_flash in later)
     with closing(site.store()) as store:
         (animal,) = store.db.execute("SELECT id FROM animals WHERE subject = 'cow number 1'").fetchone()
         days = [
@@ -136,4 +135,4 @@ def test_three_years_with_a_month_offline_and_a_renewal(cli, site, daemon, boot,
             for day in range(1062, 1090)
         ]
     scored = [sum(peak is not None for peak in day) for day in days]
-    assert [day for day, count in enumerate(scored, 1062) if not count] == [1075] and max(scored) == 12
+    assert [day for day, count in enumerate(scored, 1062) if not count] == [1075] and max(scored) == 3

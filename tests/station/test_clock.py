@@ -84,7 +84,7 @@ def test_the_battery_clock_is_trusted_only_once_it_is_set(wired, target):
         rig.report([station.clock.now_ms(), station.faults["clock"]])
         station.set_time(NOW + 7000)
         rig.report(list(rig.battery_clock.registers[:7]))
-        rebooted = type(station)(station.node, station.link, {"station": station.wiring})
+        rebooted = type(station)(station.node, station.link, station.remote.settings)
         rig.report(rebooted.clock.now_ms())
     """
     (unknown, fault), registers, known = wired(BATTERY, body, target=target)

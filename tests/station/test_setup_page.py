@@ -8,7 +8,7 @@ from byre_node.boards import setup
 setup.PORT[0], radio = %d, rig.frozen
 async def visit(form):
     reader, writer = await asyncio.open_connection("127.0.0.1", setup.PORT[0])
-    head = "POST / HTTP/1.1\\r\\nContent-Length: %%d\\r\\n\\r\\n" %% len(form) if form else "GET / HTTP/1.1\\r\\n\\r\\n"
+    head = "%%s / HTTP/1.1\\r\\nContent-Length: %%d\\r\\n\\r\\n" %% ("POST" if form else "GET", len(form))
     writer.write((head + form).encode())
     await writer.drain()
     page = await reader.read(-1)
@@ -39,7 +39,9 @@ def test_a_node_tries_each_network_and_then_asks_the_farmer(wired):
         "port": free_port(),
         "setup": ["byre-hill", "abcd-efgh"],
     }
-    joined, point, *pages, end = wired("[lines]\nrx = 4\ntx = 5", SCENARIO % free_port(), wifi=networks, **settings)
+    joined, point, *pages, end = wired(
+        "[lines]\nrx = 4\ntx = 5", SCENARIO % free_port(), wifi=networks, **settings
+    )
     assert joined == ["second", {}]
     assert point == {"essid": "byre-hill", "password": "abcd-efgh", "authmode": 3}
     starts = ["That is not the set-up", "Trying", "That did not work: network not found", "Trying"]
