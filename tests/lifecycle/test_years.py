@@ -34,7 +34,7 @@ period = "1d"
 size = 2
 [channels.temp]
 range = [34, 43]
-features = ["mean", "latest", "max", "min"]
+features = ["mean", "latest", "p10", "p90"]
 limits = { max = 40 }
 [targets.ill]
 [history]
