@@ -23,6 +23,8 @@ _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
 MACHINE_CODE_BYTES = 26 * 1024  # outside the heap
 _CORE_HEAP_BYTES = 60 * 1024
 _STATION_HEAP_BYTES = 17 * 1024  # with the board layer and the console
+_CARE_HEAP_BYTES = 6 * 1024  # an update needs more, but never during a handshake, whose room it takes
+_DIGEST_ROW_BYTES = 14  # and one for each modality
 _SPECTRA_HEAP_BYTES = 60 * 1024
 _NNPLS_HEAP_BYTES = 12 * 1024
 _LINES_HEAP_BYTES = 4 * 1024
@@ -87,6 +89,7 @@ def heap_bytes(compiled: Compiled | CompiledSpectra, station: Mapping[str, Any] 
     total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd + len(compiled.json())
     if station:
         sensors = station["sensors"]
+        total += _CARE_HEAP_BYTES + task.max_subjects * (_DIGEST_ROW_BYTES + task.shape[2])
         total += _STATION_HEAP_BYTES + _LINES_HEAP_BYTES * bool(station["lines"])
         total += _DRIVER_HEAP_BYTES * len({each["part"] for each in sensors}) + _SENSOR_HEAP_BYTES * len(
             sensors

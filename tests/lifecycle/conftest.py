@@ -20,12 +20,13 @@ def boot(site, tmp_path):
     require(QemuBoard.missing_tools())
     made = []
 
-    def run(*nodes, scenario="", **options):
+    def run(*nodes, scenario="", files=None, **options):
         current, before = Site(site.folder), statuses(site)
         boards = [flashed_board(current, node, tmp_path / f"{node}-{len(made)}", scenario) for node in nodes]
         made.extend(boards)
         for board in boards:
             vars(board).update(options)
+            board.write_files(files or {})
             board.start()
         wait_until(
             lambda: all((now := statuses(site)[node]) != before[node] and now["online"] for node in nodes),

@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
 import socket
 import time
 from contextlib import closing
 
 import pytest
 
+from byre import footprint
 from byre.care import orders
 from byre.care.book import Book
+from byre.flashing.plan import NodeImage
 from byre.link import Link
 from byre.site.folder import DOCTOR, Site
 from byre.site.roster import Roster
@@ -19,6 +22,7 @@ from byre_node import frames
 from support import wait_until
 
 pytestmark = [pytest.mark.lifecycle, pytest.mark.board]
+SMALL_TASK = '[table]\nnode = "farm"\n[channels.temp]\nrange = [34, 43]\nfeatures = ["mean"]\n[targets.ill]\n'
 NEWER = "running.py", "_BEATS_A_SAVE = const(300)", "_BEATS_A_SAVE = const(299)"
 
 
@@ -125,6 +129,11 @@ def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot
     assert late < 1024 and slot_after_cut(late + 2) == b"b"
 
 
+def heap_bytes(site):
+    """What `byre flash` allows for, which must be enough for an update too."""
+    return footprint.heap_bytes(site.compiled, NodeImage(site, "hill").settings["station"])
+
+
 def let_in(site):
     """A client that the broker lets write to the node, as a broker that is not to be trusted would."""
     with (site.broker_folder / "acl").open("a") as rules:
@@ -134,7 +143,7 @@ def let_in(site):
 
 
 def test_bad_orders_change_nothing_and_are_reported(cli, site, served, boot, edit, monkeypatch):
-    (board,) = boot("hill")
+    (board,) = boot("hill", heap_bytes=heap_bytes(site))
     cli("update", site.folder, "hill", "--network-only")
     with closing(Book(site)) as book:
         replayed = book.update_of("hill")["signed"]
@@ -177,21 +186,16 @@ def test_a_new_task_runs_beside_the_old_and_refunds_nothing(cli, site, served, b
     fever = """\
 async def scenario(station):
     import asyncio
-    while not station.clock.now_ms() or station.node.task.channels.count("\\n") < 5:
-        await asyncio.sleep(0.1)
     while not station.link.client.sessions > 1 or station.remote.settings["node"] != "vale":
         await asyncio.sleep(0.1)
     station.node.alerts.add(station.clock.now_ms(), b"7", 0, 0, 30000)
 """
-    hill, _ = boot("hill", "vale", scenario=fever)
+    hill, vale = boot("hill", "vale", scenario=fever)
     hill.stop()
     hill.write_files(workload.stored_files(site.compiled, 500))
     held = hill.read_files()
     hill.start()
-    (site.folder / "dairy-risk.toml").write_text(
-        '[table]\nnode = "farm"\n[channels.temp]\nrange = [34, 43]\nfeatures = ["mean"]\n'
-        "[targets.ill]\n[privacy]\nepsilon = 4"
-    )
+    (site.folder / "dairy-risk.toml").write_text(SMALL_TASK + "[privacy]\nepsilon = 4")
     firmware("link.py", "await client.up.wait()", "await client.up.wait()\n            [][0]")
     assert "rolled back: IndexError" in cli("update", site.folder, "hill", status=1)
     hill.stop()
@@ -202,6 +206,7 @@ async def scenario(station):
     firmware(*NEWER)
     cli("update", site.folder, "hill")
     wait_until(lambda: "starting again, with the new task" in served())
+    vale.drop_connections()  # its cue
     assert wait_until(lambda: query("SELECT about FROM alerts")) == [("body_temp_c",)]
     assert "another" in cli("update", site.folder, "--status")
     assert query("SELECT trouble FROM nodes WHERE name = 'vale'") != [("other task",)]
@@ -232,16 +237,37 @@ def test_safe_mode_takes_orders(cli, site, served, boot):
     assert board.console_log.read_text().count("ordered to") == 2
 
 
-def test_a_dead_board_is_replaced_and_spends_no_earlier_reading(cli, site, served, boot, edit, query):
+def test_a_dead_board_is_replaced_and_spends_no_earlier_reading(cli, site, daemon, boot, query):
     cli("enroll", site.folder, "vale", "--revoke")
-    (dead,) = boot("hill")
-    wait_until(lambda: "training: finished" in served())
-    entries = query("SELECT hash FROM audit WHERE farm = 'hill'")
-    cli("enroll", site.folder, "hill", "--replace")
-    wait_until(lambda: "login refused" in dead.console_log.read_text())
-    scenario = (
-        "async def scenario(station):\n    print('floor', station.node.pipeline.units.floor_ms // 1000)"
-    )
-    (new,) = boot("hill", scenario=scenario)
-    assert f"floor {status(site)['release']}"[:-2] in new.console_log.read_text()
+    (site.folder / "dairy-risk.toml").write_text(SMALL_TASK + "[strategy]\nrounds = 1")
+    replay = """\
+async def scenario(station):
+    for slots in (range(-400, 0), range(400)):
+        for slot in slots:
+            values = station.intake.blank()
+            values[0], values[1] = 9000 + slot % 7, 0
+            time_ms = station.remote.settings["release"] * 1000 + slot * 300000
+            station.node.pipeline.take(b"7" + bytes(15), time_ms, values)
+        print("history:", station.node.history.newest_minute > 0)
+"""
+    with daemon("serve", site.folder, ready="broker: ") as output:
+        (dead,) = boot("hill", files=workload.stored_files(Site(site.folder).compiled, 6000))
+        wait_until(lambda: "training: finished" in output() and status(site)["ready"], 120)
+        model, entries = status(site)["model"], query("SELECT hash FROM audit WHERE farm = 'hill'")
+        cli("enroll", site.folder, "hill", "--replace")
+        wait_until(lambda: "login refused" in dead.console_log.read_text())
+        (new,) = boot("hill", scenario=replay)
+        wait_until(lambda: status(site)["readings"] and status(site)["model"] == model)
+    assert re.findall("history: (.*)", new.console_log.read_text()) == ["False", "True"]
     assert query("SELECT hash FROM audit WHERE farm = 'hill'")[: len(entries)] == entries
+
+
+def test_a_rollout_stops_if_its_first_farm_is_given_something_else(site):
+    updates = [orders.Update(each, {}, {}) for each in Roster(site).everyone().values()]
+    with closing(Book(site)) as book:
+        for wave, update in enumerate(updates):
+            orders.add_update(book, update, 1, wave, 60, None)
+        assert [order["node"] for order in book.due()] == ["hill"]
+        orders.add_update(book, updates[0], 2, 0, 60, None)
+        book.stop_unproven()
+        assert book.update_of("vale")["state"] == "stopped"

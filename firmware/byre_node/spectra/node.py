@@ -51,6 +51,7 @@ class Node:
         self.alerts = Alerts(storage, self.wake)
         self.scorer = Scorer(self, settings["shares_scores"])
         self._readings = self._unmatched = 0
+        self._floor_ms: int = 1000 * settings.get("floor_s", 0)
 
     def prepare(self, raw: bytearray) -> bool:
         """From the spectrometer's 32-bit floats to the levels in `sample`. False if one is impossible."""
@@ -72,6 +73,8 @@ class Node:
         if self.model.live_version:
             self.scorer.score(self.sample)
             self.scorer.report(subject, time_ms)
+        if time_ms < self._floor_ms:  # an earlier board may have spent it
+            return
         for i, label in enumerate(labels):
             self.sample[LABELS_AT + i] = label
         if keep and max(labels) == UNKNOWN:

@@ -38,8 +38,9 @@ _MINUTE = const(3)
 _CLOSED = const(4)
 _TOLD = const(8)  # the level that the coordinator has
 _AT_RISK = const(9)
-_CHECK = const(10)  # of her name, to notice when her place goes to another
-_DRIVERS = const(11)
+_NAMED = const(10)  # a summary has told the coordinator her name
+_CHECK = const(11)  # of her name, to notice when her place goes to another
+_DRIVERS = const(12)
 
 _CREDIT_A_QUARTER = const(6)
 _MOST_CREDIT = const(600)
@@ -118,9 +119,11 @@ class Digest:
         if scorer.at_risk > rows[at + _AT_RISK]:
             least = -_MOST_CREDIT
         if self._client.connected and self._credit > least:
-            self._credit -= 1
-            rows[at + _TOLD] = level
+            before = len(scorer.batch)
             self._send_now(name, time_ms)
+            if len(scorer.batch) > before:  # a full batch drops it
+                self._credit -= 1
+                rows[at + _TOLD] = level
         self._idle_s = 0
         if quarter == self._quarter:
             rows[at + _AT_RISK] = scorer.at_risk
@@ -154,7 +157,7 @@ class Digest:
         for place in range(herd.count):
             at = place * self._width
             if rows[at + _CLOSED]:
-                entries += label(herd.name(place), not (rows[at + _TOLD] and quarter % _QUARTERS_A_NAMING))
+                entries += label(herd.name(place), not (rows[at + _NAMED] and quarter % _QUARTERS_A_NAMING))
                 entries += rows[at + _CLOSED : at + _TOLD]
                 if form == WITH_DRIVERS:
                     entries += rows[at + _DRIVERS : at + self._width]
@@ -163,4 +166,6 @@ class Digest:
                 if not await self.send(quarter, form, entries) or closings != self._closings:
                     return
                 entries = bytearray()
+        for at in range(0, herd.count * self._width, self._width):
+            rows[at + _NAMED] |= rows[at + _CLOSED] > 0
         self._closed = 0

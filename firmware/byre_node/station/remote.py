@@ -36,6 +36,7 @@ class Remote:
         await self.client.publish("byre/%s/care" % self.settings["node"], json.dumps(report).encode() + text)
 
     async def restart(self, last_job: "Callable[[], None] | None" = None) -> None:
+        self.client.error = OSError("restarting")
         self.client.end()  # now, or the broker would announce the old session's end during the next
         await asyncio.sleep(0.1)
         if self.station:

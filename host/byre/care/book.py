@@ -19,7 +19,7 @@ _FORMAT = 1
 _KEPT_TASKS = 20
 _TABLES = f"""
     BEGIN IMMEDIATE;
-    -- An update's orders share its number. Those of wave 1 wait until all of wave 0 are done.
+    -- An update's orders share its number. Those of wave 1 join wave 0 once all of that is done.
     CREATE TABLE IF NOT EXISTS orders (
         node TEXT NOT NULL, number INTEGER NOT NULL, action TEXT NOT NULL, wave INTEGER NOT NULL DEFAULT 0,
         signed BLOB NOT NULL, stream BLOB, manifest BLOB, patch BLOB, task TEXT,
@@ -79,7 +79,7 @@ class Book:
 
     def updates(self) -> dict[str, sqlite3.Row]:
         """Each node's latest."""
-        query = "SELECT node, number, state, detail FROM orders WHERE action = 'update' ORDER BY node"
+        query = "SELECT node, number, state, detail, task FROM orders WHERE action = 'update' ORDER BY node"
         return {row["node"]: row for row in self.db.execute(query)}
 
     def update_of(self, node: str) -> sqlite3.Row | None:
@@ -88,9 +88,20 @@ class Book:
         ).fetchone()
 
     def due(self) -> list[sqlite3.Row]:
-        query = f"""SELECT node, number, signed FROM orders AS this WHERE state IN {OPEN} AND NOT (wave AND
-            EXISTS (SELECT 1 FROM orders WHERE state IN {OPEN} AND number = this.number AND NOT wave))"""
+        query = f"SELECT node, number, signed FROM orders WHERE state IN {OPEN} AND NOT wave"
         return self.db.execute(query).fetchall()
+
+    def stop_unproven(self) -> None:
+        """A rollout can't go on once its first farm has been flashed, erased or given another update."""
+        waiting = "SELECT DISTINCT number FROM orders WHERE state = 'waiting' AND wave"
+        for (number,) in self.db.execute(waiting).fetchall():
+            if not self._is_being_proved(number):
+                with self.db:
+                    self._stop(number, "its first farm did not finish it")
+
+    def _is_being_proved(self, number: int) -> bool:
+        query = f"SELECT 1 FROM orders WHERE state IN {OPEN} AND number = ? AND NOT wave"
+        return bool(self.db.execute(query, (number,)).fetchone())
 
     def mark(self, order: sqlite3.Row, state: str, detail: str = "") -> None:
         """A failure stops the rest of its rollout, but for nodes that are already trying it."""
@@ -99,6 +110,8 @@ class Book:
             self.db.execute(update, (state, detail, order["node"], order["number"]))
             if state in FAILED:
                 self._stop(order["number"], f"it failed at {order['node']}")
+            elif state == "done" and not self._is_being_proved(order["number"]):
+                self.db.execute("UPDATE orders SET wave = 0 WHERE number = ?", (order["number"],))
 
     def cancel(self) -> int:
         """Stop every update that a node is not already trying. Returns how many."""

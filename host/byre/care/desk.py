@@ -51,6 +51,7 @@ class Desk:
         coordinator.handlers |= {"status": on_status, "care": self._on_report}
 
     def poll(self) -> None:
+        self._book.stop_unproven()
         now, due = time.monotonic(), self._book.due()
         if self._newest_task() != self._newest:
             self._learn_tasks()
@@ -79,8 +80,9 @@ class Desk:
         if order["action"] == "update" and state != order["state"]:
             self._say(f"{order['node']}: update {state}" + (f": {detail}" if state in FAILED else ""))
         if state == "done" and order["task"] not in (None, self._served):
-            latest = max(each["number"] for each in self._book.updates().values())
-            self.new_task = self._tasks.get(order["task"]) if order["number"] == latest else None
+            latest = max(each["number"] for each in self._book.updates().values() if each["task"])
+            if order["number"] == latest:
+                self.new_task = self._tasks.get(order["task"])
 
     def _on_status(self, node: str, status: dict[str, Any]) -> None:
         if not status.get("online") or orders.obstacle(status) or status.get("trial"):
@@ -100,6 +102,7 @@ class Desk:
         """Asked at each status, so a node that was away is seen to as soon as it is back."""
         enrolment = self._roster.read(node)
         if status.get("login") == enrolment.login + 1 and enrolment.password:
+            self._coordinator.store.commit()  # the roster writes to it too
             enrolment = self._roster.promote(node, status["login"])
             self._say(f"{node}: its password is renewed")
             reload_other_broker(self._site)

@@ -1,5 +1,6 @@
 """Run a site: its broker, the coordinator and the training schedule."""
 
+import itertools
 import json
 import struct
 import time
@@ -35,15 +36,28 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
     """Until interrupted."""
     folder = site.folder
     with pause.alone(folder / "serve.lock", f"{folder} is being served already; stop that first.", _LOCK_S):
-        was_paused = False
-        while True:
-            with pause.serving(folder):
-                site = _read_again(site, say) if was_paused else site
-                new_task = _serve(site, say, train_now)
-            was_paused, train_now = new_task is None, False
-            if new_task:
-                site.compiled = new_task
-            say("starting again, with the new task" if new_task else "pausing for another command")
+        for turn in itertools.count():
+            with pause.serving(folder), ExitStack() as stack:
+                site = _read_again(site, say) if turn else site
+                broker = _open(site, stack)
+                while new_task := _serve(site, broker, say, train_now):
+                    say("starting again, with the new task")
+                    site.compiled, train_now = new_task, False
+            train_now = False
+            say("pausing for another command")
+
+
+def _open(site: Site, stack: ExitStack) -> SiteBroker | None:
+    """The broker, which outlasts a change of task so that nodes stay connected."""
+    _ = site.compiled  # a faulty task is reported before anything starts
+    if clock_is_plausible(site):
+        site.authority.renew()
+    Roster(site).publish()
+    with closing(site.store()) as store:
+        for node in store.nodes():  # until each says otherwise
+            store.set_status(node, {"online": False})
+        store.commit()
+    return None if site.settings.broker.url else stack.enter_context(SiteBroker(site))
 
 
 def _read_again(site: Site, say: Say) -> Site:
@@ -55,19 +69,12 @@ def _read_again(site: Site, say: Say) -> Site:
         return site
 
 
-def _serve(site: Site, say: Say, train_now: bool) -> Compiled | None:
+def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> Compiled | None:
     """Until a command wants the site, or an update has brought a new task, which is returned."""
     settings = site.settings
     with ExitStack() as stack:
-        if clock_is_plausible(site):
-            site.authority.renew()
         store = stack.enter_context(closing(site.store()))
         coordinator = Coordinator(site.compiled, store, *settings.broker.local, **site.login(COORDINATOR))
-        store.commit()
-        Roster(site).publish()
-        broker = None if settings.broker.url else stack.enter_context(SiteBroker(site))
-        for node in store.nodes():  # until each says otherwise
-            store.set_status(node, {"online": False})
         store.commit()
         _answer_statuses(site, coordinator, say)
         desk = Desk(site, stack.enter_context(closing(Book(site))), coordinator, say)
