@@ -20,6 +20,7 @@ SMALL_CNN = (
     "training.learning_rate=0.01",
     "strategy.rounds=6",
     "strategy.uplink_bytes=400",
+    "strategy.momentum=0",
     "table.deal=3",
 )
 SMALL_UNET = (
@@ -28,6 +29,7 @@ SMALL_UNET = (
     "training.batch=8",
     "training.learning_rate=0.01",
     "strategy.rounds=8",
+    "strategy.momentum=0",
 )
 OFF = "privacy.epsilon=off"
 

@@ -83,7 +83,7 @@ def add_sweeps(built: Report, setup: Setup, results: dict[str, Any]) -> None:
         )
     built.notes.append(
         f"Tables 2, 5 and 6 are plain FedAvg with no noise, once, for {networks.sweep_rounds(setup)} "
-        "rounds, with tiles dealt at random; uneven sizes rise linearly. They keep the "
+        "one-epoch rounds, with tiles dealt at random; uneven sizes rise linearly. They keep the "
         f"{networks.FEW_CROPS} or {networks.MANY_CROPS} commonest crops, for the paper's 10 and 20, and "
         "make the other labelled pixels background. The paper has 4,792 Belgian patches of 256 by 256 "
         "pixels, all labelled and mostly background, and 20 rounds of 10 epochs: compare the trends, not "

@@ -22,7 +22,7 @@ from byre_emulation.studies.runner import Job, Setup
 
 POOLED = "everyone"
 FEW_CROPS, MANY_CROPS = 5, 10  # for the paper's 10 and 20, as AgriFieldNet has 13 in all
-_QUICK = ("strategy.rounds=6", "model.widths=[8,8]", "training.learning_rate=0.01")
+_QUICK = ("strategy.rounds=6", "training.epochs=1.5", "model.widths=[8,8]", "training.learning_rate=0.01")
 _QUICK_EXAMPLES = 1500
 _SWEEP_ROUNDS, _QUICK_SWEEP_ROUNDS = 10, 3
 _GOSSIPERS = 8
@@ -167,6 +167,7 @@ def _as_in_paper(
         "strategy.codec=dense",
         "model.own_priors=false",
         "model.loss_ratio=0.5",
+        "training.epochs=1",
         "strategy.momentum=0",
     ]
     compiled = compile_task(
