@@ -74,7 +74,7 @@ class SpectrumLines:
             try:
                 if not self._fault:
                     self._add(part, ends)
-            except ValueError as error:
+            except (ValueError, OverflowError) as error:
                 self._fault = str(error) or "it is not text"
             if ends:
                 if self._fault:

@@ -18,6 +18,7 @@ _MOST_CHANNELS = 16
 _MOST_CLASSES = 16
 _MOST_ANIMALS = 1000
 _FARMS_TO_GROUP = 8
+_FEW_UNITS = 400
 _RARE_SHARE = 0.02  # of rows; labels that are rarer mark events
 _BREACH_SHARES = 0.002, 0.3  # of readings past a limit that is worth predicting
 
@@ -69,6 +70,8 @@ def write(text: Text, found: Survey, label: str | None, has_outcomes: bool) -> N
             "again with --label COLUMN or --outcomes FILE."
         )
         text.set(source="breach", horizon=horizon)
+    if period_ms < 6 * HOUR_MS and len(frame) // size < _FEW_UNITS:
+        text.guess("the file may be too short to train on: a model needs dozens of windows of each class.")
     if names.node and frame[names.node].nunique() >= _FARMS_TO_GROUP:
         text.section("model")
         text.comment("Each farm is measured from its own level, and farms that are alike share a model.")
