@@ -40,7 +40,7 @@ def main() -> None:
                 folder / "run",
             ]
             before = _spent()
-            done = subprocess.run(command, capture_output=True, text=True)
+            done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
             print(f"{_spent() - before:.1f} s  {done.stderr.strip().replace(scratch, '')}")
 
 

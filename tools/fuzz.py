@@ -54,7 +54,8 @@ def instrumented() -> Iterator[None]:
 def load_targets() -> dict[str, Any]:
     from byre_node import compat
 
-    compat.micropython.viper = staticmethod(_bounded)  # before any kernel is imported
+    micropython: Any = compat.micropython
+    micropython.viper = staticmethod(_bounded)  # before any kernel is imported
     sys.path.insert(0, str(ROOT / "tests"))
     from fuzzing import TARGETS, files, frames, wires  # noqa: F401
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from byre.errors import ByreError
 
@@ -19,6 +20,11 @@ TARGETS: dict[str, Callable[[Path], Target]] = {}
 def target(make: Callable[[Path], Target]) -> Callable[[Path], Target]:
     TARGETS[make.__name__.removeprefix("fuzz_")] = make
     return make
+
+
+def stand_in(**parts: object) -> Any:
+    """For a collaborator of which a parser uses only these parts."""
+    return SimpleNamespace(**parts)
 
 
 def message(kind: int, body: bytes) -> bytes:

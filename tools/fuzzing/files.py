@@ -4,6 +4,7 @@ import json
 import struct
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from byre.audit import chain
@@ -67,7 +68,7 @@ def fuzz_cells(scratch: Path) -> Target:
     """Times, numbers and names: the input is one column's cells."""
 
     def parse(data: bytes) -> None:
-        kind = ("time", "number", "name")[data[0] % 3] if data else "time"
+        kind: Any = ("time", "number", "name")[data[0] % 3] if data else "time"
         (scratch / "input").write_bytes(
             b"x\ty\n" + b"".join(b"%s\t1\n" % cell for cell in data[1:].split(b"\n"))
         )

@@ -9,7 +9,6 @@ from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from zlib import crc32
 
@@ -30,7 +29,7 @@ from byre_node.link import Link
 from byre_node.scorer import SCORE_FORMAT
 from byre_node.spectra.node import Node as SpectraNode
 from byre_node.spectra.task import Task as SpectraTask
-from fuzzing import Target, message, messages, target
+from fuzzing import Target, message, messages, stand_in, target
 from rig import START_MS, Farm, Site, small_table, small_task
 
 MALFORMED = (ValueError, struct.error)  # MicroPython's struct raises the first
@@ -63,7 +62,7 @@ class Spectrometer:
     """As `rig.Farm`, for spectra."""
 
     def __init__(self, compiled: Any, folder: Path) -> None:
-        board, task = SimpleNamespace(entropy=lambda: bytes(32)), SpectraTask(json.loads(compiled.json()))
+        board, task = stand_in(entropy=lambda: bytes(32)), SpectraTask(json.loads(compiled.json()))
         self.node = SpectraNode(board, json.loads(image.settings_file(compiled, {})), task, str(folder))
 
     receive = Farm.receive
@@ -100,7 +99,7 @@ def _downward(scratch: Path, spectra: bool, *overrides: str) -> Target:
     def parse(data: bytes) -> None:
         shutil.rmtree(scratch / "node", ignore_errors=True)
         folder = shutil.copytree(scratch / "fresh", scratch / "node")
-        farm = Spectrometer(compiled, folder) if spectra else Farm(compiled, folder, late_minutes=0)
+        farm: Any = Spectrometer(compiled, folder) if spectra else Farm(compiled, folder, late_minutes=0)
         node, link = farm.node, Link(farm.node, {"node": "n", "host": "", "port": 0})
         for number, (kind, body) in enumerate([*messages(data), (frames.ADOPT, b"")], 1):
             model = node.model.draft_version
@@ -206,7 +205,7 @@ def fuzz_coordinator(scratch: Path) -> Target:
     compiled, store = compile_task(load_task("dairy-risk")), Store(":memory:")
     store.add_node("n", "farm")
     coordinator = Coordinator(compiled, store, "", 0)  # never entered, so it connects to nothing
-    coordinator.link = SimpleNamespace(sessions=1, publish=lambda *_, **__: None)
+    coordinator.link = stand_in(sessions=1, publish=lambda *_, **__: None)
 
     def parse(data: bytes) -> None:
         _heard(coordinator._dispatch, compiled.id, data, "up")
@@ -249,7 +248,9 @@ def fuzz_sparse(scratch: Path) -> Target:
         whole = array("H", [max(1, level) for level in array("H", data[1:97][: (len(data) - 1) & ~1])])
         if whole:
             left, sent = whole[:], zeros("H", len(whole))
-            sparse.expand(sparse.compress(left, len(left), sparse.MIN_BYTES + data[0]), sent, len(sent))
+            sparse.expand(
+                bytes(sparse.compress(left, len(left), sparse.MIN_BYTES + data[0])), sent, len(sent)
+            )
             assert [a + b - 32768 for a, b in zip(left, sent, strict=True)] == list(whole)
         for decode in (wire.Order.unpack, lambda code: sparse.expand(code, zeros("H", 40), 40)):
             with suppress(*MALFORMED):

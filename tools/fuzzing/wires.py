@@ -4,7 +4,6 @@ import asyncio
 import io
 import math
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -16,16 +15,20 @@ from byre_node.drivers import ds3231, ezo_ph, lis3dh, mpu6050, sht3x, ze03
 from byre_node.spectra.station import SpectrumLines
 from byre_node.station.intake import Intake
 from byre_node.station.lines import Lines
-from fuzzing import Target, target
+from fuzzing import Target, stand_in, target
 from fuzzing.frames import Spectrometer, spectra_task
 from rig import START_MS, Farm
 
 
-class Wire(io.BytesIO):
+class Wire:
     """A UART, an I2C bus and an asyncio stream, which all give the input's bytes."""
 
+    def __init__(self, data: bytes = b"") -> None:
+        self._data, self._size = io.BytesIO(data), len(data)
+        self.read = self._data.read
+
     def any(self) -> int:
-        return len(self.getvalue()) - self.tell()
+        return self._size - self._data.tell()
 
     def readfrom(self, _address: int, count: int) -> bytes:
         return self.read(count).ljust(count, b"\xff")
@@ -35,7 +38,7 @@ class Wire(io.BytesIO):
 
     async def readinto(self, buffer: Any) -> int:
         await asyncio.sleep(0)
-        return super().readinto(buffer)
+        return self._data.readinto(buffer)
 
     async def drain(self) -> None:
         pass
@@ -64,13 +67,14 @@ def fuzz_mqtt(scratch: Path) -> Target:
         sizes.append(len(payload))
 
     def parse(data: bytes) -> None:
-        async def connect() -> Wire:
+        async def connect() -> Any:
             return Wire(data)
 
         sizes.clear()
         client = mqtt.Client(connect, "id", ["down"], on_message, max_message_bytes=16)
         loop.run_until_complete(client._session())
         assert max(sizes, default=0) <= 16
+        assert client.error
         raise client.error
 
     sizes: list[int] = []
@@ -82,8 +86,8 @@ def fuzz_mqtt(scratch: Path) -> Target:
 def _station(scratch: Path) -> Any:
     compiled = compile_task(load_task("dairy-risk"))
     node, wiring = Farm(compiled, scratch).node, Wiring.model_validate({"lines": {"rx": 4, "tx": 5}})
-    intake = Intake(node, SimpleNamespace(uptime_ms=lambda: 0))
-    return SimpleNamespace(node=node, intake=intake, wiring=station_settings(wiring, compiled), warn=int)
+    intake = Intake(node, stand_in(uptime_ms=lambda: 0))
+    return stand_in(node=node, intake=intake, wiring=station_settings(wiring, compiled), warn=int)
 
 
 @target
@@ -107,7 +111,7 @@ def fuzz_spectrum_lines(scratch: Path) -> Target:
         Spectrometer(spectra_task(), scratch).node,
         {"aliases": {}, "subject": "cow", "time": "time"},
     )
-    owner = SimpleNamespace(wiring={"lines": settings}, clock=SimpleNamespace(now_ms=lambda: START_MS))
+    owner = stand_in(wiring={"lines": settings}, clock=stand_in(now_ms=lambda: START_MS))
 
     def parse(data: bytes) -> None:
         owner.uart = lambda *_: Wire(data + b"\n")
@@ -127,7 +131,7 @@ def fuzz_sensors(scratch: Path) -> Target:
         replies = iter((b"", b"", data[1:]))
         station.i2c, station.uart = (
             lambda: wire,
-            lambda _: SimpleNamespace(read=lambda: next(replies), write=len),
+            lambda _: stand_in(read=lambda: next(replies), write=len),
         )
         if driver is ds3231:
             assert 0 < ds3231.read_time(wire) < 4_102_444_800
@@ -154,7 +158,7 @@ def fuzz_modem(scratch: Path) -> Target:
     loop = asyncio.new_event_loop()
 
     async def serve(data: bytes) -> None:
-        modem = Modem(len)
+        modem = Modem(Wire().write)
         modem.receive(data[: len(data) // 2])
         modem.receive(data[len(data) // 2 :])
         tasks = asyncio.all_tasks() - {asyncio.current_task()}

@@ -82,4 +82,5 @@ class Model:
         head = bytearray(8 + MODEL_BYTES)
         self._storage.read(name, head)
         fields = unpack_from(MODEL_FORMAT, head, 8)
-        return bool(fields[0] == FORMAT and fields[3] == self._task_id and fields[4])
+        is_whole = self._storage.size(name) >= len(head)
+        return bool(is_whole and fields[0] == FORMAT and fields[3] == self._task_id and fields[4])
