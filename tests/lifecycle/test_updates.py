@@ -130,8 +130,8 @@ def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot
 
 
 def heap_bytes(site):
-    """What `byre flash` allows for, which must be enough for an update too."""
-    return footprint.heap_bytes(site.compiled, NodeImage(site, "hill").settings["station"])
+    """What `byre flash` allows for, and half of the room that it leaves for a TLS handshake."""
+    return 7680 + footprint.heap_bytes(site.compiled, NodeImage(site, "hill").settings["station"])
 
 
 def let_in(site):
@@ -253,13 +253,13 @@ async def scenario(station):
     with daemon("serve", site.folder, ready="broker: ") as output:
         (dead,) = boot("hill", files=workload.stored_files(Site(site.folder).compiled, 6000))
         wait_until(lambda: "training: finished" in output() and status(site)["ready"], 120)
-        model, entries = status(site)["model"], query("SELECT hash FROM audit WHERE farm = 'hill'")
+        model, entries = status(site)["model"], query("SELECT hash FROM audit ORDER BY id")
         cli("enroll", site.folder, "hill", "--replace")
         wait_until(lambda: "login refused" in dead.console_log.read_text())
         (new,) = boot("hill", scenario=replay)
         wait_until(lambda: status(site)["readings"] and status(site)["model"] == model)
     assert re.findall("history: (.*)", new.console_log.read_text()) == ["False", "True"]
-    assert query("SELECT hash FROM audit WHERE farm = 'hill'")[: len(entries)] == entries
+    assert query("SELECT hash FROM audit ORDER BY id")[: len(entries)] == entries
 
 
 def test_a_rollout_stops_if_its_first_farm_is_given_something_else(site):

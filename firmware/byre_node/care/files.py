@@ -17,6 +17,10 @@ _FOLDER = const(0x4000)
 _MEMORY = const("orders")
 
 
+class Refused(Exception):
+    """Why an order is not obeyed."""
+
+
 def recall() -> "dict[str, Any]":
     """The number of the last `order` obeyed and of the last update that `failed`, and `why` it did."""
     try:

@@ -10,6 +10,7 @@ import sys
 from struct import unpack_from
 
 from byre_node.care import files, seal
+from byre_node.care.files import Refused
 from byre_node.compat import const
 from byre_node.storage import Storage
 
@@ -25,10 +26,6 @@ _MANIFEST = const("manifest-")
 _QUIET_BEATS = const(60)  # of 50 ms
 _ASKS = const(10)  # in vain, after which the node waits for the order to come again
 _TRIES = const(3)
-
-
-class Refused(Exception):
-    pass
 
 
 def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]") -> None:

@@ -5,8 +5,8 @@ from binascii import unhexlify
 
 from byre_node import frames
 from byre_node.care import files, seal
-from byre_node.care.install import Install, Refused
-from byre_node.compat import const
+from byre_node.care.files import Refused
+from byre_node.compat import const, plug_in, tidy
 from byre_node.station import guard
 
 TYPE_CHECKING = False
@@ -25,7 +25,7 @@ class Orders:
     def __init__(self, remote: "Remote") -> None:
         self._remote = remote
         self._key = unhexlify(remote.settings["key"])
-        self._install: Install | None = None
+        self._install: Any = None
         self._waiting: list[Any] = []  # a checked order, or why a message was refused
 
     def receive(self, payload: bytes) -> None:
@@ -45,6 +45,7 @@ class Orders:
             self._waiting.append(news)
 
     async def run(self) -> None:
+        tidy(False)
         while self._waiting:
             order = self._waiting[0]
             number = 0 if isinstance(order, str) else order["number"]
@@ -68,7 +69,9 @@ class Orders:
             raise Refused("it is installed already")
         if number < max(remote.settings["release"], memory["failed"]):
             raise Refused("it is older than what runs")
-        self._install = Install(remote, self._key, order)
+        tidy(True)
+        self._install = plug_in("care", "install").Install(remote, self._key, order)
+        tidy(False)
         if await self._install.run():
             guard.log("trying update %d" % number)
             await remote.say({"number": number, "state": "on trial"})

@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
     from byre_node.station.station import Station
 
-_SCRATCH = const("scratch")
 _SETTLE_S = const(3)
 _MOST_CUTS = const(5)  # firmware that browns the board out looks like a power cut
 
@@ -33,21 +32,19 @@ def _read() -> "tuple[dict[str, Any], str]":
         return json.loads(file.readline()), file.read()
 
 
-def run(slot: str) -> None:
+def prepare(program: "Any", node: "Any") -> None:
     """The first boot rehearses, and the second is the node. A new task's leaves the old history alone."""
     trial = _read()[0]
-    files.erase(_SCRATCH)
-    program = plug_in(start.read_settings().get("program") or "station", "rehearsal")
-    node, settings = program.load(slot, "data" if trial.get("fits") else _SCRATCH)
     if "fits" not in trial:
         program.rehearse(node)
-        plug_in("care", "orders")  # firmware that can't take the next update must not stay
+        for name in ("orders", "install"):  # firmware that can't take the next update must not stay
+            plug_in("care", name)
         trial["fits"] = node.task.layout == trial["layout"]
+        files.erase(guard.SCRATCH)
         Storage(".").write("trial", json.dumps(trial).encode(), b"\n")
         guard.restart()
     if not trial["fits"]:
         node.alerts = Alerts(Storage("data"), node.wake)
-    program.run(node, settings)
 
 
 async def judge(station: "Station") -> None:
@@ -85,5 +82,6 @@ def settle(was_cut: bool) -> None:
         why = why or ("the power kept failing" if was_cut else "it hung")
         files.remember({"failed": number, "why": why, "cuts": 0})
         guard.log("rolled back update %d: %s" % (number, why))
-    files.erase(_SCRATCH)
+    files.erase(guard.SCRATCH)
     files.erase("tried")
+    guard.restart()  # with a heap that this code has not broken up

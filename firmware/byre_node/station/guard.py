@@ -7,7 +7,7 @@ import sys
 import time
 
 from byre_node import start
-from byre_node.compat import const
+from byre_node.compat import const, plug_in, tidy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 BAD_BOOTS = const(5)
 _WATCHDOG_MS = const(120000)  # a DNS look-up with no internet blocks for many seconds
 _FILE = const("boots")
-_TRIAL = const("byre_node.care.trial")
+SCRATCH = const("scratch")  # in place of "data", for a trial
 LOG = const("log")
 OLD_LOG = const("log.old")
 _LOG_BYTES = const(1400)
@@ -38,13 +38,6 @@ def log(text: str) -> None:
             os.rename(LOG, OLD_LOG)
     except OSError:
         pass
-
-
-def unload(name: str) -> None:
-    """Give back the heap of a package of plug-ins."""
-    for module in [each for each in sys.modules if each.startswith("byre_node." + name)]:
-        del sys.modules[module]
-    setattr(sys.modules["byre_node"], name, None)
 
 
 def on_trial() -> bool:
@@ -84,6 +77,17 @@ def watchdog() -> "Any":
     return machine.WDT(timeout=_WATCHDOG_MS)
 
 
+def _try(slot: str) -> None:
+    """The node is loaded before `care.trial`, as its buffers need the heap in one piece."""
+    with open("tried") as file:
+        folder = "data" if json.loads(file.readline()).get("fits") else SCRATCH
+    program = plug_in(start.read_settings().get("program") or "station", "rehearsal")
+    node, settings = program.load(slot, folder)
+    tidy(True)
+    plug_in("care", "trial").prepare(program, node)
+    program.run(node, settings)
+
+
 def main(slot: str) -> None:
     import machine
 
@@ -100,15 +104,14 @@ def main(slot: str) -> None:
     with open("slot") as file:
         is_proven = file.read() == slot
     if is_proven and on_trial():
-        __import__(_TRIAL, None, None, ("_",)).settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
-        unload("care")
+        plug_in("care", "trial").settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
     log("started, after " + ("the watchdog" if cause == machine.WDT_RESET else "a restart or a power cut"))
     try:
         board = start.board_for(start.read_settings())
         if hasattr(board, "wake_radio"):
             board.wake_radio()  # before the heap grows into the RAM that Wi-Fi needs
         if not is_proven:
-            __import__(_TRIAL, None, None, ("_",)).run(slot)
+            _try(slot)
         elif bad_boots < BAD_BOOTS:
             start.main(slot)
         else:

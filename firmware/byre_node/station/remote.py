@@ -3,8 +3,10 @@
 import asyncio
 import json
 import os
+import sys
 
 from byre_node import frames
+from byre_node.compat import plug_in, tidy
 from byre_node.station import guard
 
 TYPE_CHECKING = False
@@ -55,9 +57,8 @@ class Remote:
         elif self._orders:
             self._orders.receive(payload)
         elif kind == frames.ORDER and "key" in self.settings:
-            from byre_node.care.orders import Orders
-
-            self._orders = Orders(self)
+            tidy(True)
+            self._orders = plug_in("care", "orders").Orders(self)
             asyncio.create_task(self._obey())
             self._orders.receive(payload)
 
@@ -66,4 +67,6 @@ class Remote:
             await self._orders.run()
         finally:
             self._orders = None
-            guard.unload("care")
+            for name in [each for each in sys.modules if each.startswith("byre_node.care")]:
+                del sys.modules[name]
+            sys.modules["byre_node"].care = None  # type: ignore[attr-defined]
