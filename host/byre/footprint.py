@@ -23,12 +23,12 @@ _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
 MACHINE_CODE_BYTES = 26 * 1024  # outside the heap
 _CORE_HEAP_BYTES = 60 * 1024
 _STATION_HEAP_BYTES = 17 * 1024  # with the board layer and the console
-_CARE_HEAP_BYTES = 6 * 1024  # an update needs more, but never during a handshake, whose room it takes
+_CARE_HEAP_BYTES = 5 * 1024  # an update needs more, but never during a handshake, whose room it takes
 _DIGEST_ROW_BYTES = 14  # and one for each modality
 _SPECTRA_HEAP_BYTES = 60 * 1024
 _NNPLS_HEAP_BYTES = 12 * 1024
 _LINES_HEAP_BYTES = 4 * 1024
-_DRIVER_HEAP_BYTES = 1536
+_DRIVER_HEAP_BYTES = 2048
 _SENSOR_HEAP_BYTES = 256
 
 

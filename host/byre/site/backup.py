@@ -48,7 +48,8 @@ class Restored:
 def _files(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.rglob("*")):
         name = path.relative_to(folder)
-        if path.is_file() and name.parts[0] != ".git" and not any(map(name.match, _PASSING)):
+        is_hidden = name.parts[0].startswith(".") and name.name != ".gitignore"  # such as a restore's scratch
+        if path.is_file() and not is_hidden and not any(map(name.match, _PASSING)):
             yield name
 
 
@@ -70,8 +71,6 @@ def back_up(folder: Path, path: Path) -> list[str]:
         archive.writestr(_LABEL, _Label(made_s=int(time.time()), folder=folder.absolute()).model_dump_json())
         for name in _files(folder):
             source = folder / name
-            if (name.parts[0].startswith(".") and name.name != ".gitignore") or name.name.startswith(".tmp"):
-                continue
             if name.suffix == ".db":
                 try:
                     _copy_database(source, copy := Path(scratch, name.name))
