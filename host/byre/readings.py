@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -116,15 +117,28 @@ def load_readings(
 def frame_readings(
     compiled: Compiled, frame: pd.DataFrame, source: str, where: Where | None = None, texts: Any = None
 ) -> Readings:
-    """From a frame whose columns have the task's names and their right types."""
+    """From a frame whose columns have the task's names and their right types.
+
+    `where` places a cell in the user's file. With none there is no file to mend, so problems are not logged.
+    """
+    readings = _convert(compiled, frame, source, where or partial(_in_frame, source), texts)
+    for problem in readings.problems if where else ():
+        _log.warning("%s", problem.message)
+    return readings
+
+
+def _in_frame(source: str, row: int, column: str) -> str:
+    return f"{source}, row {row}, column {column!r}"
+
+
+def _convert(compiled: Compiled, frame: pd.DataFrame, source: str, where: Where, texts: Any) -> Readings:
     task, names = compiled.task, compiled.task.table
-    where = where or (lambda row, column: f"{source}, row {row}, column {column!r}")
     keys = list(filter(None, (names.node, names.subject, names.time)))
     # A logger may write a row of its own, with no time and no reading.
     is_idle = frame[keys].isna().any(axis=1) & frame.drop(columns=keys).isna().all(axis=1)
     rows = np.flatnonzero(~is_idle)
     if len(rows) < len(frame):
-        some = frame_readings(compiled, frame.iloc[rows], source, lambda at, name: where(rows[at], name))
+        some = _convert(compiled, frame.iloc[rows], source, lambda at, name: where(rows[at], name), None)
         places = rows[some.rows]
         return replace(some, rows=places, time_texts=None if texts is None else texts[places])
     if frame.empty:
@@ -209,8 +223,6 @@ def _screen(
         if len(at):
             own = cells[rows], rows, readings.nodes[at], series[at], readings.times_ms[at]
             problems += screen(Sensor(readings.source, column, channel, *own, where))
-    for problem in problems:
-        _log.warning("%s", problem.message)
     return tuple(problems)
 
 
