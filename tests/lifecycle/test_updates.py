@@ -252,7 +252,8 @@ async def scenario(station):
 """
     with daemon("serve", site.folder, ready="broker: ") as output:
         (dead,) = boot("hill", files=workload.stored_files(Site(site.folder).compiled, 6000))
-        wait_until(lambda: "training: finished" in output() and status(site)["ready"], 120)
+        wait_until(lambda: "training: finished" in output(), 120)
+        wait_until(lambda: (status(site)["model"],) in query("SELECT version FROM versions"))
         model, entries = status(site)["model"], query("SELECT hash FROM audit ORDER BY id")
         cli("enroll", site.folder, "hill", "--replace")
         wait_until(lambda: "login refused" in dead.console_log.read_text())
