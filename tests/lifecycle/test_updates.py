@@ -272,3 +272,11 @@ def test_a_rollout_stops_if_its_first_farm_is_given_something_else(site):
         orders.add_update(book, updates[0], 2, 0, 60, None)
         book.stop_unproven()
         assert book.update_of("vale")["state"] == "stopped"
+
+
+def test_a_spectra_node_takes_an_update(cli, site, daemon, boot, edit, monkeypatch):
+    edit("byre.toml", '"dairy-risk.toml"', '"milk-nir"')
+    monkeypatch.setattr("byre.flashing.plan.WIFI_AND_TLS_BYTES", 0)  # the emulated board's are on the host
+    with daemon("serve", site.folder, ready="broker: "):
+        boot("hill")
+        assert "hill: done" in cli("update", site.folder, "hill")
