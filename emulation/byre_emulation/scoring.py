@@ -13,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre import image
-from byre.coordinator.events import unpack_alerts
+from byre.coordinator.events import unpack_alerts, unpack_subject
 from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.coordinator.store import Store
 from byre.errors import ByreError
@@ -111,6 +111,12 @@ def predictions(run: Run, readings: Readings, scores: Scores) -> pd.DataFrame:
         task.target_name: np.array(names)[scores.classes] if names else scores.probabilities.round(5),
     }
     return pd.DataFrame(table).sort_values("row")
+
+
+def known_subjects(run: Run) -> list[str]:
+    """The animals whose baselines the run's nodes hold."""
+    rolls = sorted(run.folder.glob("private/*/data/herd/roll"))
+    return [unpack_subject(entry) for roll in rolls for entry in roll.read_bytes().split(b"\xff")[1:]]
 
 
 def _kept_files(run: Run, node: str) -> dict[str, bytes]:

@@ -224,3 +224,19 @@ def test_no_process_is_left_behind(files, tmp_path, how):
         "score", tmp_path / "run", "--data", files / "data.csv", "--out", tmp_path / "out.csv", status=1
     )
     assert "did not finish" in refused.stderr
+
+
+def test_an_animal_keeps_her_baseline_however_her_name_is_cased(tmp_path):
+    (tmp_path / "task.toml").write_text(
+        'table = { node = "farm", subject = "cow", time = "time" }\nwindow = { period = "5min", size = 2 }\n'
+        'channels.temp = { range = [34, 43], features = ["deviation"], tolerance = 0.4 }\n'
+        'strategy.rounds = 8\nprivacy.epsilon = "off"\n[targets.ill]'
+    )
+    table, scored = small_table(1, 1230).assign(cow="Bella"), []
+    table[:1200].to_csv(tmp_path / "train.csv", index=False)
+    byre("fleet", tmp_path / "task.toml", "--data", tmp_path / "train.csv", "--out", tmp_path / "run")
+    for name in ("Bella", "BELLA", "Daisy"):
+        table[1200:].assign(cow=name).to_csv(tmp_path / "new.csv", index=False)
+        byre("score", tmp_path / "run", "--data", tmp_path / "new.csv", "--out", tmp_path / "pred.csv")
+        scored.append((tmp_path / "pred.csv").read_text())
+    assert scored[0] == scored[1] != scored[2]

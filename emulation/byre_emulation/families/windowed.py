@@ -50,7 +50,8 @@ class Windowed(Family):
                 )
 
     def score_file(self, run: Run, path: Path, out: Path, progress: Progress) -> str:
-        readings = spelt_as(load_readings(run.compiled, path, labelled=False), run.nodes)
+        readings = load_readings(run.compiled, path, labelled=False)
+        readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
         scores = scoring.score(run, readings, progress)
         if not len(scores.at):
             least = run.compiled.task.window.least_readings

@@ -11,7 +11,7 @@ _ROUNDS = 10
 
 
 def least_squares(inputs: Matrix, labels: Matrix, _clients: np.ndarray) -> Predictor:
-    return _predictor(np.linalg.lstsq(_with_one(inputs), labels)[0])
+    return _predictor(np.linalg.lstsq(_with_one(inputs), labels)[0].astype(np.float64))
 
 
 def fedavg(inputs: Matrix, labels: Matrix, clients: np.ndarray) -> Predictor:
