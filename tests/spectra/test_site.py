@@ -89,10 +89,10 @@ def test_values_limits_and_flags_show_and_laboratory_values_go_back(tmp_path, br
 @pytest.mark.parametrize("task", ["milk-nir", "milk-mir"])
 def test_a_site_flashes_the_spectra_program_alone(tmp_path, task):
     (tmp_path / "wiring.toml").write_text("[lines]\nrx = 4\ntx = 5\n")
-    (tmp_path / "micropython.bin").write_bytes(stand_in_image(CHIPS["esp32c3"], "1.26.1"))
+    (tmp_path / "micropython.bin").write_bytes(stand_in_image(CHIPS["esp32s3"], "1.26.1"))
     byre("init", tmp_path / "site", "--task", task)
     byre("enroll", tmp_path / "site", "hill", "--wiring", tmp_path / "wiring.toml")
-    with RomLoader() as rom:
+    with RomLoader("esp32s3") as rom:
         options = ("--port", rom.url, "--no-test", "--firmware", tmp_path / "micropython.bin")
         byre("flash", tmp_path / "site", "hill", *options)
     files = filesystem.read_image(bytes(rom.flash[0x200000:]))
