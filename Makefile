@@ -15,7 +15,7 @@ demo: $(READY)
 	$(BIN)/byre demo $$(test -t 0 || echo --no-serve) $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
