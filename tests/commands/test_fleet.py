@@ -229,7 +229,7 @@ def test_no_process_is_left_behind(files, tmp_path, how):
 def test_an_animal_keeps_her_baseline_however_her_name_is_cased(tmp_path):
     (tmp_path / "task.toml").write_text(
         'table = { node = "farm", subject = "cow", time = "time" }\nwindow = { period = "5min", size = 2 }\n'
-        'channels.temp = { range = [34, 43], features = ["deviation"], tolerance = 0.4 }\n'
+        'channels.temp = { range = [34, 43], features = ["mean", "deviation"], tolerance = 0.4 }\n'
         'strategy.rounds = 8\nprivacy.epsilon = "off"\n[targets.ill]'
     )
     table, scored = small_table(1, 1230).assign(cow="Bella"), []
