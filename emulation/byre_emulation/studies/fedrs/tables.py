@@ -128,7 +128,8 @@ def _row(method: str, found: Trials) -> dict[str, Any]:
     }
     row |= {"uplink": round(row["uplink"])} if "uplink" in row else {}
     row |= dict(zip(_PAPER, designs.PAPER.get(method, ()), strict=False))
-    return row | {"paper_uplink": designs.PAPER_BYTES.get(method), "seeds": len(values.get("accuracy", ()))}
+    seeds = max(map(len, values.values()), default=0)
+    return row | {"paper_uplink": designs.PAPER_BYTES.get(method), "seeds": seeds}
 
 
 def _effect(name: str, changed: Trials, default: Trials) -> dict[str, Any]:
