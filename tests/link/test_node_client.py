@@ -28,14 +28,14 @@ def test_messages_of_every_header_length_come_back(node, broker):
 
 def test_several_tasks_publish_at_once(node, broker):
     node.run(f"""
-        client = await online({broker.port})
+        heard = [bytearray() for _ in range(6)]  # the inbox would take much of the heap
+        client = await online({broker.port}, on_message=lambda _, sent: heard[sent[0]].append(sent[1]))
         async def talk(name):
             for count in range(40):
                 assert await client.publish("in", bytes((name, count)), name & 1)
         await asyncio.gather(*[talk(name) for name in range(6)])
-        await until(lambda: len(inbox) == 240)
-        for name in range(6):
-            assert [payload[1] for _, payload in inbox if payload[0] == name] == list(range(40))
+        await until(lambda: sum(map(len, heard)) == 240)
+        assert all(list(counts) == list(range(40)) for counts in heard)
     """)
 
 
