@@ -38,6 +38,7 @@ def run_clients(count: int, address: str) -> None:
     for _ in range(count):
         options = {"server_address": address, "client": Idle().to_client(), "insecure": True}
         threading.Thread(target=flwr.client.start_client, kwargs=options).start()
+        time.sleep(0.01)  # if hundreds connect at once, the run may never start
 
 
 def main() -> None:
