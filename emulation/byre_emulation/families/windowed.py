@@ -54,8 +54,9 @@ class Windowed(Family):
         readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
         scores = scoring.score(run, readings, progress)
         if not len(scores.at):
-            least = run.compiled.task.window.least_readings
-            raise ByreError(f"{path} has no window to score; one needs {least} readings with no gap.")
+            needs = f"{run.compiled.task.window.least_readings} or more readings with no gap"
+            needs += ", and a deviation needs the animal's baseline" * bool(run.compiled.node.baseline_slots)
+            raise ByreError(f"{path} has no window to score; one needs {needs}.")
         write_csv(scoring.predictions(run, readings, scores), out)
         return f"Scored {len(scores.at):,} windows from {len(readings):,} readings into {out}"
 
