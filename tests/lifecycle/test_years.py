@@ -80,6 +80,14 @@ def served_certificate(site):
         return context.wrap_socket(plain, server_hostname="localhost").getpeercert()["serialNumber"]
 
 
+def is_refused(site, password):
+    try:
+        with Link(*site.settings.broker.local, [], print, user="hill", password=password, ca=site.trusted):
+            return False
+    except ByreError as error:
+        return "refused the login" in str(error)
+
+
 def test_three_years_with_a_month_offline_and_a_renewal(cli, site, daemon, boot, query, monkeypatch):
     (site.folder / "dairy-risk.toml").write_text(TASK)
     start_ms = (time.time_ns() // 1_000_000 // DAY_MS - 1095) * DAY_MS
@@ -119,9 +127,7 @@ def test_three_years_with_a_month_offline_and_a_renewal(cli, site, daemon, boot,
         assert raised > 300 and served_certificate(site) != old_certificate
         assert read_certificate(site.trusted).not_valid_after_utc.year > time.gmtime().tm_year + 15
         assert statuses(site)["hill"]["authority"] == Roster(site).trust()["authority"]
-        with pytest.raises(ByreError, match="refused the login"):
-            Link(*site.settings.broker.local, [], print, user="hill", password=old_login["password"],
-                 ca=site.trusted).__enter__()  # fmt: skip
+        wait_until(lambda: is_refused(site, old_login["password"]), 20)  # once the broker has reloaded
         assert "no node is behind" in cli("doctor", site.folder)
 
     printed = board.console_log.read_text()
