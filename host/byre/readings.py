@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -33,47 +33,48 @@ Where = Callable[[int, str], str]
 
 
 @dataclass(frozen=True)
-class Readings:
-    """Sorted by node, time and subject. `values` has a column for each of `Compiled.channels`."""
+class AnimalRows:
+    """A table's rows, sorted by node. A subclass adds what each row holds."""
 
     source: str
-    rows: NDArray[np.intp]  # each reading's place among the table's data rows
+    rows: NDArray[np.intp]  # each one's place among the table's data rows
     nodes: pd.Categorical
     subjects: pd.Categorical
     times_ms: NDArray[np.int64]
-    values: NDArray[np.uint16]
-    bursts: NDArray[np.uint16] | None  # all zero where a row has none
-    time_texts: NDArray[Any] | None  # as the table has them
-    problems: tuple[Problem, ...] = ()  # of the whole table
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, chosen: Any) -> "Readings":
+    def __getitem__(self, chosen: Any) -> Self:
         parts = {name: part for name, part in vars(self).items() if hasattr(part, "shape")}
         return replace(self, **{name: part[chosen] for name, part in parts.items()})
 
-    def by_node(self) -> Iterator[tuple[str, "Readings"]]:
-        return by_node(self)
-
-    def in_order(self) -> "Readings":
-        return self[np.lexsort((self.subjects.codes, self.times_ms, self.nodes.codes))]
+    def by_node(self) -> Iterator[tuple[str, Self]]:
+        edges = np.searchsorted(self.nodes.codes, np.arange(len(self.nodes.categories) + 1))
+        for name, start, end in zip(self.nodes.categories, edges, edges[1:], strict=False):
+            if end > start:
+                yield name, self[start:end]
 
     def series(self) -> NDArray[np.int64]:
         """A number for each animal."""
         return self.nodes.codes.astype(np.int64) * len(self.subjects.categories) + self.subjects.codes
 
+
+@dataclass(frozen=True)
+class Readings(AnimalRows):
+    """Sorted by node, time and subject. `values` has a column for each of `Compiled.channels`."""
+
+    values: NDArray[np.uint16]
+    bursts: NDArray[np.uint16] | None  # all zero where a row has none
+    time_texts: NDArray[Any] | None  # as the table has them
+    problems: tuple[Problem, ...] = ()  # of the whole table
+
+    def in_order(self) -> "Readings":
+        return self[np.lexsort((self.subjects.codes, self.times_ms, self.nodes.codes))]
+
     def steps_ms(self) -> NDArray[np.float64]:
         """The time since the same animal's last reading, or infinity for her first."""
         return pd.Series(self.times_ms).groupby(self.series()).diff().fillna(np.inf).to_numpy()
-
-
-def by_node(table: Any) -> Iterator[tuple[str, Any]]:
-    """Each node's part of a table that is sorted by its `nodes`."""
-    edges = np.searchsorted(table.nodes.codes, np.arange(len(table.nodes.categories) + 1))
-    for name, start, end in zip(table.nodes.categories, edges, edges[1:], strict=False):
-        if end > start:
-            yield name, table[start:end]
 
 
 def spelt_as(table: Any, nodes: Iterable[str], subjects: Iterable[str] = ()) -> Any:

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.readings import ONLY_NODE, Where, by_node, refuse, refuse_empty, table_format
+from byre.readings import ONLY_NODE, AnimalRows, Where, refuse, refuse_empty, table_format
 from byre.spectra.compiler import CompiledSpectra
 from byre.tables import Column, read_header, read_table
 
@@ -29,28 +29,10 @@ class OtherGrid(ByreError):
 
 
 @dataclass(frozen=True)
-class Spectra:
-    source: str
-    rows: NDArray[np.intp]  # each spectrum's place among the table's data rows
-    nodes: pd.Categorical
-    subjects: pd.Categorical
-    times_ms: NDArray[np.int64]
+class Spectra(AnimalRows):
     raw: NDArray[np.float32]  # as the spectrometer gave them, at the points that are kept
     labels: NDArray[np.float64]  # a column for each target; NaN where unknown
     time_texts: NDArray[Any]  # as the table has them
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, chosen: Any) -> "Spectra":
-        return replace(self, **{name: part[chosen] for name, part in vars(self).items() if name != "source"})
-
-    def by_node(self) -> Iterator[tuple[str, "Spectra"]]:
-        return by_node(self)
-
-    def series(self) -> NDArray[np.int64]:
-        """A number for each animal."""
-        return self.nodes.codes.astype(np.int64) * len(self.subjects.categories) + self.subjects.codes
 
 
 def prepared(compiled: CompiledSpectra, raw: NDArray[Any]) -> NDArray[np.float64]:
