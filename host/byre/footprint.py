@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from byre.filesystem import BLOCK_BYTES
 from byre.image import app_files
 from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
@@ -13,7 +14,6 @@ from byre_node.sensing.herd import NAME_BYTES, page_size
 from byre_node.station import backlog, intake
 from byre_node.training.labels import MAX_OUTCOMES
 
-_BLOCK_BYTES = 4096
 _USABLE_BYTES = 4080  # littlefs links a file's blocks, with eight bytes of each on average
 _FOLDER_BLOCKS = 4  # a pair for its entries, and another once small files crowd them
 _OTHER_FOLDERS = 6
@@ -38,14 +38,14 @@ def flash_bytes(compiled: Compiled | CompiledSpectra, arch: str = "rv32imc") -> 
     files = [
         *[*map(len, app.values())] * 2,
         *[alerts.MAX_BYTES // 2] * 2,
-        *[_BLOCK_BYTES] * 3,  # the settings, with a certificate, and the log's two files
-        *[_BLOCK_BYTES] * 4,  # the settings that updates leave in each slot, and a manifest and patch
+        *[BLOCK_BYTES] * 3,  # the settings, with a certificate, and the log's two files
+        *[BLOCK_BYTES] * 4,  # the settings that updates leave in each slot, and a manifest and patch
         *(_windowed_files(compiled) if isinstance(compiled, Compiled) else _spectra_files(compiled)),
     ]
     app_folders = 2 * len({name.rpartition("/")[0] for name in app})  # each is one pair of blocks
     blocks = sum(math.ceil(size / _USABLE_BYTES) for size in files)
     blocks += 2 * app_folders + _OTHER_FOLDERS * _FOLDER_BLOCKS + _SPARE_BLOCKS
-    return blocks * _BLOCK_BYTES
+    return blocks * BLOCK_BYTES
 
 
 def _windowed_files(compiled: Compiled) -> list[int]:

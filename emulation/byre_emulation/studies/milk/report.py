@@ -7,9 +7,8 @@ from matplotlib.axes import Axes
 
 from byre.report.plots import COLOURS
 from byre_emulation.studies.milk.dealing import data_sets
-from byre_emulation.studies.runner import Plot, Report, Setup, Table
+from byre_emulation.studies.runner import Plot, Report, Row, Setup, Table
 
-Row = dict[str, Any]
 Lines = dict[str, str]  # from a method's title to its job, and after a colon, its part of that job's result
 
 _PAPERS_TARGETS = ("fat", "protein", "lactose")
