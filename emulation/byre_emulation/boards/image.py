@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from byre.errors import ByreError
 from byre.programs import cache_dir
+from byre.whole_files import whole
 
 PORT = Path(__file__).parent.parent / "port"
 SOURCE_VARIABLE = "BYRE_MICROPYTHON_SOURCE"
@@ -105,9 +106,8 @@ def _build(image: Path) -> None:
         make += [f"PYTHON={shlex.quote(sys.executable)}", f"MICROPY_MPYCROSS={mpy_cross.mpy_cross}"]
         if not _run(make, work / "port", log):
             raise ByreError(f"The board's image did not build; see {log}. It needs MicroPython {_VERSION}.")
-        partial = image.with_suffix(".partial")
-        shutil.copyfile(work / "port" / "build" / "firmware.elf", partial)
-        partial.replace(image)
+        with whole(image) as partial:
+            shutil.copyfile(work / "port" / "build" / "firmware.elf", partial)
 
 
 def _fetch_debian_source(folder: Path, log: Path) -> Path:

@@ -13,6 +13,7 @@ from typing import ClassVar
 from byre import filesystem
 from byre.errors import ByreError
 from byre.processes import end
+from byre.whole_files import whole
 from byre_emulation.boards import image
 from byre_emulation.boards.base import Board
 from byre_emulation.boards.wiring import Line, Wiring
@@ -70,9 +71,8 @@ class Rv32Board(Board):
             content = filesystem.add_files(self.flash.read_bytes(), files)
         else:
             content = filesystem.build_image(files, FLASH_BYTES)
-        partial = self.flash.with_suffix(".partial")
-        partial.write_bytes(content)
-        partial.replace(self.flash)
+        with whole(self.flash) as partial:
+            partial.write_bytes(content)
 
     def read_files(self) -> dict[str, bytes]:
         return filesystem.read_image(self.flash.read_bytes()) if self.flash.exists() else {}

@@ -15,6 +15,7 @@ from byre.pictures import images, rasters, scenes
 from byre.pictures.scenes import Scene
 from byre.runs import Run
 from byre.tables import write_csv
+from byre.whole_files import whole
 from byre_emulation.families import Progress
 from byre_emulation.scoring import trained_outcome
 
@@ -98,7 +99,7 @@ class Scorer:
             crops = scoring.crop_map(task, self._as(node), rasters.to_inputs(image[bands]), source)
             maps.append(crops)
             rows.append({"node": node, "file": patch.name, **scoring.commonest(task, scoring.tally(crops))})
-        with scoring.whole(out) as partial, partial.open("wb") as file:
+        with whole(out) as partial, partial.open("wb") as file:
             np.savez_compressed(file, labels=maps, chip_id=[patch.name for patch in patches])
         return rows
 

@@ -2,8 +2,6 @@
 
 import colorsys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from byre.networks import metrics
 from byre.networks.learner import Learner
 from byre.networks.task import Task
 from byre.pictures import rasters
+from byre.whole_files import whole
 
 Row = dict[str, Any]
 _PIXELS_AT_ONCE = 1 << 20
@@ -90,18 +89,6 @@ def commonest(task: Task, pixels: NDArray[np.intp]) -> Row:
     counts = {name: int(pixels[number]) for name, number in task.scenes.crops.items()}
     name, total = max(counts, key=counts.__getitem__), sum(counts.values())
     return {task.scenes.target: name, "share": round(counts[name] / total, 4)} if total else {}
-
-
-@contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """A name to write under, so that `path` is never left half written."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.resolve().with_name(f".part-{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def _numbers(task: Task) -> NDArray[Any]:

@@ -20,6 +20,7 @@ import filelock
 import numpy as np
 
 from byre.errors import ByreError
+from byre.whole_files import partial_name, whole
 from byre_emulation.studies.runner.spec import Setup
 
 FORMAT = 1
@@ -39,12 +40,10 @@ def plain(value: Any) -> Any:
 
 
 def write_whole(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.part")
-    with partial.open("w", encoding="utf-8") as file:
+    with whole(path) as partial, partial.open("w", encoding="utf-8") as file:
         file.write(text)
         file.flush()
         os.fsync(file.fileno())
-    partial.replace(path)
 
 
 class Folder:
@@ -102,7 +101,7 @@ class Folder:
         if path.exists() and not path.is_dir():
             raise ByreError(f"{path} is a file; give --out a new folder.")
         if not (path / _MARK).exists():
-            if path.exists() and {found.name for found in path.iterdir()} - {_LOCK, f".{_MARK}.part"}:
+            if path.exists() and {found.name for found in path.iterdir()} - {_LOCK, partial_name(_MARK)}:
                 raise ByreError(f"{path} is not empty; give --out a new or empty folder.")
             return
         if self._overwrite:
