@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from byre.broker import LocalBroker
+from byre.system.broker import LocalBroker
 from support import require
 
 settings.register_profile(

@@ -29,13 +29,13 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the `byre` command has 
 
 import numpy as np
 
-from byre.broker import LocalBroker
 from byre.coordinator.service import Coordinator
-from byre.coordinator.store import Store
+from byre.store.store import Store
+from byre.system.broker import LocalBroker
 from byre.task import compile_task, load_task
 from byre_node import frames, sparse
-from byre_node.scorer import SCORE_FORMAT
-from byre_node.training import releases
+from byre_node.windowed.scorer import SCORE_FORMAT
+from byre_node.windowed.training import releases
 
 ROUNDS = 10
 SCORES = 50_000

@@ -14,20 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from byre.broker import LocalBroker
 from byre.coordinator import alerts
 from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
-from byre.coordinator.scores import SLOTS
 from byre.coordinator.service import Coordinator
-from byre.coordinator.store import Store, now_ms
 from byre.dashboard.accounts import Account, Accounts
 from byre.dashboard.service import attach
 from byre.dashboard.settings import DashboardSettings
-from byre.link import Link
+from byre.store.scores import SLOTS
+from byre.store.store import Store, now_ms
+from byre.system.broker import LocalBroker
+from byre.system.mqtt import Link
 from byre.task import Compiled, compile_task, load_task
 from byre.task.fields import DAY_MS
 from byre_node import frames
-from byre_node.scorer import SCORE_FORMAT
+from byre_node.windowed.scorer import SCORE_FORMAT
 
 DAYS, ROUNDS, OPEN_ALERTS, ALERTS_A_DAY, SCORES_A_FRAME, VISITS = 30, 30, 20, 40, 10, 9
 FARM = "/farms/farm-0"

@@ -14,11 +14,11 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from byre.coordinator.scores import history
-from byre.processes import end, free_port, spawn
 from byre.site.folder import Site, create_site
 from byre.site.roster import Roster
-from byre_emulation.field import LEAPING, Relay, flashed_board
+from byre.store.scores import history
+from byre.system.processes import end, free_port, spawn
+from byre_emulation.fleet.site_nodes import LEAPING, Relay, flashed_board
 
 _HEADER_BYTES = 2 * 40  # TCP and IPv4 for a packet, and for an acknowledgement of its own
 _SCENARIO = """

@@ -15,12 +15,12 @@ import m2cgen
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
-from byre.app import compile_module
+from byre.build.compile import compile_module
 from byre.task import compile_task, load_task
-from byre_emulation.bench import count_instructions
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.rv32 import MAX_HEAP_BYTES
 from byre_emulation.boards.script import run_on
+from byre_emulation.windowed.bench import count_instructions
 
 TREES, DEPTH, FEATURES, WINDOWS = 400, 4, 34, 20
 _BATCH = 20  # m2cgen's trees in one function; MicroPython's compiler takes no more

@@ -1,4 +1,6 @@
-"""Run a coverage-guided fuzzer (atheris) on the parsers that Byre has of its own. See docs/fuzzing.md.
+"""Run a coverage-guided fuzzer (atheris) on the parsers that Byre has of its own.
+
+See docs/reference/fuzzing.md.
 
 A fault is any error but the parser's own clean one, a hang, a huge allocation, or a viper kernel that
 leaves its arrays. Each is saved in tests/findings/TARGET, which the tests replay.

@@ -9,10 +9,10 @@ layer either; the estimate allows for that and for the console.
 import sys
 from unittest import mock
 
-from byre import footprint, image
+from byre.build import footprint, image
 from byre.site.wiring import Wiring, station_settings
 from byre.task import compile_task, load_task
-from byre_emulation.bench import smallest_heap
+from byre_emulation.windowed.bench import smallest_heap
 
 LINES = {"alarm_pin": 25, "led_pin": 2, "lines": {"rx": 4, "tx": 5}}
 WIRINGS = {

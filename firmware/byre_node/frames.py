@@ -1,4 +1,4 @@
-"""What nodes and the coordinator say to each other. docs/protocol.md specifies it."""
+"""What nodes and the coordinator say to each other. docs/reference/protocol.md specifies it."""
 
 from binascii import crc32
 from struct import pack_into, unpack_from

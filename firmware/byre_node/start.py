@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from byre_node.node import Node
+    from byre_node.windowed.node import Node
 
 
 def read_settings() -> "dict[str, Any]":
@@ -40,7 +40,7 @@ def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Node, d
     gc.collect()
     sums, parameters = zeros("H", task.sums), bytearray(task.parameters)
     tidy(True)
-    from byre_node.node import Node
+    from byre_node.windowed.node import Node
 
     settings = read_settings()
     node = Node(board_for(settings), settings, task, folder, sums, parameters, trains)
@@ -52,6 +52,6 @@ def main(slot: str) -> None:
     if program := read_settings().get("program"):
         __import__("byre_node.%s.start" % program, None, None, ("_",)).main(slot)
     node, settings = load(slot)
-    from byre_node.running import run_for_ever
+    from byre_node.windowed.running import run_for_ever
 
     run_for_ever(node, settings)

@@ -1,4 +1,7 @@
-"""The task as the host compiled it: plain numbers and packed tables. `byre.task.compiler` writes it."""
+"""The task as the host compiled it: plain numbers and packed tables.
+
+`byre.windowed.task.compiler` writes it.
+"""
 
 from array import array
 from binascii import a2b_base64

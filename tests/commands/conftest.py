@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from rig import small_table
 from support import byre
+from support.rig import small_table
 
 TASK = """
 [table]

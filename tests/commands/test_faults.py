@@ -6,12 +6,12 @@ from collections import Counter
 
 import pytest
 
-from byre.broker import LocalBroker
-from byre.readings import load_readings
-from byre.runs import Run
+from byre.report.runs import Run
+from byre.system.broker import LocalBroker
 from byre.task import compile_task, load_task
-from byre_emulation.faults import FaultyProxy
-from byre_emulation.fleet import Fleet, Options
+from byre.windowed.readings import load_readings
+from byre_emulation.fleet.fleet import Fleet, Options
+from byre_emulation.fleet.proxy import FaultyProxy
 from support import byre, wait_until
 
 

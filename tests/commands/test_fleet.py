@@ -10,15 +10,15 @@ import pandas as pd
 import psutil
 import pytest
 
-from byre.link import Link
-from byre.readings import load_readings
 from byre.report.facts import gather
-from byre.runs import Run
+from byre.report.runs import Run
+from byre.system.mqtt import Link
 from byre.task import compile_task, load_task
-from byre_emulation.demo import demo_readings
-from byre_emulation.fleet import Fleet, Options
-from rig import small_table
+from byre.windowed.readings import load_readings
+from byre_emulation.demo.herds import demo_readings
+from byre_emulation.fleet.fleet import Fleet, Options
 from support import byre, wait_until
+from support.rig import small_table
 
 
 def fleet(files, out, *more, **rest):

@@ -9,11 +9,11 @@ import pytest
 
 from byre.drafting import draft_task
 from byre.errors import ByreError
-from byre.readings import load_readings
 from byre.task import compile_task, load_task
+from byre.windowed.readings import load_readings
 from byre_cli.main import main
-from rig import small_table
 from support import byre
+from support.rig import small_table
 
 
 @pytest.fixture

@@ -7,27 +7,27 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from byre.audit import chain
-from byre.broker_url import split_broker_url
 from byre.coordinator.records import Record
 from byre.dashboard import entry
 from byre.drafting import draft_task
 from byre.flashing.chips import CHIPS
 from byre.flashing.firmware import TABLE_AT, Firmware, filesystem_partition
-from byre.outcomes import load_with_outcomes
-from byre.readings import load_readings
-from byre.runs import Run
+from byre.report.runs import Run
 from byre.site.files import read_toml
 from byre.site.settings import Settings, template
 from byre.site.wiring import Wiring, check_channels, station_settings
 from byre.spectra.table import load_spectra
+from byre.store import chain
+from byre.system.broker_url import split_broker_url
 from byre.tables import Column, Format, read_table
 from byre.task import compile_task, example_names, load_task
 from byre.task.loading import task_path
+from byre.windowed.outcomes import load_with_outcomes
+from byre.windowed.readings import load_readings
 from byre_emulation.rom import stand_in_image
 from fuzzing import Target, target, text
 from fuzzing.frames import spectra_task
-from rig import START_MS, small_table, small_task
+from support.rig import START_MS, small_table, small_task
 
 TABLE = small_table(2, 4).to_csv(index=False).encode()
 TABLES = [

@@ -14,23 +14,23 @@ from zlib import crc32
 
 import numpy as np
 
-from byre import image
+from byre.build import image
 from byre.coordinator.engine import Engine
 from byre.coordinator.service import Coordinator
-from byre.coordinator.store import Store
+from byre.images import wire
 from byre.monitor.traffic import Traffic
-from byre.networks import wire
+from byre.store.store import Store
 from byre.strategies import planner
 from byre.task import compile_task, load_task
 from byre.task.loading import restore_task
 from byre_node import frames, sparse
 from byre_node.compat import zeros
-from byre_node.link import Link
-from byre_node.scorer import SCORE_FORMAT
+from byre_node.net.link import Link
 from byre_node.spectra.node import Node as SpectraNode
 from byre_node.spectra.task import Task as SpectraTask
+from byre_node.windowed.scorer import SCORE_FORMAT
 from fuzzing import Target, message, messages, stand_in, target
-from rig import START_MS, Farm, Site, small_table, small_task
+from support.rig import START_MS, Farm, Site, small_table, small_task
 
 MALFORMED = (ValueError, struct.error)  # MicroPython's struct raises the first
 SPECTRA = {

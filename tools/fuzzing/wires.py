@@ -10,14 +10,14 @@ from unittest import mock
 from byre.site.wiring import Wiring, station_settings
 from byre.task import compile_task, load_task
 from byre_emulation.boards.modem import HEADER, Kind, Modem
-from byre_node import mqtt
 from byre_node.drivers import ds3231, ezo_ph, lis3dh, mpu6050, sht3x, ze03
+from byre_node.net import mqtt
 from byre_node.spectra.station import SpectrumLines
-from byre_node.station.intake import Intake
-from byre_node.station.lines import Lines
+from byre_node.windowed.sensing.intake import Intake
+from byre_node.windowed.sensing.lines import Lines
 from fuzzing import Target, stand_in, target
 from fuzzing.frames import Spectrometer, spectra_task
-from rig import START_MS, Farm
+from support.rig import START_MS, Farm
 
 
 class Wire:

@@ -14,8 +14,8 @@ import mpy_cross
 from filelock import FileLock
 
 from byre.errors import ByreError
-from byre.programs import cache_dir
-from byre.whole_files import whole
+from byre.system.files import whole
+from byre.system.programs import cache_dir
 
 PORT = Path(__file__).parent.parent / "port"
 SOURCE_VARIABLE = "BYRE_MICROPYTHON_SOURCE"

@@ -1,6 +1,6 @@
 """The host's end of an emulated board's network: it makes the guest's TCP and TLS connections.
 
-`port/modem.c` is the other end, and docs/emulation.md has the protocol.
+`port/modem.c` is the other end, and docs/reference/emulation.md has the protocol.
 """
 
 import asyncio

@@ -5,7 +5,7 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-from byre.app import compile_module
+from byre.build.compile import compile_module
 from byre.errors import ByreError
 
 _BYTECODE, _NATIVE, _VIPER = range(3)

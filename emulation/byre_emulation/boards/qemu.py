@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, ClassVar
 
-from byre.processes import spawn
+from byre.system.processes import spawn
 from byre_emulation.boards.rv32 import FLASH_BYTES, SETTINGS_ADDRESS, Rv32Board
 from byre_emulation.boards.wiring import Line
 

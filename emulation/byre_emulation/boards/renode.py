@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from byre import programs
-from byre.processes import spawn
+from byre.system import programs
+from byre.system.processes import spawn
 from byre_emulation.boards.image import PORT
 from byre_emulation.boards.rv32 import Rv32Board
 from byre_emulation.boards.wiring import Line

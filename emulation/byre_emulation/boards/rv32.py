@@ -10,10 +10,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar
 
-from byre import filesystem
+from byre.build import filesystem
 from byre.errors import ByreError
-from byre.processes import end
-from byre.whole_files import whole
+from byre.system.files import whole
+from byre.system.processes import end
 from byre_emulation.boards import image
 from byre_emulation.boards.base import Board
 from byre_emulation.boards.wiring import Line, Wiring

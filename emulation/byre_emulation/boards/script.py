@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 
-from byre.app import compile_app
+from byre.build.compile import compile_app
 from byre.errors import ByreError
 from byre_emulation.boards.base import Board
 

@@ -5,8 +5,8 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from byre import programs
-from byre.processes import end, spawn
+from byre.system import programs
+from byre.system.processes import end, spawn
 from byre_emulation.boards.base import Board
 
 DEFAULT_HEAP_BYTES = 256 * 1024

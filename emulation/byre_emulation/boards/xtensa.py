@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from byre.errors import ByreError
-from byre.processes import end
+from byre.system.processes import end
 from byre_emulation.boards.image import PORT, install_advice
 from byre_emulation.boards.mpy import ViperModule, compile_viper
 from byre_emulation.boards.renode import launch_renode

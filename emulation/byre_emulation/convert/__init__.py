@@ -1,4 +1,7 @@
-"""Bring your own model: turn a fitted scikit-learn model into one that nodes run. See docs/own-model.md."""
+"""Bring your own model: turn a fitted scikit-learn model into one that nodes run.
+
+See docs/reference/own-model.md.
+"""
 
 from byre_emulation.convert.conversion import Conversion
 from byre_emulation.convert.pls import from_pls

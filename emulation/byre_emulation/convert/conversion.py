@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from byre.coordinator.phases import Outcome
-from byre.coordinator.store import Store
 from byre.errors import ByreError
-from byre.runs import Run
+from byre.report.runs import Run
 from byre.site.folder import Site
+from byre.store.store import Store
 from byre.task.base import BaseCompiled
 
 

@@ -12,14 +12,14 @@ from scipy import optimize, sparse, special
 
 from byre.coordinator.phases import CONSENSUS, NEWCOMER, Outcome, Vector
 from byre.errors import ByreError
-from byre.learning.memory import Memory
-from byre.learning.optimiser import reached_leaves
-from byre.learning.scaling import LEAF_STEP, Head, Scaling
-from byre.readings import YES_NO, Readings, load_readings
 from byre.task import Compiled, compile_task, load_task
-from byre.task.forest import LEVELS_PER_SCALE
+from byre.windowed.learning.memory import Memory
+from byre.windowed.learning.optimiser import reached_leaves
+from byre.windowed.learning.scaling import LEAF_STEP, Head, Scaling
+from byre.windowed.readings import YES_NO, Readings, load_readings
+from byre.windowed.task.forest import LEVELS_PER_SCALE
 from byre_emulation.convert.conversion import Conversion
-from byre_emulation.scoring import Scores, score
+from byre_emulation.windowed.scoring import Scores, score
 from byre_node.kernels.numbers import PARAMETER_ZERO
 from byre_node.kernels.readings import TOP
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from byre import image
-from byre.app import compile_module
+from byre.build import image
+from byre.build.compile import compile_module
 from byre.site.wiring import Wiring, station_settings
 from byre.task import Compiled
 from byre_emulation.boards.base import Board

@@ -26,7 +26,7 @@ class Kind:
     treated_share: float
 
 
-# docs/simulator.md gives the source of each rate.
+# docs/reference/simulator.md gives the source of each rate.
 KINDS = {
     "mastitis": Kind(40, Signs(0.7, 0.6, 1.0, 0.7), (2, 5), ("cephapirin", "penicillin"), 0.85),
     "metritis": Kind(21, Signs(1.0, 0.9, 0.1, 1.0), (2, 5), ("ceftiofur", "penicillin"), 0.85),

@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from byre import image
+from byre.build import image
 from byre.coordinator.events import pack_subject
 from byre.coordinator.phases import NEWCOMER
-from byre.runs import Run
+from byre.report.runs import Run
 from byre.spectra.compiler import CompiledSpectra
 from byre.spectra.table import Spectra
 from byre_emulation.boards import TARGETS, board_class
 from byre_emulation.boards.script import run_on
-from byre_emulation.families import Progress
-from byre_emulation.scoring import trained_outcome
+from byre_emulation.fleet.family import Progress
+from byre_emulation.windowed.scoring import trained_outcome
 from byre_node.spectra.feed import PAUSE
 from byre_node.spectra.model import LIVE
 from byre_node.spectra.task import TOP_VALUE

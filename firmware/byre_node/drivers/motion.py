@@ -39,7 +39,7 @@ async def activity(station: "Station", address: int, driver: "Any", values: ptr1
     if not energy:  # a live part always has noise
         raise OSError("every sample is the same")
     if task.burst_samples:
-        from byre_node.sensing.burst import Burst
+        from byre_node.windowed.sensing.burst import Burst
 
         Burst(task).derive(burst, values)
     return ((energy / count) ** 0.5 / 1000,)

@@ -7,12 +7,12 @@ from struct import pack
 
 from byre_node.compat import const, ptr16, ptr32, zeros
 from byre_node.kernels.numbers import ZERO
+from byre_node.privacy.noise import Noise
 from byre_node.spectra.kernels import adam, fill, short_add, short_dot
 from byre_node.spectra.network import KNEE, ONE, Network
 from byre_node.spectra.rows import LARGEST, UNIT
 from byre_node.spectra.sums import Sums, add_all, whole_root
 from byre_node.spectra.task import NONE
-from byre_node.training.noise import Noise
 
 SAMPLES_A_COMPONENT = const(8)  # a node with fewer has fewer components, and pads the rest with zeros
 _FINE = const(48)  # bits after the point in local PLS, whose variances span eight powers of ten

@@ -6,6 +6,7 @@ from struct import unpack_from
 from byre_node import frames
 from byre_node.alerts import Alerts
 from byre_node.compat import const
+from byre_node.privacy.ledger import Ledger
 from byre_node.spectra.kernels import START, to_levels
 from byre_node.spectra.model import Model
 from byre_node.spectra.samples import Samples, Waiting
@@ -13,7 +14,6 @@ from byre_node.spectra.scorer import UNREADABLE, Scorer
 from byre_node.spectra.task import LABELS_AT, NONE, TOP_VALUE, UNKNOWN, Task
 from byre_node.spectra.trainer import Trainer
 from byre_node.storage import Storage
-from byre_node.training.ledger import Ledger
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

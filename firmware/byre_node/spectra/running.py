@@ -5,7 +5,7 @@ import json
 
 from byre_node import start
 from byre_node.compat import const, tidy
-from byre_node.link import Link
+from byre_node.net.link import Link
 from byre_node.spectra.node import Node
 from byre_node.spectra.task import Task
 

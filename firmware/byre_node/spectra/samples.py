@@ -1,10 +1,10 @@
 """Spectra on flash: those with laboratory values, and those that await them."""
 
 from byre_node.compat import const, ptr32, zeros
+from byre_node.privacy.history import History, minute_of, subject_key
+from byre_node.privacy.ledger import Ledger
 from byre_node.spectra.task import LABELS_AT, UNKNOWN, Task
 from byre_node.storage import Storage
-from byre_node.training.history import History, minute_of, subject_key
-from byre_node.training.ledger import Ledger
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import asyncio
 
 from byre_node.compat import const, ptr16, ptr32, zeros
 from byre_node.kernels.numbers import ZERO
+from byre_node.privacy.noise import Noise
 from byre_node.spectra.kernels import START, WORD, accumulate, fill
 from byre_node.spectra.model import DRAFT
 from byre_node.spectra.rows import LARGEST, UNIT, Row
 from byre_node.spectra.samples import key_of
 from byre_node.spectra.task import LABELS_AT, NONE, UNKNOWN
-from byre_node.training.noise import Noise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,11 +6,11 @@ from struct import calcsize, pack, unpack, unpack_from
 
 from byre_node import frames
 from byre_node.compat import const, zeros
+from byre_node.privacy.noise import Noise
 from byre_node.spectra.masking import KEY_BYTES, Masks
 from byre_node.spectra.model import DRAFT
 from byre_node.spectra.network import Network
 from byre_node.spectra.sums import CLIPPED, Sums
-from byre_node.training.noise import Noise
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -81,10 +81,10 @@ def _try(slot: str) -> None:
     """The node is loaded before `care.trial`, as its buffers need the heap in one piece."""
     with open("tried") as file:
         folder = "data" if json.loads(file.readline()).get("fits") else SCRATCH
-    program = plug_in(start.read_settings().get("program") or "station", "rehearsal")
+    program = plug_in(start.read_settings().get("program") or "windowed", "rehearsal")
     node, settings = program.load(slot, folder)
     tidy(True)
-    plug_in("care", "trial").prepare(program, node)
+    plug_in("updates", "trial").prepare(program, node)
     program.run(node, settings)
 
 
@@ -104,7 +104,7 @@ def main(slot: str) -> None:
     with open("slot") as file:
         is_proven = file.read() == slot
     if is_proven and on_trial():
-        plug_in("care", "trial").settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
+        plug_in("updates", "trial").settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
     log("started, after " + ("the watchdog" if cause == machine.WDT_RESET else "a restart or a power cut"))
     try:
         board = start.board_for(start.read_settings())

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from byre_node.mqtt import Client
+    from byre_node.net.mqtt import Client
 
 
 class Remote:
@@ -58,7 +58,7 @@ class Remote:
             self._orders.receive(payload)
         elif kind == frames.ORDER and "key" in self.settings:
             tidy(True)
-            self._orders = plug_in("care", "orders").Orders(self)
+            self._orders = plug_in("updates", "orders").Orders(self)
             asyncio.create_task(self._obey())
             self._orders.receive(payload)
 
@@ -67,6 +67,6 @@ class Remote:
             await self._orders.run()
         finally:
             self._orders = None
-            for name in [each for each in sys.modules if each.startswith("byre_node.care")]:
+            for name in [each for each in sys.modules if each.startswith("byre_node.updates")]:
                 del sys.modules[name]
-            sys.modules["byre_node"].care = None  # type: ignore[attr-defined]
+            sys.modules["byre_node"].updates = None  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ import json
 
 from byre_node import start
 from byre_node.compat import const
-from byre_node.link import connect
+from byre_node.net.link import connect
 from byre_node.station import guard
 from byre_node.station.remote import Remote
 from byre_node.station.signals import Signals

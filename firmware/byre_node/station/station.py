@@ -9,19 +9,19 @@ from struct import unpack, unpack_from
 from byre_node import alerts, frames
 from byre_node.compat import const, plug_in
 from byre_node.kernels.readings import BREACHED
-from byre_node.link import Link
-from byre_node.node import Node
+from byre_node.net.link import Link
 from byre_node.station import guard
 from byre_node.station.clock import EARLIEST_MS, Clock
 from byre_node.station.remote import Remote
 from byre_node.station.signals import Signals
+from byre_node.windowed.node import Node
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Coroutine
     from typing import Any
 
-    from byre_node.station.intake import Intake
+    from byre_node.windowed.sensing.intake import Intake
 
 _PROVEN_MS = const(600000)  # of running, after which a boot was good
 _STALE_MS = const(86400000)  # since the time was last given
@@ -53,17 +53,21 @@ class Station:
         self._use_battery_clock(None)
         self.jobs: list[Coroutine[Any, Any, None]] = [self._beat(), self._work()] + self.equip()
         if self.remote.on_trial:
-            self.jobs.append(plug_in("care", "trial").judge(self))
+            self.jobs.append(plug_in("updates", "trial").judge(self))
         if hasattr(node.board, "keep_online"):
             self.jobs.append(node.board.keep_online(settings, self))
 
     def equip(self) -> "list[Coroutine[Any, Any, None]]":
         """Set up what takes readings in, and return its jobs."""
-        self.intake: Intake = plug_in("station", "intake").Intake(self.node, self.clock)
-        self.sensors = plug_in("station", "sensors").Sensors(self) if self.wiring["sensors"] else None
-        self.lines = plug_in("station", "lines").Lines(self) if self.wiring["lines"] else None
+        self.intake: Intake = plug_in("windowed.sensing", "intake").Intake(self.node, self.clock)
+        self.sensors = (
+            plug_in("windowed.sensing", "sensors").Sensors(self) if self.wiring["sensors"] else None
+        )
+        self.lines = plug_in("windowed.sensing", "lines").Lines(self) if self.wiring["lines"] else None
         settings = self.remote.settings
-        self.digest = plug_in("station", "digest").Digest(self.node, self.link.client, settings["node"])
+        self.digest = plug_in("windowed.reporting", "summaries").Digest(
+            self.node, self.link.client, settings["node"]
+        )
         units = self.node.pipeline.units  # an earlier board may have spent the readings up to the floor
         units.floor_ms = max(units.floor_ms, 1000 * settings.get("floor_s", 0))
         return [self.intake.run(), self.digest.run()]
@@ -131,11 +135,11 @@ class Station:
 
     def mend_times(self, time_ms: int) -> None:
         """Take back what was dated by a clock that ran ahead."""
-        from byre_node.sensing.herd import time_of
+        from byre_node.windowed.sensing.herd import time_of
 
         node = self.node
         if time_of(node.pipeline.herd.barn) > time_ms + 2 * node.task.period_ms + _ON_TIME_MS:
-            plug_in("station", "rewind").rewind(node, time_ms)
+            plug_in("windowed.sensing", "rewind").rewind(node, time_ms)
 
     def _use_battery_clock(self, time_ms: "int | None") -> None:
         """Set it, or with None take the time from it."""
@@ -159,7 +163,7 @@ class Station:
         spare = "b" if sys.path[0] == "a" else "a"
         if spare in os.listdir() and not self.remote.on_trial:
             guard.log("erased the spare slot, to hold more alerts")
-            plug_in("care", "files").erase(spare)
+            plug_in("updates", "files").erase(spare)
         return alerts.MAX_BYTES + _SPARE_SLOT_BYTES
 
     def _health(self) -> "dict[str, Any]":

@@ -3,12 +3,12 @@
 import sqlite3
 from typing import Any, NamedTuple
 
-from byre.audit import chain
 from byre.coordinator.events import FIRST_MS, LAST_MS
-from byre.coordinator.store import Store
 from byre.errors import ByreError
+from byre.store import chain
+from byre.store.store import Store
 from byre.task import Compiled
-from byre.words import describe_alert
+from byre.task.words import describe_alert
 
 OPEN = "NOT ended AND until_ms IS NULL"
 MAX_NOTE = 500

@@ -12,7 +12,7 @@ import numpy as np
 
 from byre.coordinator.delivery import Delivery, Whereabouts, unpack_sums
 from byre.coordinator.phases import NEWCOMER, Ask, Outcome, Phase, Reply, Steps
-from byre.coordinator.store import Campaign, Store
+from byre.store.store import Campaign, Store
 from byre.task.base import BaseCompiled
 from byre_node import frames
 

@@ -12,9 +12,9 @@ from byre_node import alerts, frames
 from byre_node.kernels import readings
 from byre_node.kernels.readings import MISSING
 from byre_node.kernels.trees import CERTAIN
-from byre_node.scorer import SCORE_FORMAT
-from byre_node.sensing.herd import NAME_BYTES
 from byre_node.spectra.scorer import UNREADABLE, UNUSUAL
+from byre_node.windowed.scorer import SCORE_FORMAT
+from byre_node.windowed.sensing.herd import NAME_BYTES
 
 ALERT_KINDS = {
     readings.BREACHED: "limit",
@@ -75,7 +75,7 @@ def unpack_alerts(
 def unpack_scores(
     compiled: Compiled | CompiledSpectra, body: bytes
 ) -> Iterator[tuple[int, str, int, float, bytes]]:
-    """Time, subject, class, probability, and the drivers as `byre_node.kernels.drivers.rank` packs them.
+    """Time, subject, class, probability, and the drivers as `byre_node.kernels.explain.rank` packs them.
 
     For a spectrum the class says whether it is unusual, and its values stand for the drivers.
     """

@@ -22,7 +22,7 @@ NEWCOMER = ""  # named in a last phase, to say what a node gets that has yet to 
 class Release:
     """A sum for a node to compute and send."""
 
-    kind: int  # its place in `byre_node.training.releases.RELEASES`
+    kind: int  # its place in `byre_node.windowed.training.releases.RELEASES`
     cost: int  # of each local step; 0 with privacy off
     length: int  # of its sparse sums, or 0 if the strategy decodes the reply's body itself
     arguments: bytes = b""

@@ -4,11 +4,11 @@ import json
 import sqlite3
 from typing import Any
 
-from byre.audit import chain
-from byre.coordinator.store import Store, model_number
+from byre.store import chain
+from byre.store.store import Store, model_number
 from byre.task import Compiled
 from byre.task.base import BaseCompiled
-from byre.words import limits_of
+from byre.task.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
 _MAX_STATUS_BYTES = 4096

@@ -3,13 +3,13 @@
 import sqlite3
 from dataclasses import dataclass, replace
 
-from byre.audit import chain
 from byre.coordinator import alerts, events
-from byre.coordinator.scores import animal_id
-from byre.coordinator.store import Store
 from byre.errors import ByreError
+from byre.store import chain
+from byre.store.scores import animal_id
+from byre.store.store import Store
 from byre.task import Compiled
-from byre.words import describe_record
+from byre.task.words import describe_record
 
 _AHEAD_MS = 300_000  # a phone's clock may be this fast
 MAX_SUBJECT = 100

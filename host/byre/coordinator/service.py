@@ -12,12 +12,12 @@ from byre.coordinator import alerts, events, records, summaries
 from byre.coordinator.engine import Engine
 from byre.coordinator.phases import Outcome
 from byre.coordinator.presence import Presence, read_status
-from byre.coordinator.scores import Score, Scores
-from byre.coordinator.store import Store, setting
 from byre.errors import ByreError
-from byre.link import Link
 from byre.spectra.compiler import CompiledSpectra
+from byre.store.scores import Score, Scores
+from byre.store.store import Store, setting
 from byre.strategies import planner
+from byre.system.mqtt import Link
 from byre.task import Compiled
 from byre_node import frames
 

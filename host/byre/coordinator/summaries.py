@@ -1,4 +1,4 @@
-"""Unpack what `byre_node.station.digest` and its backlog send in place of single scores."""
+"""Unpack what `byre_node.windowed.reporting.summaries` and its backlog send in place of single scores."""
 
 import sqlite3
 import struct
@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from byre.coordinator.events import LAST_MS
-from byre_node.sensing.herd import NAME_BYTES
-from byre_node.station import backlog, digest
+from byre_node.windowed.reporting import backlog, summaries
+from byre_node.windowed.sensing.herd import NAME_BYTES
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class Summary:
 def unpack(db: sqlite3.Connection, farm: str, body: bytes, driver_bytes: int) -> Iterator[Summary]:
     """An animal that is sent as a key, and is not known by it, is passed over until her name comes."""
     (quarter, form), at = struct.unpack_from("<IB", body), 5
-    width = {digest.PLAIN: 4, digest.WITH_DRIVERS: 4 + driver_bytes, digest.BACKLOG: 2}.get(form)
-    start_ms = quarter * digest.QUARTER_MS
+    width = {summaries.PLAIN: 4, summaries.WITH_DRIVERS: 4 + driver_bytes, summaries.BACKLOG: 2}.get(form)
+    start_ms = quarter * summaries.QUARTER_MS
     if not width or start_ms >= LAST_MS:
         raise ValueError("it is a summary of an unknown form or time")
     names: dict[int, str | None] = {}
     while at < len(body):
-        is_keyed = body[at] == digest.KEYED
+        is_keyed = body[at] == summaries.KEYED
         size = 4 if is_keyed else body[at]
         label, fields = body[at + 1 : at + 1 + size], body[at + 1 + size : at + 1 + size + width]
         at += 1 + size + width
@@ -40,16 +40,18 @@ def unpack(db: sqlite3.Connection, farm: str, body: bytes, driver_bytes: int) ->
             subject = names.get(int.from_bytes(label, "little"))
         if subject is None:
             continue
-        if form == digest.BACKLOG:
+        if form == summaries.BACKLOG:
             held = (i for i in range(backlog.QUARTERS) if fields[1] >> i // 3 & 1)
-            yield Summary(subject, _chance(fields[0]), [start_ms + i * digest.QUARTER_MS for i in held], None)
+            yield Summary(
+                subject, _chance(fields[0]), [start_ms + i * summaries.QUARTER_MS for i in held], None
+            )
         else:
             latest = start_ms + 60_000 * fields[3], fields[2], _chance(fields[1]), fields[4:] or None
             yield Summary(subject, _chance(fields[0]), [start_ms], latest)
 
 
 def _chance(level: int) -> float:
-    return max(0, level - 1) / digest.LEVELS
+    return max(0, level - 1) / summaries.LEVELS
 
 
 def _names_by_key(db: sqlite3.Connection, farm: str) -> dict[int, str | None]:

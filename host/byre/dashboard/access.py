@@ -18,8 +18,8 @@ from flask import (
 )
 from flask.typing import ResponseReturnValue
 
+from byre.coordinator.hub import Hub, View
 from byre.dashboard.accounts import Account, Accounts
-from byre.dashboard.hub import Hub, View
 
 routes = Blueprint("access", __name__)
 

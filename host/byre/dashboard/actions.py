@@ -4,11 +4,11 @@ import secrets
 
 from flask import abort
 
-from byre.audit import chain
 from byre.coordinator import alerts, records
 from byre.coordinator.service import Coordinator
 from byre.dashboard import access
 from byre.errors import ByreError
+from byre.store import chain
 
 
 def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:

@@ -1,4 +1,4 @@
-"""The JSON API, the health check and Prometheus's metrics. docs/api.md describes them."""
+"""The JSON API, the health check and Prometheus's metrics. docs/reference/api.md describes them."""
 
 from dataclasses import asdict
 from typing import Any, TypeVar
@@ -7,12 +7,13 @@ from flask import Blueprint, Response, request
 from flask.typing import ResponseReturnValue
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from byre.coordinator import scores
 from byre.coordinator.records import Record
-from byre.dashboard import actions, entry, fleet, herd, learning, pages
+from byre.dashboard import actions, entry, pages
 from byre.dashboard.access import MAX_ID, account, hub, view
 from byre.errors import ByreError
 from byre.integrations import metrics
+from byre.status import fleet, herd, learning
+from byre.store import scores
 
 routes = Blueprint("api", __name__)
 

@@ -13,10 +13,11 @@ from flask_wtf.csrf import CSRFError, CSRFProtect
 from werkzeug.exceptions import HTTPException
 from werkzeug.routing import BaseConverter
 
-from byre.dashboard import access, api, charts, formats, forms, learning, pages
+from byre.coordinator.hub import Busy, Hub
+from byre.dashboard import access, api, charts, formats, forms, pages
 from byre.dashboard.accounts import Accounts
-from byre.dashboard.hub import Busy, Hub
 from byre.errors import ByreError
+from byre.status import learning
 
 MAX_UPLOAD_BYTES = 8 << 20
 _POLICY = "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'"

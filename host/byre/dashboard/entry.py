@@ -8,16 +8,15 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from byre import words
 from byre.coordinator import records
 from byre.coordinator.events import CALVING, SALE
 from byre.coordinator.records import Record
 from byre.errors import ByreError
-from byre.outcomes import record_keys
-from byre.readings import YES_NO
 from byre.tables import Column, Format, read_table
 from byre.tables.spelling import name_key
-from byre.task import Compiled
+from byre.task import Compiled, words
+from byre.windowed.outcomes import record_keys
+from byre.windowed.readings import YES_NO
 
 MAX_RECORDS = 10_000
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from byre.coordinator.events import FIRST_MS, LAST_MS
-from byre.dashboard.hub import Hub
+from byre.coordinator.hub import Hub
 
 _UNITS = ((86_400_000, "day", "days"), (3_600_000, "h", "h"), (60_000, "min", "min"))
 

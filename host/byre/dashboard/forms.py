@@ -8,13 +8,13 @@ from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
-from byre import words
 from byre.coordinator.events import pack_subject, unpack_subject
 from byre.coordinator.records import Record
 from byre.dashboard import access, actions, entry, pages
 from byre.dashboard.formats import counted
 from byre.errors import ByreError
 from byre.tables import Format
+from byre.task import words
 
 routes = Blueprint("forms", __name__)
 

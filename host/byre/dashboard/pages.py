@@ -14,14 +14,15 @@ from flask import Blueprint, Response, abort, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
-from byre import words
-from byre.audit import chain, report
-from byre.coordinator import scores
-from byre.dashboard import access, entry, herd
-from byre.dashboard import fleet as farms
-from byre.dashboard import learning as training
+from byre.dashboard import access, entry
 from byre.dashboard.access import account, hub, view
 from byre.errors import ByreError
+from byre.status import compliance as report
+from byre.status import fleet as farms
+from byre.status import herd
+from byre.status import learning as training
+from byre.store import chain, scores
+from byre.task import words
 
 routes = Blueprint("pages", __name__)
 

@@ -14,16 +14,16 @@ from typing import Any
 from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
-from byre.coordinator import retention
+from byre.coordinator.hub import Hub
 from byre.coordinator.service import Coordinator
 from byre.dashboard.accounts import Accounts
 from byre.dashboard.app import make_app
-from byre.dashboard.hub import Hub
 from byre.dashboard.settings import DEFAULT_PORT, DashboardSettings
 from byre.errors import ByreError
 from byre.integrations.home_assistant import HomeAssistant
 from byre.integrations.webhook import Webhook
 from byre.integrations.worker import running
+from byre.store import retention
 
 _log = logging.getLogger(__name__)
 

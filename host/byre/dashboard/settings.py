@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import AfterValidator, Field, IPvAnyAddress, model_validator
 from tzlocal import get_localzone
 
-from byre.broker_url import split_broker_url
 from byre.errors import ByreError
+from byre.system.broker_url import split_broker_url
 from byre.task.fields import Section
 
 DEFAULT_PORT = 8480
@@ -24,7 +24,7 @@ TEMPLATE = f"""
 # url = "https://byre.example.org"  # where people reach it, if that is through a proxy
 # timezone = "Europe/Dublin"  # this machine's by default
 
-# docs/integrations.md explains these two.
+# docs/reference/integrations.md explains these two.
 # [dashboard.webhook]
 # url = "https://hooks.example.org/byre"
 # [dashboard.home_assistant]

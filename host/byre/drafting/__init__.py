@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from byre.drafting import spectra, windowed
-from byre.drafting.survey import survey
+from byre.drafting.columns import survey
 from byre.drafting.text import Text
 from byre.errors import ByreError
-from byre.outcomes import load_with_outcomes
-from byre.readings import load_readings
 from byre.spectra.table import load_spectra
 from byre.task import compile_task, load_task
 from byre.task.base import Table
 from byre.task.loading import restore_section
+from byre.windowed.outcomes import load_with_outcomes
+from byre.windowed.readings import load_readings
 
 
 def draft_task(
@@ -42,7 +42,9 @@ def draft_task(
             compiled = compile_task(load_task(file), str(file))
         except ByreError as error:
             problem = str(error).removeprefix(str(file)).lstrip(",: ")
-            raise ByreError(f"{path} gives no sound task ({problem}); see docs/tasks.md.") from error
+            raise ByreError(
+                f"{path} gives no sound task ({problem}); see docs/reference/tasks.md."
+            ) from error
     if found.points:
         load_spectra(compiled, path)
     elif outcomes:

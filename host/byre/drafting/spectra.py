@@ -4,7 +4,7 @@ import numpy as np
 
 from byre.drafting import vocabulary
 from byre.drafting.channels import generous_range
-from byre.drafting.survey import Survey
+from byre.drafting.columns import Survey
 from byre.drafting.text import Text, round_up
 from byre.drafting.vocabulary import title_and_unit, words
 from byre.errors import ByreError
@@ -56,7 +56,8 @@ def write(text: Text, found: Survey, label: str | None) -> None:
     text.section("privacy")
     text.comment(
         'Noise costs spectra much of their accuracy. With three farms or more, epsilon = "off" and '
-        "masking = true give the exact model, and the coordinator sees only totals. See docs/spectra.md."
+        "masking = true give the exact model, and the coordinator sees only totals. "
+        "See docs/reference/spectra.md."
     )
     text.set(epsilon=8)
     most = frame[found.table.node].value_counts().max() if found.table.node else len(frame)

@@ -5,14 +5,14 @@ import pandas as pd
 
 from byre.drafting import vocabulary
 from byre.drafting.channels import Drafted, draft_channels, high_mark
-from byre.drafting.survey import Survey
+from byre.drafting.columns import Survey
 from byre.drafting.text import Text, round_up
 from byre.drafting.vocabulary import words
 from byre.errors import ByreError
-from byre.readings import YES_NO
 from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS, format_duration
+from byre.windowed.readings import YES_NO
 
 _MOST_CHANNELS = 16
 _MOST_CLASSES = 16

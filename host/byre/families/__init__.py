@@ -11,7 +11,7 @@ of `byre.coordinator.phases`. A model there is either a vector, which goes to no
 or, for a release of length 0, a `body` that the strategy decodes.
 
 For `byre fleet`, `score` and `bench`, `byre_emulation/families/NAME.py` exports `FAMILY`, where NAME is the
-compiled task's `family`. See `byre_emulation.families.Family`.
+compiled task's `family`. See `byre_emulation.fleet.family.Family`.
 
 Task loading, runs, the fleet, the engine, the store, frames, the link and the reports are shared.
 """

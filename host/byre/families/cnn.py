@@ -1,5 +1,5 @@
 """A convolutional network that names the class of an image, on a gateway."""
 
-from byre.networks.task import Task, compile_task
+from byre.images.task import Task, compile_task
 
 __all__ = ["Task", "compile_task"]

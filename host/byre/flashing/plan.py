@@ -7,7 +7,7 @@ from typing import Any
 
 from littlefs import LittleFS
 
-from byre import filesystem, footprint, image
+from byre.build import filesystem, footprint, image
 from byre.errors import ByreError
 from byre.flashing import firmware as images
 from byre.flashing.chips import Chip, check_pins

@@ -5,7 +5,7 @@ Reading all of a 16 MB flash over a serial line would take minutes.
 
 from collections.abc import Callable, Iterator
 
-from byre.filesystem import BLOCK_BYTES
+from byre.build.filesystem import BLOCK_BYTES
 
 _PIECE_BYTES = 512
 

@@ -1,1 +1,4 @@
-"""Byre for other systems: Prometheus, Home Assistant and an alert webhook. See docs/integrations.md."""
+"""Byre for other systems: Prometheus, Home Assistant and an alert webhook.
+
+See docs/reference/integrations.md.
+"""

@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from typing import Any
 
-from byre.broker_url import link_options
-from byre.dashboard import fleet
-from byre.dashboard.hub import Hub
+from byre.coordinator.hub import Hub
 from byre.dashboard.settings import HomeAssistantSettings
 from byre.integrations.worker import Worker
-from byre.link import Link
 from byre.site.files import read_text
+from byre.status import fleet
+from byre.system.broker_url import link_options
+from byre.system.mqtt import Link
 
 _REPEAT_S = 60
 _EXPIRE_S = 3 * _REPEAT_S  # after which Home Assistant shows "unavailable", and never a stale "OK"

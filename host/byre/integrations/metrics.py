@@ -6,9 +6,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from byre.coordinator.store import setting
-from byre.dashboard import fleet, learning
-from byre.dashboard.hub import Hub, View
+from byre.coordinator.hub import Hub, View
+from byre.status import fleet, learning
+from byre.store.store import setting
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.error import HTTPError
 
-from byre.coordinator.store import Store, setting
-from byre.dashboard.hub import Hub
+from byre.coordinator.hub import Hub
 from byre.dashboard.settings import WebhookSettings
 from byre.integrations.worker import Worker
 from byre.site.files import read_text
+from byre.store.store import Store, setting
 
 _log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from byre.coordinator.engine import REFUSALS
 from byre.coordinator.events import ALERT_KINDS, unpack_subject
 from byre_node import frames
 from byre_node.kernels.trees import CERTAIN
-from byre_node.scorer import SCORE_FORMAT
-from byre_node.training.releases import RELEASES
+from byre_node.windowed.scorer import SCORE_FORMAT
+from byre_node.windowed.training.releases import RELEASES
 
 MAX_TEXT = 200
 _NAMES = "ASK ADOPT DELTA CHUNK SCALING RECORD CLOCK REPLY BEHIND REFUSED SCORES ALERTS RECEIPT"

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from byre.runs import Run
+from byre.report.runs import Run
 
 
 def write_json(run: Run[Any], facts: dict[str, Any]) -> None:

@@ -5,10 +5,10 @@ import math
 from contextlib import closing
 from typing import Any
 
-from byre import privacy
 from byre.coordinator.phases import Outcome, Standing
-from byre.coordinator.store import Store
-from byre.runs import FORMAT, Run
+from byre.report.runs import FORMAT, Run
+from byre.store.store import Store
+from byre.task import privacy
 
 _MASKING_ASSUMES = "a coordinator that follows the protocol"
 _TRAFFIC = """

@@ -16,12 +16,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from byre.coordinator.store import Store
 from byre.errors import ByreError
-from byre.processes import free_port
 from byre.site import settings
 from byre.site.authority import Authority
 from byre.site.files import read_text, read_toml, write_private
+from byre.store.store import Store
+from byre.system.processes import free_port
 from byre.task import Compiled, compile_task, load_task
 from byre.task.loading import task_path
 

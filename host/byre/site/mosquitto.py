@@ -8,11 +8,11 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from byre.broker import LocalBroker
 from byre.errors import ByreError
 from byre.site.files import write_private
 from byre.site.folder import ACCOUNTS, COORDINATOR, MONITOR, Site
 from byre.site.settings import LOOPBACK, is_loopback
+from byre.system.broker import LocalBroker
 
 NODE_WRITES = ("up", "alerts", "scores", "status", "care")
 _ITERATIONS = 101  # Mosquitto's own default; the passwords are 192 random bits, so more would add nothing

@@ -15,7 +15,8 @@ LOOPBACK = "127.0.0.1"
 MQTTS_PORT = 8883
 
 _TEMPLATE = """\
-# A Byre site. `byre serve` reads this file when it starts; docs/deployment.md explains each setting.
+# A Byre site. `byre serve` reads this file when it starts.
+# docs/reference/deployment.md explains each setting.
 format = 1
 
 # What the fleet learns: a task file, relative to this folder. After changing it, run `byre update`.

@@ -15,7 +15,8 @@ from byre.task.fields import Milliseconds, Section
 from byre_node.drivers import ds3231, lis3dh, mpu6050
 
 TEMPLATE = """\
-# What is wired to this node. Numbers are GPIO numbers; docs/hardware.md has the parts and pins for each chip.
+# What is wired to this node. Numbers are GPIO numbers.
+# docs/reference/hardware.md has the parts and pins for each chip.
 # After a change, run `byre flash` again: the node keeps its history.
 
 # alarm_pin = 25  # high while a limit is passed, and for `alarm_for` after any limit or risk alert

@@ -1,1 +1,1 @@
-"""Regression on spectra: exact federated PLS and NNPLS. docs/spectra.md describes both."""
+"""Regression on spectra: exact federated PLS and NNPLS. docs/reference/spectra.md describes both."""

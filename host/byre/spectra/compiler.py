@@ -13,9 +13,9 @@ from byre.spectra.schema import MAX_POINTS, Task
 from byre.task.base import BaseCompiled, checksum, pack_tables
 from byre.task.channel import Channel
 from byre_node import task as firmware
+from byre_node.privacy.ledger import MAX_BLOCKS
 from byre_node.spectra.kernels import LOG_STEPS, START, TOP_LEVEL
 from byre_node.spectra.sums import SCALARS
-from byre_node.training.ledger import MAX_BLOCKS
 
 MAX_SAMPLES = 16384  # on a node, so that no sum of gradients leaves 30 bits
 PAPERS_PCA_ERROR = 1e-4

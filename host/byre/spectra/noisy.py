@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from byre import privacy
 from byre.coordinator.phases import Steps, Vector
 from byre.spectra.basis import Basis
 from byre.spectra.federation import Abandoned, Federation
 from byre.spectra.pls import Choice
 from byre.spectra.reduced import Reduced
 from byre.spectra.rows import Row
+from byre.task import privacy
 from byre_node.spectra.kernels import TOP_LEVEL
 from byre_node.spectra.task import TOP_VALUE
 

@@ -1,4 +1,4 @@
-"""What a task file for spectra may say. docs/spectra.md describes each setting."""
+"""What a task file for spectra may say. docs/reference/spectra.md describes each setting."""
 
 from typing import Annotated, Any, Literal, Self
 

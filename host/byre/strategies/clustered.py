@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from byre.coordinator.phases import Outcome, Reply, Standing, Vector
-from byre.learning import grouping, survey
-from byre.learning.summary import Summaries
 from byre.strategies import fedavg
 from byre.task import Compiled
+from byre.windowed.learning import grouping, statistics
+from byre.windowed.learning.summary import Summaries
 
 _LEAST_RADIUS = 0.25  # scales: farms nearer than this are alike, however tight the others are
 _PAPER_RADIUS = 0.15  # cosine distance
@@ -41,7 +41,7 @@ class Strategy(fedavg.Strategy):
         # Noise alone must not make an outlier of a small farm: it is drawn to the others by its error.
         points = grouping.forgive(grouping.signatures(healthy, summaries.has), errors)
         found = grouping.group(points, _LEAST_RADIUS, self.settings.gat, self.rng)
-        titles = [self.compiled.features[i].title for i in survey.summarised_features(self.compiled)]
+        titles = [self.compiled.features[i].title for i in statistics.summarised_features(self.compiled)]
         reasons = {}
         for i in np.flatnonzero(found.labels == grouping.OUTLIER):
             odd = titles[int(np.argmax(np.abs(points[i] - np.median(points, axis=0))))]

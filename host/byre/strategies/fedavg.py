@@ -21,18 +21,18 @@ from byre.coordinator.phases import (
     Steps,
     Vector,
 )
-from byre.learning import survey
-from byre.learning.benefit import measure_fit
-from byre.learning.calibration import calibrate
-from byre.learning.descent import Descent
-from byre.learning.fleet import Fleet
-from byre.learning.memory import Memory
-from byre.learning.optimiser import Optimiser
-from byre.learning.scaling import Head, Scaling
-from byre.learning.schedule import Schedule
-from byre.learning.summary import Summaries
 from byre.task import Compiled
-from byre_node.training import releases
+from byre.windowed.learning import statistics
+from byre.windowed.learning.benefit import measure_fit
+from byre.windowed.learning.budget import Schedule
+from byre.windowed.learning.calibration import calibrate
+from byre.windowed.learning.descent import Descent
+from byre.windowed.learning.memory import Memory
+from byre.windowed.learning.optimiser import Optimiser
+from byre.windowed.learning.population import Fleet
+from byre.windowed.learning.scaling import Head, Scaling
+from byre.windowed.learning.summary import Summaries
+from byre_node.windowed.training import releases
 
 _FADE = 0.8  # what the earlier campaigns' evidence counts for, each time
 
@@ -82,15 +82,19 @@ class Strategy:
 
     def _train(self) -> Steps[bool]:
         compiled, memory, costs = self.compiled, self.memory, self._schedule.costs
-        evidence = memory.with_waiting((yield from survey.census(compiled, self._ask_all, costs["census"])))
+        evidence = memory.with_waiting(
+            (yield from statistics.census(compiled, self._ask_all, costs["census"]))
+        )
         self._outcome.waiting = evidence.shortfall(compiled)
         if self._outcome.waiting and not self._plan["insist"]:
             if compiled.budget:  # each block is counted once; with privacy off, every time
                 memory.counts, memory.count_error = evidence.counts.tolist(), evidence.error
             return False
         memory.counts, memory.count_error = [], 0
-        scaling = memory.scaling or (yield from survey.locate(compiled, self._ask_all, costs["histogram"]))
-        summaries = yield from survey.summarise(compiled, self._ask_all, costs["summary"], scaling)
+        scaling = memory.scaling or (
+            yield from statistics.locate(compiled, self._ask_all, costs["histogram"])
+        )
+        summaries = yield from statistics.summarise(compiled, self._ask_all, costs["summary"], scaling)
         if summaries is None:
             self._outcome.waiting = "history: no node has any that is ready to train on"
             return False
@@ -168,12 +172,12 @@ class Strategy:
         threshold, head = alerts.threshold, fleet.head
         if self._schedule.calibrates:
             cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
-            evaluation = survey.release(releases.Evaluation, cost, length)
+            evaluation = statistics.release(releases.Evaluation, cost, length)
             kept = [node for node in fleet.teachers if not self.standings[node].excluded]
             asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation) for node in kept}
             phase = self._phase("evaluation", asks, self._parameters(optimiser, models, asks))
             if replies := (yield phase):
-                counts, noise = survey.pooled(replies, length, np.sqrt(2), cost)
+                counts, noise = statistics.pooled(replies, length, np.sqrt(2), cost)
                 totals = fleet.class_counts(replies), fleet.evidence.error
                 calibration = calibrate(counts.reshape(2, -1), noise, *totals, float(offset[0]))
                 slope, offset = calibration.slope, np.array([calibration.offset])

@@ -1,25 +1,24 @@
 """FedLO on boards: each node trains on its own and sends a four-byte score, and only the best uploads.
 
-`byre.learning.contest` has the rounds, and `byre_node.training.contest` the node's part.
+`byre.coordinator.fedlo` has the rounds, and `byre_node.windowed.training.fedlo` the node's part.
 """
 
 import struct
 
 import numpy as np
 
-from byre import privacy
 from byre.coordinator.delivery import unpack_sums
+from byre.coordinator.fedlo import Contest, Scores, risk_rate
 from byre.coordinator.phases import CONSENSUS, Ask, Phase, Release, Reply, Steps, Vector
 from byre.errors import ByreError
-from byre.learning import survey
-from byre.learning.contest import Contest, Scores, risk_rate
-from byre.learning.fleet import Fleet
-from byre.learning.optimiser import Optimiser
-from byre.learning.schedule import Schedule
 from byre.strategies import fedavg
-from byre.task import Compiled
-from byre_node.training.contest import KINDS, SCORE_FORMAT, Score, Trial, Upload
-from byre_node.training.releases import RELEASES
+from byre.task import Compiled, privacy
+from byre.windowed.learning import statistics
+from byre.windowed.learning.budget import Schedule
+from byre.windowed.learning.optimiser import Optimiser
+from byre.windowed.learning.population import Fleet
+from byre_node.windowed.training.fedlo import KINDS, SCORE_FORMAT, Score, Trial, Upload
+from byre_node.windowed.training.releases import RELEASES
 
 _JUDGING_SHARE = 0.1  # of the budget for gradients
 _LEAST_COST = 2  # that a node accepts
@@ -70,7 +69,7 @@ class Strategy(fedavg.Strategy, Contest):
         fleet, asks = self._fleet, {}
         for node in nodes:
             divisor = self._optimiser.local_divisor(fleet.units[node])
-            steps = survey.gradient_release(self.compiled, 0, divisor, 1, fleet.class_weights)
+            steps = statistics.gradient_release(self.compiled, 0, divisor, 1, fleet.class_weights)
             release = Release(
                 len(RELEASES) + KINDS.index(kind), self._costs[kind], 0, bytes([risk]) + steps.arguments
             )

@@ -3,8 +3,8 @@
 With one local step there is nothing to pull back, and it is FedAvg.
 """
 
-from byre.learning.optimiser import LOCAL_RATE
 from byre.strategies import fedavg
+from byre.windowed.learning.optimiser import LOCAL_RATE
 
 
 class Strategy(fedavg.Strategy):

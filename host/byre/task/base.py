@@ -12,11 +12,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from byre import privacy
+from byre.task import privacy
 from byre.task.fields import DAY_MS, Milliseconds, Section
 from byre_node import frames
+from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
-from byre_node.training.ledger import Ledger
 
 
 class Table(Section):
@@ -72,7 +72,7 @@ class BaseTask(Section):
 class BaseCompiled:
     """A task, with what follows from it."""
 
-    family: ClassVar[str]  # its module in `byre_emulation.families`
+    family: ClassVar[str]  # its module in `byre_emulation.fleet.family`
     strategies: ClassVar[str]  # the package that holds them
     program: ClassVar[str] = ""  # the firmware's package for its nodes, unless they run the windowed one
     frame_bytes: ClassVar[int] = frames.MAX_BYTES  # the largest frame that its nodes take

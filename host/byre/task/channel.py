@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from byre.task.fields import Interval, Milliseconds, Section
 from byre_node.kernels.readings import BAD, MISSING, TOP
-from byre_node.sensing.features import MAX_BANDS
+from byre_node.windowed.sensing.features import MAX_BANDS
 
 Statistic = Literal[
     "mean", "std", "range", "iqr", "p10", "p90", "median", "latest", "recent", "change", "deviation"

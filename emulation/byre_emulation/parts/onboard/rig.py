@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ON_I2C = {"sht3x": models.Sht3x, "ezo_ph": models.EzoPh, "lis3dh": models.Lis3dh, "mpu6050": models.Mpu6050}
-_SLEEPERS = ("station.station", "station.intake", "drivers.motion")
+_SLEEPERS = ("station.station", "windowed.sensing.intake", "drivers.motion")
 
 
 class _Finished(BaseException):

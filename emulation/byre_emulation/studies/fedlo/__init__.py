@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from byre.networks import require_extra
+from byre.images import require_extra
 from byre_emulation.studies.fedlo import plan, trial
 from byre_emulation.studies.fedlo.tables import report
 from byre_emulation.studies.runner import Job, Setup

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from byre.errors import ByreError
-from byre.networks.shapes import Weights
-from byre.networks.task import Compiled
-from byre.pictures import images
-from byre.pictures.examples import Examples, refuse
+from byre.images.reading import images
+from byre.images.reading.examples import Examples, refuse
+from byre.images.shapes import Weights
+from byre.images.task import Compiled
 from byre.task import compile_task, load_task
-from byre_emulation.families.networks import with_classes
-from byre_emulation.networks import synthetic
+from byre_emulation.images import synthetic
+from byre_emulation.images.family import with_classes
 from byre_emulation.studies.fedlo import plan
 from byre_emulation.studies.fedlo.plan import Trial
 from byre_emulation.studies.runner import Setup
@@ -63,8 +63,8 @@ def skewed(examples: Examples, seed: int) -> Examples:
 
 
 def run(setup: Setup, trial: Trial) -> dict[str, Any]:
-    from byre.networks.learner import Learner, evaluate
-    from byre_emulation.networks.federation import Campaign, Link, federate
+    from byre.images.learner import Learner, evaluate
+    from byre_emulation.images.federation import Campaign, Link, federate
 
     logging.getLogger("byre.coordinator").setLevel(logging.ERROR)  # deadlines are missed on purpose here
     examples, profile = load(setup, trial.data), plan.profile(setup, trial.data)

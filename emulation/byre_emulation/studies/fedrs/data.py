@@ -6,12 +6,12 @@ from functools import lru_cache
 
 import pandas as pd
 
-from byre.readings import Readings, frame_readings, load_readings
 from byre.tables import Column, read_table
 from byre.task import compile_task, load_task
-from byre_emulation.holdout import split
+from byre.windowed.readings import Readings, frame_readings, load_readings
 from byre_emulation.simulator import simulate
 from byre_emulation.studies.runner import Setup
+from byre_emulation.windowed.holdout import split
 
 _CASE_RATE = 10
 _QUICK_FARMS = 10
@@ -36,7 +36,9 @@ def load(setup: Setup, seed: int) -> Farms:
 
 @lru_cache(maxsize=1)
 def _load(setup: Setup, seed: int) -> Farms:
-    logging.getLogger("byre.readings").setLevel(logging.ERROR)  # or every job would repeat its warnings
+    logging.getLogger("byre.windowed.readings").setLevel(
+        logging.ERROR
+    )  # or every job would repeat its warnings
     if setup.data is None:
         size = (_QUICK_FARMS, 2, 15) if setup.quick else (20, 8, 21)
         simulation = simulate(*size, seed, case_rate=_CASE_RATE * (3 if setup.quick else 1))

@@ -1,6 +1,6 @@
 """The designs that the study trains, each as changes to the task, and the paper's figures for them."""
 
-from byre.task.schema import Task
+from byre.windowed.task.schema import Task
 
 SEEDS = 5
 NOISES = (0, 0.1, 0.2, 0.3, 0.4, 0.5)  # in each sensor's standard deviations

@@ -14,17 +14,17 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.neural_network import MLPClassifier
 
 from byre.coordinator.phases import Phase
-from byre.readings import Readings
 from byre.report.facts import gather
-from byre.runs import Run
+from byre.report.runs import Run
 from byre.task import Compiled, compile_task, load_task
-from byre_emulation import training
-from byre_emulation.evaluation import baselines, metrics
-from byre_emulation.evaluation.truth import Truth, breaches
-from byre_emulation.fleet import Fleet, Options
-from byre_emulation.scoring import Scores, score
+from byre.windowed.readings import Readings
+from byre_emulation.fleet import job
+from byre_emulation.fleet.fleet import Fleet, Options
 from byre_emulation.studies.fedrs import data, designs
 from byre_emulation.studies.runner import Setup
+from byre_emulation.windowed.evaluation import baselines, metrics
+from byre_emulation.windowed.evaluation.truth import Truth, breaches
+from byre_emulation.windowed.scoring import Scores, score
 from byre_node.compat import plug_in
 from byre_node.kernels.numbers import PARAMETER_ZERO
 from byre_node.kernels.readings import TOP
@@ -51,7 +51,7 @@ def run(setup: Setup, name: str, seed: int) -> dict[str, Any]:
             phases[done + 1] = phase
 
     with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
-        trained = training.prepare(compiled, farms.train, Path(scratch), options, False)
+        trained = job.prepare(compiled, farms.train, Path(scratch), options, False)
         with Fleet(trained, farms.train, options, watch) as fleet:
             fleet.start()
             fleet.train()
@@ -108,7 +108,7 @@ def _curve(
     chosen = known[:: 1 + len(known) // CURVE_WINDOWS]
     nodes = np.array([run.nodes[name] for name in test.nodes[scores.at[chosen]]])
     held = SimpleNamespace(parameters=bytearray(task.parameters), scaling=array("H", bytes(2 * task.scaling)))
-    learner, curve = plug_in("learners", task.learner).Learner(task, held), {}
+    learner, curve = plug_in("windowed.learners", task.learner).Learner(task, held), {}
     for round_, phase in phases.items():
         labels, probabilities = [], []
         for node, ask in phase.asks.items():

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from byre.networks.task import Compiled
+from byre.images.task import Compiled
 from byre_emulation.studies.levels import balance, fleets, networks, sources
 from byre_emulation.studies.levels.tables import report
 from byre_emulation.studies.runner import Job, Setup

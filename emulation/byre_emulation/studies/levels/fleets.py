@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from byre.coordinator.store import Store
 from byre.errors import ByreError
-from byre.pictures.scenes import LEVELS
-from byre.readings import Readings, table_format
+from byre.images.reading.scenes import LEVELS
 from byre.report.facts import gather
+from byre.store.store import Store
 from byre.tables import Column, read_header, read_table
 from byre.task import Compiled
-from byre_emulation import training
-from byre_emulation.families import family_of
-from byre_emulation.fleet import Options
+from byre.windowed.readings import Readings, table_format
+from byre_emulation.fleet import job
+from byre_emulation.fleet.family import family_of
+from byre_emulation.fleet.fleet import Options
 from byre_emulation.studies.levels import balance, sources
 from byre_emulation.studies.levels.networks import POOLED
 from byre_emulation.studies.runner import Job, Setup
@@ -73,8 +73,8 @@ def at_level(setup: Setup, level: str, private: bool) -> dict[str, Any]:
     sizes = balance.measure([len(own) for _, own in train.by_node()])
     with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
         try:
-            run = training.prepare(compiled, train, Path(scratch), options, False)
-            training.train(run, train, options, _quiet)
+            run = job.prepare(compiled, train, Path(scratch), options, False)
+            job.train(run, train, options, _quiet)
             figures = family.evaluate(run, test, train, _quiet)
         except ByreError as error:  # such as too few nodes to mask, which is itself an answer
             return sizes | {"problem": str(error)}

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from byre.errors import ByreError
-from byre.networks import metrics, require_extra
-from byre.networks.task import Compiled
-from byre.pictures import load_examples
-from byre.pictures.examples import Examples
+from byre.images import metrics, require_extra
+from byre.images.reading import load_examples
+from byre.images.reading.examples import Examples
+from byre.images.task import Compiled
 from byre.task import compile_task
 from byre.task.loading import restore_task
-from byre_emulation.families.networks import for_classes
-from byre_emulation.fleet import MAX_NODES
-from byre_emulation.networks import baselines, synthetic
+from byre_emulation.fleet.fleet import MAX_NODES
+from byre_emulation.images import baselines, synthetic
+from byre_emulation.images.family import for_classes
 from byre_emulation.studies.levels import balance, paper, sources
 from byre_emulation.studies.runner import Job, Setup
 
@@ -73,8 +73,8 @@ def load(setup: Setup) -> tuple[Compiled, Examples, Examples]:
 
 
 def at_level(setup: Setup, level: str | int, private: bool) -> dict[str, Any]:
-    from byre.networks.learner import evaluate
-    from byre_emulation.networks.federation import federate
+    from byre.images.learner import evaluate
+    from byre_emulation.images.federation import federate
 
     compiled, train, test = _arranged(setup, level, *sources.privacy(setup, private))
     campaign, task = federate(compiled, train, setup.seed), compiled.task
@@ -122,7 +122,7 @@ def beside(setup: Setup, level: str) -> dict[str, Any]:
 
 def gossiped(setup: Setup, clients: str | int, codec: str) -> dict[str, Any]:
     """A place's test examples go to its own model. With clients dealt at random, each takes a share."""
-    from byre_emulation.networks.gossip import gossip
+    from byre_emulation.images.gossip import gossip
 
     compiled, train, test = _arranged(setup, clients, "privacy.epsilon=off", f"strategy.codec={codec}")
     result, decided = gossip(compiled, train, setup.seed), np.empty(test.labels.shape, np.intp)
@@ -146,8 +146,8 @@ def _as_in_paper(
     setup: Setup, shares: list[int], many_crops: bool, *settings: str
 ) -> Callable[[float], dict[str, Any]]:
     """Plain FedAvg on the commonest crops, with the others made background. Takes a threshold."""
-    from byre.networks.learner import evaluate
-    from byre_emulation.networks.federation import federate
+    from byre.images.learner import evaluate
+    from byre_emulation.images.federation import federate
 
     compiled, train, test = load(setup)
     assert compiled.task.scenes

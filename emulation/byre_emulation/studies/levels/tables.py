@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from byre.networks.metrics import MEASURES
+from byre.images.metrics import MEASURES
 from byre.report.plots import COLOURS
 from byre_emulation.studies.levels import experiments
 from byre_emulation.studies.levels.experiments import under

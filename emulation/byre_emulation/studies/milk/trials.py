@@ -12,13 +12,13 @@ from byre.errors import ByreError
 from byre.report.facts import gather
 from byre.spectra.compiler import PAPERS_PCA_ERROR, CompiledSpectra
 from byre.spectra.table import Spectra, prepared
-from byre_emulation import training
-from byre_emulation.fleet import Options
-from byre_emulation.scoring import trained_outcome
+from byre_emulation.fleet import job
+from byre_emulation.fleet.fleet import Options
 from byre_emulation.spectra.evaluation import Matrix, alone, figures, pooled_pls
 from byre_emulation.spectra.scoring import score
 from byre_emulation.studies.milk import linear
 from byre_emulation.studies.milk.dealing import DataSet
+from byre_emulation.windowed.scoring import trained_outcome
 
 Result = dict[str, Any]
 Regressor = Callable[[Matrix, Matrix, np.ndarray], Callable[[Matrix], Matrix]]  # inputs, labels, clients
@@ -32,8 +32,8 @@ def fleet(data: DataSet, settings: tuple[str, ...], clients: int, uneven: bool, 
     compiled, (spectra, test) = data.compiled(*settings), data.deal(clients, uneven)
     options = Options(seed=seed)
     with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
-        run = training.prepare(compiled, spectra, Path(scratch), options, False)
-        training.train(run, spectra, options, _quiet)
+        run = job.prepare(compiled, spectra, Path(scratch), options, False)
+        job.train(run, spectra, options, _quiet)
         facts = gather(run)
         if not facts["ready"]:
             return {"skipped": f"it waits for {facts['waiting']}"}

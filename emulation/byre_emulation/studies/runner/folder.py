@@ -20,7 +20,7 @@ import filelock
 import numpy as np
 
 from byre.errors import ByreError
-from byre.whole_files import partial_name, whole
+from byre.system.files import partial_name, whole
 from byre_emulation.studies.runner.spec import Setup
 
 FORMAT = 1

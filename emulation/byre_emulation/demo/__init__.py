@@ -1,0 +1,1 @@
+"""`byre demo`: simulated farms, trained and then shown live."""

@@ -1,0 +1,1 @@
+"""A fleet of emulated nodes, and the faults that can strike it."""

@@ -1,0 +1,102 @@
+"""What `byre fleet`, `score` and `bench` ask of a family of models. `byre.families` has the host's half."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from byre.build import image
+from byre.errors import ByreError
+from byre.report.runs import Run
+from byre.task.base import BaseCompiled
+from byre_emulation.boards import TARGETS, board_class
+from byre_emulation.boards.base import Board
+
+if TYPE_CHECKING:
+    from byre_emulation.fleet.fleet import Fleet
+
+Progress = Callable[[str, int, int], None]  # what is being done, how much is done, and of how much
+
+
+class Data(Protocol):
+    """A family's examples: readings, spectra or images."""
+
+    @property
+    def source(self) -> str: ...
+
+    def __len__(self) -> int: ...
+
+    def by_node(self) -> Iterator[tuple[str, Any]]: ...
+
+
+class Family(ABC):
+    """`compiled` and `data` are the family's own kinds."""
+
+    runs_on: str | None = None  # if not on the target's boards
+    retry_s: tuple[float, float] | None = None  # then on a sound link, and on a faulty one
+
+    @abstractmethod
+    def load(self, compiled: Any, path: Path) -> Data:
+        """Labelled examples, for training or for a test."""
+
+    @abstractmethod
+    def split(self, compiled: Any, data: Any, holdout: str) -> tuple[Data, Data]:
+        """For `--holdout`: the training and the test examples."""
+
+    @abstractmethod
+    def check(self, compiled: Any, data: Any, /) -> None:
+        """Refuse what can't be trained on, before anything is started or written."""
+
+    @abstractmethod
+    def score_file(self, run: Run[Any], path: Path, out: Path, progress: Progress) -> str:
+        """The whole of `byre score`. Returns the line to print."""
+
+    @abstractmethod
+    def measures(self, compiled: Any) -> dict[str, str]:
+        """The keys of an evaluation's figures, with their titles. The first is the headline."""
+
+    @abstractmethod
+    def evaluate(self, run: Run[Any], test: Any, earlier: Any, progress: Progress) -> dict[str, Any]:
+        """Byre's own figures, and `results`: a row of figures for each `method`, with "Byre" first.
+
+        `about` is a sentence on what was measured. `earlier` is the training data.
+        """
+
+    def facts(self, run: Run[Any]) -> dict[str, Any]:
+        """What it adds to a run's report."""
+        return {}
+
+    def fit(self, compiled: Any, data: Any, test: Any, /) -> tuple[Any, Any, Any]:
+        """All three again, with whatever only the training data can settle."""
+        return compiled, data, test
+
+    def load_with_outcomes(self, compiled: Any, paths: list[Path], outcomes: Path) -> Sequence[Data]:
+        """For `--outcomes`: as `load` for each of `paths`, with labels from another file."""
+        raise ByreError(f"{compiled.task.name} has its labels in the table itself; leave out --outcomes.")
+
+    def bench(self, compiled: Any, progress: Progress) -> dict[str, Any]:
+        raise ByreError(f"{compiled.task.name} does not run on a board, so it has no cost there.")
+
+    def board(self, fleet: "Fleet", name: str, data: Any, folder: Path, seed: bytes | None) -> Board:
+        """A node that is ready to start. By default it is the target's board, fed by `pack`."""
+        compiled, options = fleet.run.compiled, fleet.options
+        board = board_class(options.target)(folder, seed=seed, **options.board)
+        source = fleet.feed.open()
+        settings = fleet.settings(name) | {"board": TARGETS[options.target][1], "sources": [source]}
+        board.write_files(image.node_files(compiled, board.arch, settings, **self.changes(compiled, data)))
+        fleet.tokens[name] = source["feed"]
+        fleet.feed.push(source["feed"], data, pause=True)
+        return board
+
+    def changes(self, compiled: Any, data: Any, /) -> dict[str, int]:
+        """To the task.json of a node that is fed this data."""
+        return {}
+
+    def pack(self, compiled: Any, data: Any | None) -> bytes:
+        """For the feed, which slices `data` and reads its `times_ms`. None stands for a pause."""
+        raise NotImplementedError("this family's nodes are not fed")
+
+
+def family_of(compiled: BaseCompiled) -> Family:
+    return importlib.import_module(f"byre_emulation.{compiled.family}.family").FAMILY

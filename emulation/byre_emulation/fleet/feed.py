@@ -1,0 +1,137 @@
+"""Feed readings to emulated nodes over TCP, in the form that `byre_node.windowed.feed` reads."""
+
+import secrets
+import socket
+import socketserver
+import struct
+import threading
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from byre.coordinator.events import pack_subject
+from byre.task import Compiled
+from byre.task.base import BaseCompiled
+from byre.windowed.readings import Readings
+from byre_emulation.fleet.family import family_of
+from byre_node.windowed.feed import HAS_BURST
+
+_PIECE = 2048  # readings
+_SEND_BUFFER_BYTES = 65536  # small, so that what has been sent is a fair measure of progress
+
+
+def blank_records(compiled: Compiled, count: int) -> NDArray[Any]:
+    fields = [("time", "<i8"), ("subject", "S16"), ("flag", "<u2")]
+    arrays = [
+        ("values", "<u2", (len(compiled.channels),)),
+        ("burst", "<u2", (3 * compiled.node.burst_samples,)),
+    ]
+    return np.zeros(count, dtype=[*fields, *arrays])
+
+
+def pack_readings(compiled: Compiled, readings: Readings) -> bytes:
+    records = blank_records(compiled, len(readings))
+    codes, places = np.unique(readings.subjects.codes, return_inverse=True)
+    names = [pack_subject(name) for name in readings.subjects.categories[codes]]
+    records["time"], records["values"] = readings.times_ms, readings.values
+    records["subject"] = np.array(names, dtype="S16")[places]
+    if readings.bursts is not None:
+        records["burst"], records["flag"] = readings.bursts, HAS_BURST * (readings.bursts[:, 0] > 0)
+    return records.tobytes()
+
+
+@dataclass
+class _Queue:
+    batches: list[tuple[Any, bool]] = field(default_factory=list)  # each with whether a pause follows
+    sent: int = 0  # readings of the first batch
+    connection: socket.socket | None = None  # the one that is current
+
+
+class Feed:
+    """A node that reconnects, after a power cut say, gets its unfinished batch from where it has got to."""
+
+    host = "127.0.0.1"
+
+    def __init__(self, compiled: BaseCompiled) -> None:
+        self._pack = partial(family_of(compiled).pack, compiled)
+        self._queues: dict[int, _Queue] = {}
+        self._changed = threading.Condition()
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        feed = self
+
+        class Handler(socketserver.BaseRequestHandler):
+            def handle(self) -> None:
+                try:
+                    feed._serve(self.request)
+                except OSError:
+                    return  # the node has gone
+
+        class Server(socketserver.ThreadingTCPServer):
+            daemon_threads, request_queue_size = True, socket.SOMAXCONN
+
+        self._server = Server((self.host, 0), Handler)
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        self._server.shutdown()
+        self._server.server_close()
+
+    def open(self) -> dict[str, Any]:
+        """A new node's source settings. Their `feed` is a secret, and names its queue."""
+        token = secrets.randbits(30)
+        self._queues[token] = _Queue()
+        return {"driver": "packed", "host": self.host, "port": self._server.server_address[1], "feed": token}
+
+    def push(self, token: int, readings: Any, pause: bool = False) -> None:
+        """With `pause`, the node then closes its training units, and the batch is done once it says so."""
+        with self._changed:
+            self._queues[token].batches.append((readings, pause))
+            self._changed.notify_all()
+
+    def backlog(self) -> int:
+        """Readings still to go; 0 only when every batch is done."""
+        with self._changed:
+            waiting = [queue for queue in self._queues.values() if queue.batches]
+            return sum(
+                max(1, sum(len(batch) for batch, _ in queue.batches) - queue.sent) for queue in waiting
+            )
+
+    def _serve(self, connection: socket.socket) -> None:
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
+        hello = connection.recv(8, socket.MSG_WAITALL)
+        token, minute = struct.unpack("<II", hello.ljust(8, b"\xff"))
+        if (queue := self._queues.get(token)) is None:
+            return
+        with self._changed:
+            resumes, queue.connection = queue.connection is not None, connection
+            self._changed.notify_all()
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: queue.batches or self._closed or queue.connection is not connection
+                )
+                if self._closed or queue.connection is not connection:
+                    return
+                readings, pause = queue.batches[0]
+            start = int(np.searchsorted(readings.times_ms, minute * 60000)) if resumes else 0
+            resumes = False
+            for at in range(start, len(readings), _PIECE):
+                queue.sent = at
+                connection.sendall(self._pack(readings[at : at + _PIECE]))
+            if pause:
+                connection.sendall(self._pack(None))
+                if not connection.recv(1):
+                    return
+            with self._changed:
+                if queue.connection is connection:
+                    queue.sent = 0
+                    del queue.batches[0]

@@ -1,0 +1,1 @@
+"""Scoring, evaluating and measuring windowed tasks."""

@@ -1,0 +1,116 @@
+"""What a task costs on the emulated board."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from byre.build import footprint, image
+from byre.errors import ByreError
+from byre.report.runs import Run
+from byre.task import Compiled
+from byre_emulation.boards.qemu import QemuBoard
+from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, MAX_HEAP_BYTES
+from byre_emulation.boards.script import run_on
+from byre_emulation.fleet.feed import pack_readings
+from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options, Progress
+from byre_emulation.windowed.bench import workload
+
+MEGAHERTZ = 160
+_HEAP_STEP = 1024
+_TICKS = 240
+
+
+def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
+    if reason := QemuBoard.missing_tools():
+        raise ByreError(reason)
+    heap_bytes = smallest_heap(compiled, progress)
+    progress("Counting instructions", 0, 1)
+    counts = count_instructions(compiled, DEFAULT_HEAP_BYTES if heap_bytes < 112 * 1024 else MAX_HEAP_BYTES)
+    return {
+        "task": compiled.task.name,
+        **with_times(counts),
+        "megahertz": MEGAHERTZ,
+        "heap_bytes": heap_bytes,
+        "flash_bytes": footprint.flash_bytes(compiled),
+        "history_days": round(footprint.history_days(compiled), 1),
+        "animals": compiled.node.max_subjects,
+    }
+
+
+def with_times(counts: dict[str, int]) -> dict[str, float]:
+    times = {
+        name.replace("instructions", "ms"): round(count / MEGAHERTZ / 1000, 3)
+        for name, count in counts.items()
+        if "instructions" in name
+    }
+    return {**counts, **times}
+
+
+def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES) -> dict[str, int]:
+    """The same every time. Garbage collection is included, so the heap's size matters a little."""
+    task = compiled.node
+    warm_up = task.size * task.max_subjects
+    slots = task.size + max(task.size, -(-_TICKS // task.max_subjects))
+    files = workload.stored_files(compiled) | {
+        "task.json": compiled.json(late_minutes=0),
+        "settings.json": image.settings_file(compiled, {"board": "emulated"}),
+        "readings": pack_readings(compiled, workload.readings(compiled, slots)),
+        "request": workload.gradient_request(compiled),
+    }
+    source = Path(__file__).with_name("probe.py").read_text(encoding="utf-8") + f"\nmain({warm_up})"
+    with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
+        board = QemuBoard(Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True)
+        counts: dict[str, int] = json.loads(run_on(board, source, files, timeout_s=1800, linked=True))
+    # These two take in writes to flash, whose count can differ by ten or so from run to run.
+    for name in ("worst_tick_instructions", "round_instructions"):
+        counts[name] = round(counts[name], -4)
+    passes = workload.windows(compiled) * compiled.task.strategy.local_steps
+    counts["train_instructions_per_example"] = -(-counts["round_instructions"] // passes)
+    return dict(sorted(counts.items()))
+
+
+def smallest_heap(
+    compiled: Any, progress: Progress, trial: Callable[[Any, int], bool] | None = None, step: int = _HEAP_STEP
+) -> int:
+    """To within `step`, by bisection."""
+    trial = trial or fits
+    fails, works, tries = 32 * 1024, DEFAULT_HEAP_BYTES, 0
+    while not trial(compiled, works):
+        if works == MAX_HEAP_BYTES:
+            raise ByreError(f"{compiled.task.name} does not run in {works:,} bytes of heap; make it smaller.")
+        fails, works = works, 2 * works
+    while works - fails > step:
+        tries += 1
+        progress("Finding the smallest heap", tries, tries + ((works - fails) // step).bit_length())
+        middle = (fails + works) // 2 // step * step
+        fails, works = (fails, middle) if trial(compiled, middle) else (middle, works)
+    return works
+
+
+def fits(compiled: Compiled, heap_bytes: int) -> bool:
+    """Whether a node with a full herd boots, connects, scores and gets through every kind of phase."""
+    strategy = compiled.task.strategy.model_copy(
+        update={"rounds": 3, "local_steps": min(2, compiled.task.strategy.local_steps)}
+    )
+    compiled = replace(compiled, task=compiled.task.model_copy(update={"strategy": strategy}))
+    readings = workload.readings(compiled, compiled.node.size + 2)
+    options = Options("qemu", seed=0, board={"heap_bytes": heap_bytes})
+    scored: list[bytes] = []
+    with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
+        run = Run.create(Path(scratch), compiled, [workload.NODE])
+        try:
+            with Fleet(run, readings, options, lambda *_: None) as fleet:
+                fleet.coordinator.handlers["scores"] = lambda _, payload: scored.append(payload)
+                fleet.start(workload.stored_files(compiled, 200))
+                fleet.train()
+                fleet.inspect()
+        except NodeStopped as error:
+            if "MemoryError" not in str(error):
+                raise
+            return False
+    if not scored:
+        raise ByreError(f"The node of {compiled.task.name} sent no score, so its heap can't be measured.")
+    return True

@@ -1,0 +1,93 @@
+"""What each node would get alone, and what pooling would give: on the same windows, with no privacy."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from byre.report.runs import Run
+from byre_node.kernels.readings import TOP
+from byre_node.privacy.history import History
+from byre_node.privacy.ledger import Ledger
+from byre_node.storage import Storage
+from byre_node.windowed.training.labels import Labels
+
+_MOST_POOLED = 60_000  # windows, spread evenly
+
+
+def training_windows(run: Run, node: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The labelled windows on a node's flash."""
+    task, storage = run.compiled.node, Storage(str(run.private(node) / "data"))
+    ledger, labels = Ledger(storage, task, None), Labels(storage, task)
+    history, outcomes = History(storage.folder("history"), task, ledger), labels.outcomes()
+    rows = [
+        unit[at : at + 1 + task.features]
+        for unit in history.units(ledger.blocks())
+        if labels.apply(unit, outcomes, len(outcomes), history.newest_minute)
+        for at in labels.places
+        if unit[at] < task.classes
+    ]
+    table = np.array(rows, dtype=np.uint16).reshape(len(rows), 1 + task.features)
+    return with_gaps(table[:, 1:]), table[:, 0].astype(np.int64)
+
+
+def with_gaps(features: NDArray[np.uint16]) -> NDArray[np.float32]:
+    return np.where(features <= TOP, features, np.nan).astype(np.float32)
+
+
+def predict(run: Run, nodes: NDArray[Any], features: NDArray[np.uint16], aside: list[str]) -> dict[str, Any]:
+    """By method, the probability of yes or the class for each window. Nodes set aside are not pooled."""
+    yes_no, inputs = run.compiled.task.classes == 2, with_gaps(features)
+    data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
+    data = {name: windows for name, windows in data.items() if len(windows[1])}
+    pooled, labels = pool(list(data.values()))
+
+    # A window of a node that had no history is given to the others in turn.
+    names = list(data)
+    owners = np.where(np.isin(nodes, names), nodes, np.resize(np.array(names, dtype=object), len(nodes)))
+    alone = np.zeros(len(nodes))
+    for name in set(owners):
+        alone[owners == name] = fit(logistic(), *data[name], inputs[owners == name], yes_no)
+    return {
+        "Each node alone": alone,
+        "Pooled, logistic": fit(logistic(), pooled, labels, inputs, yes_no),
+        "Pooled, boosting": fit(boosting(), pooled, labels, inputs, yes_no),
+    }
+
+
+def pool(parts: list[tuple[NDArray[Any], NDArray[Any]]]) -> tuple[NDArray[Any], NDArray[Any]]:
+    features, labels = (np.concatenate(each) for each in zip(*parts, strict=True))
+    stride = 1 + len(labels) // _MOST_POOLED
+    return features[::stride], labels[::stride]
+
+
+def standardised(model: Any) -> Any:
+    return make_pipeline(SimpleImputer(strategy="median"), StandardScaler(), model)
+
+
+def logistic() -> Any:
+    return standardised(LogisticRegression(max_iter=200))
+
+
+def boosting() -> Any:
+    return HistGradientBoostingClassifier(max_iter=60, max_depth=4, early_stopping=False, random_state=0)
+
+
+def fit(model: Any, features: NDArray[Any], labels: NDArray[Any], inputs: NDArray[Any], yes_no: bool) -> Any:
+    seen = ~np.isnan(features).all(axis=0)
+    if len(np.unique(labels)) < 2 or not seen.any():
+        model, seen = DummyClassifier(), np.ones_like(seen)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        model.fit(features[:, seen], labels)
+    if yes_no:
+        return model.predict_proba(inputs[:, seen]) @ (model.classes_ == 1)
+    return model.predict(inputs[:, seen])

@@ -1,0 +1,107 @@
+"""Windows of sensor readings, scored by trees."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from byre.errors import ByreError
+from byre.report.runs import Run
+from byre.tables import write_csv
+from byre.task import Compiled
+from byre.windowed.outcomes import load_with_outcomes
+from byre.windowed.readings import Readings, load_readings, spelt_as
+from byre_emulation.fleet.family import Family, Progress
+from byre_emulation.fleet.feed import blank_records, pack_readings
+from byre_emulation.windowed import holdout as holding
+from byre_emulation.windowed import scoring
+from byre_emulation.windowed.bench import bench
+from byre_node.windowed.feed import PAUSE
+
+_MEASURES = {
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "f1": "F1",
+    "precision": "precision",
+    "recall": "recall",
+    "missed": "missed",
+}
+
+
+class Windowed(Family):
+    def load(self, compiled: Compiled, path: Path) -> Readings:
+        return load_readings(compiled, path)
+
+    def load_with_outcomes(self, compiled: Compiled, paths: list[Path], outcomes: Path) -> list[Readings]:
+        return load_with_outcomes(compiled, paths, outcomes)
+
+    def split(self, compiled: Compiled, data: Readings, holdout: str) -> tuple[Readings, Readings]:
+        return holding.split(compiled, data, holdout)
+
+    def check(self, compiled: Compiled, readings: Readings) -> None:
+        task = compiled.task
+        for name, own in readings.by_node():
+            if (animals := _most_at_once(compiled, own)) > task.herd.max_animals:
+                raise ByreError(
+                    f"{readings.source}: {name!r} has {animals} animals at once, and the task allows "
+                    f"{task.herd.max_animals}; use --set herd.max_animals={animals}."
+                )
+
+    def score_file(self, run: Run, path: Path, out: Path, progress: Progress) -> str:
+        readings = load_readings(run.compiled, path, labelled=False)
+        readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
+        scores = scoring.score(run, readings, progress)
+        if not len(scores.at):
+            needs = f"{run.compiled.task.window.least_readings} or more readings with no gap"
+            needs += ", and a deviation needs the animal's baseline" * bool(run.compiled.node.baseline_slots)
+            raise ByreError(f"{path} has no window to score; one needs {needs}.")
+        write_csv(scoring.predictions(run, readings, scores), out)
+        return f"Scored {len(scores.at):,} windows from {len(readings):,} readings into {out}"
+
+    def measures(self, compiled: Compiled) -> dict[str, str]:
+        return _MEASURES
+
+    def evaluate(self, run: Run, test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
+        from byre_emulation.windowed.evaluation import evaluate
+
+        return evaluate(run, spelt_as(test, run.nodes, earlier.subjects.categories), earlier, progress)
+
+    def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
+        return bench(compiled, progress)
+
+    def changes(self, compiled: Compiled, readings: Readings) -> dict[str, int]:
+        # A file's labels have all come, and it is thinned only if the whole of it won't fit.
+        gaps = int(np.sum(_gaps(compiled, readings)))
+        slots = np.rint(readings.steps_ms() / compiled.node.period_ms)[~_gaps(compiled, readings)].sum()
+        units = gaps + slots / compiled.node.size
+        keep_every = max(compiled.node.keep_every, math.ceil(units / compiled.history_units))
+        return {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
+
+    def pack(self, compiled: Compiled, data: Readings | None) -> bytes:
+        if data is not None:
+            return pack_readings(compiled, data)
+        mark = blank_records(compiled, 1)
+        mark["flag"] = PAUSE
+        return mark.tobytes()
+
+
+FAMILY = Windowed()
+
+
+def _gaps(compiled: Compiled, readings: Readings) -> np.ndarray:
+    return readings.steps_ms() > (compiled.node.max_step + 0.5) * compiled.node.period_ms
+
+
+def _most_at_once(compiled: Compiled, readings: Readings) -> int:
+    """An animal needs her place from a reading until a gap has passed."""
+    if len(set(readings.subjects.codes)) == 1:
+        return 1
+    codes = readings.subjects.codes
+    stays = pd.Series(_gaps(compiled, readings)).groupby(codes).cumsum().to_numpy()
+    times = pd.Series(readings.times_ms).groupby([codes, stays])
+    starts = np.sort(times.min().to_numpy())
+    ends = np.sort(times.max().to_numpy()) + (compiled.node.max_step + 1) * compiled.node.period_ms
+    present = np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)
+    return min(int(present.max()), len(set(codes)))

@@ -1,0 +1,132 @@
+"""Score readings with a trained run, through the firmware's own code on MicroPython."""
+
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from byre.build import image
+from byre.coordinator.events import unpack_alerts, unpack_subject
+from byre.coordinator.phases import NEWCOMER, Outcome
+from byre.errors import ByreError
+from byre.report.runs import Run
+from byre.store.store import Store
+from byre.windowed.readings import Readings
+from byre_emulation.boards.script import run_on
+from byre_emulation.boards.unix import UnixBoard
+from byre_emulation.fleet.feed import pack_readings
+from byre_emulation.fleet.fleet import Progress
+from byre_node.kernels.trees import CERTAIN
+from byre_node.windowed import model
+
+_HEAP_BYTES = 4 << 20
+_SCRIPT = "from byre_node import replay, start\nreplay.replay(start.load('.', False)[0], {})"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entry for each scored window."""
+
+    at: NDArray[np.intp]  # the place in the readings of the one that ends it
+    classes: NDArray[np.uint16]
+    probabilities: NDArray[np.float64]  # of yes, or of the likeliest of several classes
+    features: NDArray[np.uint16]  # if asked for
+    alerts: pd.DataFrame  # node, time_ms, subject, kind, ended, about, value
+
+
+def trained_outcome(run: Run[Any]) -> Outcome:
+    """Raises unless the run has a model that may score."""
+    outcome = None
+    if run.database.exists():
+        with closing(Store(run.database)) as store:
+            outcome = store.last_outcome(run.compiled.id)
+    if outcome is None:
+        raise ByreError(f"{run.folder} has no model, as its training did not finish; train again.")
+    if not outcome.memory.get("ready"):
+        raise ByreError(f"{run.folder} has no model yet: it waits for {outcome.waiting}; train on more data.")
+    return outcome
+
+
+def score(run: Run, readings: Readings, progress: Progress, with_features: bool = False) -> Scores:
+    """A node that the run knows keeps its baselines and its group's model. Any other gets the consensus."""
+    outcome, compiled = trained_outcome(run), run.compiled
+    width = len(compiled.features) * with_features
+    record = np.dtype(
+        [("at", "<u4"), ("class", "<u2"), ("probability", "<u2"), ("features", "<u2", (width,))]
+    )
+
+    def replay(part: tuple[str, Readings]) -> tuple[bytes, bytes]:
+        name, own = part
+        node = run.nodes.get(name, NEWCOMER)
+        files = _kept_files(run, node) if node else {}
+        room = compiled.node.max_subjects + len(set(own.subjects.codes))
+        files["task.json"] = compiled.json(max_subjects=room)
+        files["settings.json"] = image.settings_file(compiled, {"board": "unix", "shares_scores": False})
+        files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(outcome.vector(node))
+        files["readings"] = pack_readings(compiled, own)
+        with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
+            board = UnixBoard(Path(scratch), heap_bytes=_HEAP_BYTES)
+            run_on(board, _SCRIPT.format(with_features), files, timeout_s=60 + len(own) / 100, linked=True)
+            return (board.flash / "scores").read_bytes(), (board.flash / "events").read_bytes()
+
+    parts = list(readings.by_node())
+    records, places, alerts, start = [np.zeros(0, record)], [np.zeros(0, np.intp)], [], 0
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        progress("Scoring", 0, len(readings))
+        for (name, own), (scores, events) in zip(parts, pool.map(replay, parts), strict=True):
+            records.append(np.frombuffer(scores, record))
+            places.append(records[-1]["at"].astype(np.intp) + start)
+            alerts += [(name, *alert) for alert in unpack_alerts(compiled, events)]
+            start += len(own)
+            progress("Scoring", start, len(readings))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+    joined = np.concatenate(records)
+    columns = ["node", "time_ms", "subject", "kind", "ended", "about", "value"]
+    return Scores(
+        np.concatenate(places),
+        joined["class"],
+        joined["probability"] / CERTAIN,
+        joined["features"],
+        pd.DataFrame(alerts, columns=columns),
+    )
+
+
+def predictions(run: Run, readings: Readings, scores: Scores) -> pd.DataFrame:
+    """PRED.csv, in the order of the input."""
+    task, scored = run.compiled.task, readings[scores.at]
+    names = task.target.classes
+    table = {
+        "row": scored.rows,
+        "node": np.asarray(scored.nodes),
+        "time": "" if scored.time_texts is None else scored.time_texts,
+        task.target_name: np.array(names)[scores.classes] if names else scores.probabilities.round(5),
+    }
+    return pd.DataFrame(table).sort_values("row")
+
+
+def known_subjects(run: Run) -> list[str]:
+    """The animals whose baselines the run's nodes hold."""
+    rolls = sorted(run.folder.glob("private/*/data/herd/roll"))
+    return [unpack_subject(entry) for roll in rolls for entry in roll.read_bytes().split(b"\xff")[1:]]
+
+
+def _kept_files(run: Run, node: str) -> dict[str, bytes]:
+    """The node's baselines, and the ledger without which it would discard them."""
+    if not run.compiled.node.baseline_slots and not any(
+        channel.limits.within_percent for channel in run.compiled.channels.values()
+    ):
+        return {}
+    folder = run.private(node)
+    if not (folder / "data" / "ledger").exists():
+        raise ByreError(f"{folder} is missing, and with it that node's baselines; restore it.")
+    paths = [folder / "data" / "ledger", *(folder / "data" / "herd").glob("*")]
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}

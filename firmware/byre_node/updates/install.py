@@ -1,0 +1,150 @@
+"""Build an update in the spare slot. Nothing that runs is touched, so it can stop and resume at any point.
+
+The signed order names the manifest by its hash, and the manifest names each file by its own. A file that
+the running slot already has is copied, and the node asks for the others, piece by piece.
+"""
+
+import asyncio
+import json
+import sys
+from struct import unpack_from
+
+from byre_node.compat import const
+from byre_node.storage import Storage
+from byre_node.updates import files, seal
+from byre_node.updates.files import Refused
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO, Any
+
+    from byre_node.frames import Frame
+    from byre_node.station.remote import Remote
+
+PATCH = const("patch.json")  # the settings that the update changes: the manifest's first file
+_MANIFEST = const("manifest-")
+_QUIET_BEATS = const(60)  # of 50 ms
+_ASKS = const(10)  # in vain, after which the node waits for the order to come again
+_TRIES = const(3)
+
+
+def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]") -> None:
+    if any(name in patch for name in ("key", "node", "farm")):
+        raise Refused("it would change who the node is, which needs the cable")
+    budget, releases = patch.get("budget", settings["budget"]), settings["releases"]
+    if (
+        (settings["budget"] is not None and (budget is None or budget > settings["budget"]))
+        or any(name not in releases.split() for name in patch.get("releases", releases).split())
+        or patch.get("shares_scores", False) > settings["shares_scores"]
+    ):
+        raise Refused("it would loosen the farm's privacy, which needs the cable")
+    if patch.get("version", settings["version"]) < settings["version"]:
+        raise Refused("its firmware is older than what runs")
+
+
+class Install:
+    def __init__(self, remote: "Remote", key: bytes, order: "dict[str, Any]") -> None:
+        self._remote, self._order = remote, order
+        self._stream = seal.stream_key(key, order["hash"])
+        self._running = sys.path[0]
+        self._spare = "b" if self._running == "a" else "a"
+        self._file: IO[bytes] | None = None
+        self._place = self._offset = self._end = 0
+
+    def take(self, frame: "Frame") -> None:
+        """Keep the piece if it is the next one."""
+        if self._file and len(frame.body) > 6 and frame.model == self._order["number"]:
+            data = frame.body[6:]
+            is_next = unpack_from(seal.PIECE_FORMAT, frame.body) == (self._place, self._offset)
+            if is_next and len(data) == min(seal.PIECE_BYTES, self._end - self._offset):
+                self._offset += self._file.write(seal.crypt(self._stream, self._place, self._offset, data))
+
+    async def run(self) -> bool:
+        """True once the next boot will try it. False if the site has stopped answering."""
+        order, spare = self._order, self._spare + "/"
+        if not await self._alerts_are_sent():  # they may have been lent the spare slot's room
+            return False
+        manifest = _MANIFEST + order["hash"][:8]
+        if not Storage(self._spare).size(manifest):
+            files.erase(self._spare)
+        if not await self._get(0, manifest, order["bytes"], order["hash"]):
+            return False
+        with open(spare + manifest) as lines:
+            for place, line in enumerate(lines, 1):
+                name, size, digest = line.split()
+                if not await self._get(place, name, int(size), digest):
+                    return False
+                if name == PATCH:
+                    self._settings()  # refuse before the long download
+        if order["keep"]:
+            for path in files.walk(self._running):
+                files.copy(path, spare + path[2:])
+                await asyncio.sleep(0)
+        settings = self._settings()
+        with open(spare + "update.json", "w") as file:
+            json.dump(settings, file)
+        return await self._hand_over()
+
+    def _settings(self) -> "dict[str, Any]":
+        with open(self._spare + "/" + PATCH) as file:
+            patch = json.load(file)
+        settings = dict(self._remote.settings)
+        check_patch(settings, patch)
+        settings.update(patch)
+        settings["release"] = self._order["number"]
+        return settings
+
+    async def _alerts_are_sent(self) -> bool:
+        station = self._remote.station
+        for _ in range(_QUIET_BEATS):
+            if not (station and station.node.alerts.waiting):
+                return True
+            await asyncio.sleep(0.05)
+        return False
+
+    async def _hand_over(self) -> bool:
+        station, seconds = self._remote.station, self._order["seconds"]
+        trial = {"number": self._order["number"], "seconds": seconds, "layout": None, "reads": False}
+        if station:
+            if not await self._alerts_are_sent():  # they number this task's channels
+                return False
+            trial["layout"] = station.node.task.layout
+            trial["reads"] = station.expects_reading(1000 * seconds)
+        Storage(".").write("trial", json.dumps(trial).encode(), b"\n")
+        return True
+
+    async def _get(self, place: int, name: str, size: int, digest: str) -> bool:
+        path, own = self._spare + "/" + name, self._running + "/" + name
+        for attempt in range(_TRIES + 1):
+            await asyncio.sleep(0)
+            if files.hash_of(path) == digest:
+                return True
+            if attempt == _TRIES:
+                break
+            if attempt or Storage(".").size(path) >= size:
+                files.erase(path)
+                await self._remote.say({"state": "damaged", "why": name + " failed its hash"})
+            if not attempt and files.hash_of(own) == digest:
+                files.copy(own, path)
+            elif not await self._fetch(place, path, size):
+                return False
+        raise Refused(name + " keeps arriving damaged")
+
+    async def _fetch(self, place: int, path: str, size: int) -> bool:
+        files.make_room(path)
+        self._place, self._offset, self._end, in_vain = place, Storage(".").size(path), size, 0
+        while self._offset < size and in_vain < _ASKS:
+            start, quiet, client = self._offset, 0, self._remote.client
+            goal = min(size, start + seal.PIECES_AT_ONCE * seal.PIECE_BYTES)
+            try:
+                with open(path, "ab") as self._file:  # closing it is what makes these pieces last
+                    await self._remote.say({"number": self._order["number"], "want": [place, start]})
+                    session = client.sessions
+                    while self._offset < goal and quiet < _QUIET_BEATS and session == client.sessions:
+                        before = self._offset
+                        await asyncio.sleep(0.05)
+                        quiet = quiet + 1 if self._offset == before else 0
+            finally:
+                self._file = None
+            in_vain = in_vain + 1 if self._offset == start else 0
+        return self._offset >= size

@@ -1,0 +1,1 @@
+"""A node that scores windows of sensor readings with trees, and trains them."""

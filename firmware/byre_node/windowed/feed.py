@@ -1,0 +1,61 @@
+"""Readings that a TCP server has already scaled and packed: how an emulated fleet is fed.
+
+The node says who it is and the minute from which it needs readings. Each record is a time, a subject and a
+flag, then a value for each channel, then the burst if the task has one.
+"""
+
+import asyncio
+from array import array
+from struct import calcsize, pack, unpack_from
+
+from byre_node.compat import const
+from byre_node.task import Task
+from byre_node.windowed.node import Node
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+HAS_BURST = const(1)
+PAUSE = const(2)  # not a reading: close the open units, and answer with one byte
+_BUFFER_BYTES = const(512)
+
+
+def record_format(task: Task) -> str:
+    return "<q16sH%ds%ds" % (2 * (task.animal_channels + task.barn_channels), 6 * task.burst_samples)
+
+
+def take(node: Node, record: "tuple[Any, ...]") -> bool:
+    time_ms, subject, flag, values, burst = record
+    return node.pipeline.take(subject, time_ms, array("H", values), array("H", burst) if flag else None)
+
+
+async def run(node: Node, settings: "dict[str, Any]") -> None:
+    layout = record_format(node.task)
+    size = calcsize(layout)
+    buffer = memoryview(bytearray(max(1, _BUFFER_BYTES // size) * size))
+    while True:
+        try:
+            stream = await node.board.open_stream(settings["host"], settings["port"])
+            try:
+                stream.write(pack("<II", settings["feed"], node.pipeline.now_minute))
+                await stream.drain()
+                filled = 0
+                while count := await stream.readinto(buffer[filled:]):
+                    filled += count
+                    whole = filled - filled % size
+                    for at in range(0, whole, size):
+                        record = unpack_from(layout, buffer, at)
+                        if record[2] == PAUSE:
+                            node.pipeline.finish()
+                            stream.write(b"\1")
+                            await stream.drain()
+                        elif take(node, record) and node.scorer.crowded:
+                            await asyncio.sleep(0)
+                    filled -= whole
+                    buffer[:filled] = buffer[whole : whole + filled]
+            finally:
+                await stream.wait_closed()
+        except OSError as error:
+            print("feed:", error)
+        await asyncio.sleep(1)

@@ -1,0 +1,30 @@
+"""The models. Each module has a `Learner(task, model)`; the task names the module."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    from byre_node.compat import ptr16, ptr32
+
+    class Learner(Protocol):
+        levels: bytearray  # the last window's features, standardised
+        logits: ptr32
+        probabilities: ptr16
+
+        def look(self, features: ptr16, at: int) -> int:
+            """Set `levels`, and return a bit for each modality present."""
+
+        def score(self, features: ptr16, at: int, turn: int = 0) -> int:
+            """Set `probabilities`, and return the likeliest class, or -1 with nothing to go on.
+
+            In training, `turn` is the unit's place in history.
+            """
+
+        def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:
+            """Add the last scored window's clipped descent direction."""
+
+        def norm_squared(self, clip: int) -> int:
+            """The most that `accumulate` adds for one unit, whose windows share `clip`."""
+
+        def explain(self, best: int, out: bytearray) -> None:
+            """What drove the last score towards class `best`. See docs/reference/protocol.md."""

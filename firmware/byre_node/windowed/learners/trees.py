@@ -1,0 +1,102 @@
+"""An ensemble of oblivious trees for each modality, with their logits summed.
+
+The parameters are the leaves, by output, pack, tree and leaf. The scaling is each feature's centre, each
+feature's gain, each output's bias, and what one step of a leaf is worth.
+"""
+
+from array import array
+
+from byre_node.compat import const, ptr16, zeros
+from byre_node.kernels import explain, trees
+from byre_node.task import Task
+from byre_node.windowed.model import Model
+
+_LEAF_STEP = const(-3)  # in the scaling: in 16ths of the unit of a logit
+
+
+class Learner:
+    def __init__(self, task: Task, model: Model) -> None:
+        self._task = task
+        self._leaves, self._scaling = model.parameters, model.scaling
+        shape = self._shape = task.shape
+        self._features, self._classes, self._groups = task.features, task.classes, task.modalities
+        self._present = 0
+        self._words = array("I", [0xC0C0C0C0] * task.features)  # each at its centre
+        self._paths = zeros("I", shape[-1])
+        self._parts = zeros("I", shape[1] * shape[2])
+        self._weights = array("H", [256] * shape[2])
+        self._residuals = zeros("I", shape[1])
+        self._credits = zeros("I", task.features)
+        self.walk(255)
+        self._centre_paths = array("I", self._paths)
+        self.levels = bytearray(task.features)
+        self.logits = zeros("I", task.classes)
+        self.probabilities = zeros("H", task.classes)
+
+    def look(self, features: ptr16, at: int) -> int:
+        return trees.standardise(
+            features, at, self._features, self._scaling, self._groups, self.levels, self._words
+        )
+
+    def score(self, features: ptr16, at: int, turn: int = 0) -> int:
+        self._present = present = self.look(features, at)
+        if not present:
+            return -1
+        self.walk(present)
+        self._weigh(turn)
+        logits = self.logits
+        trees.combine(
+            self._parts, self._shape, present, self._weights, self._scaling, 2 * self._features, logits
+        )
+        return trees.softmax(logits, self._classes, -1, self.probabilities)
+
+    def walk(self, modalities: int) -> None:
+        task, step = self._task, self._scaling[_LEAF_STEP]
+        trees.walk(
+            0,
+            0,
+            self._words,
+            task.tests,
+            task.cuts,
+            self._leaves,
+            self._paths,
+            self._shape,
+            modalities,
+            step,
+            self._parts,
+        )
+
+    def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:
+        trees.residuals(
+            self.probabilities, self._shape[1], label, weight, turn * 157 & 255, clip, self._residuals
+        )
+        self._spread(turn, clip, sums)
+
+    def norm_squared(self, clip: int) -> int:
+        return clip * clip * 4 * self._shape[-1]  # each tree has one leaf to put the residual in
+
+    def explain(self, best: int, out: bytearray) -> None:
+        task, shape, credits = self._task, self._shape, self._credits
+        output = best if shape[1] > 1 else 0
+        explain.credit(
+            0,
+            0,
+            self._paths,
+            self._centre_paths,
+            task.tests,
+            self._leaves,
+            shape,
+            self._present,
+            output,
+            self._features,
+            credits,
+        )
+        explain.rank(
+            credits, self._features, self._groups, self._weights, self._scaling[_LEAF_STEP], shape[2], out
+        )
+
+    def _weigh(self, turn: int) -> None:
+        """Set each modality's weight, in 256ths. Here they stay at one."""
+
+    def _spread(self, turn: int, clip: int, sums: ptr16) -> None:
+        trees.scatter(0, 0, sums, self._paths, self._shape, self._present, self._weights, self._residuals)

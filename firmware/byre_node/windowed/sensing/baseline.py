@@ -1,0 +1,42 @@
+"""Each animal's own normal level on a channel.
+
+It outlives any window, so without noise one reading could reach every later training unit. Each reading
+counts towards one period's estimate; that estimate gets noise, which every block pays for in advance.
+"""
+
+from byre_node.compat import const, ptr16, zeros
+from byre_node.kernels.numbers import ZERO
+from byre_node.kernels.readings import BASE, COUNT, DAY, PERIODS, RULE, SUM, TOLERANCE, TOP
+from byre_node.privacy.ledger import Ledger
+from byre_node.privacy.noise import Noise
+from byre_node.task import Task
+
+_SETTLING = const(3)  # periods in which the baseline follows freely
+_MEMORY = const(64)  # after them it moves by this fraction of the tolerance at most, so illness stays in view
+
+
+def update(state: ptr16, task: Task, ledger: Ledger, noise: Noise | None) -> None:
+    """End the period. `noise` is None where nothing is trained."""
+    rules = task.animal_rules
+    rows = [row for row in range(0, len(rules), RULE) if rules[row + TOLERANCE]]
+    sigma = ledger.sigma(128 * 128 * len(rows), task.baseline_cost)
+    sums = zeros("I", 2)
+    for row in rows:
+        at, clip = rules[row], rules[row + TOLERANCE]
+        sums[0] = ZERO + (state[at + SUM] - 32768 if state[at + COUNT] else 0)
+        sums[1] = ZERO + 64 * state[at + COUNT]
+        done = 0
+        while noise and done < 2:
+            done = noise.add(sums, done, 2, sigma)
+        total, count = sums[0] - ZERO, sums[1] - ZERO
+        if count >= 32 * state[DAY]:  # the sensor read in half the slots or more
+            periods = state[at + PERIODS] = min(state[at + PERIODS] + 1, _MEMORY)
+            if periods == 1:
+                base = 16384 + total * 16384 // count
+            else:
+                step = total * clip // count // (periods - 1)
+                most = clip if periods <= _SETTLING else clip // _MEMORY + 1
+                base = state[at + BASE] + max(-most, min(most, step))
+            state[at + BASE] = max(0, min(TOP, base))
+        state[at + COUNT] = 0
+    state[DAY] = 0

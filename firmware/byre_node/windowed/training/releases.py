@@ -1,0 +1,151 @@
+"""The only things that a node computes for the coordinator: sums over training units.
+
+Changing one reading replaces one unit, so each release states how far that can move its sums. A unit's
+labelled windows split its weight equally; `ways` is their number, and `turn` is the unit's place in history.
+`add` runs with the heap locked, so it must make no object.
+"""
+
+from struct import unpack_from
+
+from byre_node.compat import const, ptr16, ptr32
+from byre_node.kernels.numbers import ZERO, root
+from byre_node.kernels.trees import ABSENT, RESIDUAL
+from byre_node.task import Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.windowed.learners import Learner
+
+UNIT = const(60)  # what one unit counts for
+BINS = const(32)
+HISTOGRAMS = const(12)  # the most features in one release of them
+_REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
+# Top k, clip, local steps, divisor, retention and feedback; then each class's weight.
+GRADIENT_FORMAT = const("<HHBIHH")
+_GRADIENT_BYTES = const(13)
+
+
+class Census:
+    """Units in each class."""
+
+    name = "census"
+    steps = 1
+    unlabelled = False  # whether a unit with no label counts too, as one more class
+    top_k = 0
+    feedback = 0  # how much of what the last reply left out is added to this one, in 4096ths
+
+    def __init__(self, task: Task, learner: "Learner", sums: ptr32, arguments: bytes) -> None:
+        """`sums` has 32 bits an entry, but for a gradient 16."""
+        self._learner = learner
+        self._sums = sums
+        self.count = task.classes
+        self.sensitivity_squared = 2 * UNIT * UNIT
+        self._prepare(task, arguments)
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        pass
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        if self._learner.look(unit, at):
+            self._sums[label] += UNIT // ways
+
+
+class Histogram(Census):
+    """Of each of the features that the arguments list, standardised."""
+
+    name = "histogram"
+    unlabelled = True
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        if max(arguments) >= task.features:
+            raise ValueError("no such feature")
+        self._features = arguments
+        self.count = len(arguments) * BINS
+        self.sensitivity_squared *= len(arguments)
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        self._learner.look(unit, at)
+        for i in range(len(self._features)):
+            level = self._learner.levels[self._features[i]]
+            if level != ABSENT:
+                self._sums[i * BINS + (level >> 2)] += UNIT // ways
+
+
+def summary_weights(features: int) -> tuple[int, int]:
+    """The norm to which a summary clips a window's levels, and what a feature's presence counts for."""
+    return root(_REACH * _REACH * features), _REACH // 2
+
+
+class Summary(Histogram):
+    """How often each listed feature is present; then for each class, its units and each feature's sum."""
+
+    name = "summary"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        super()._prepare(task, arguments)
+        self.count = len(arguments) + (task.classes + 1) * (1 + len(arguments))
+        self._bound, self._presence = summary_weights(len(arguments))
+        # A window may swing to its opposite or change class, and gain or lose any feature.
+        self.sensitivity_squared = (4 * self._bound**2 + len(arguments) * self._presence**2) * UNIT * UNIT
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        if self._learner.look(unit, at):
+            sums, levels = self._sums, self._learner.levels
+            weight, bound = UNIT // ways, self._bound
+            square = i = 0
+            for feature in self._features:
+                square += ((levels[feature] & 127) - 64) ** 2
+            norm = max(bound, root(square) + 1)
+            row = len(self._features) + label * (1 + len(self._features))
+            sums[row] += bound * weight
+            for feature in self._features:
+                level = levels[feature]
+                if level != ABSENT:
+                    sums[i] += self._presence * weight
+                    size = abs(level - 64) * weight * bound // norm
+                    sums[row + 1 + i] += size if level > 64 else -size
+                i += 1
+
+
+class Evaluation(Census):
+    """For no and for yes, a histogram of the logit in halves from -8 to 8."""
+
+    name = "evaluation"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        self.count = 2 * BINS
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        if self._learner.score(unit, at) >= 0:
+            place = max(0, min(BINS - 1, ((self._learner.logits[1] - ZERO) >> 10) + BINS // 2))
+            self._sums[min(label, 1) * BINS + place] += UNIT // ways
+
+
+class Gradient(Census):
+    """The clipped descent direction. `errors` is the weight of the windows that the model gets wrong."""
+
+    name = "gradient"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        if len(arguments) != _GRADIENT_BYTES + task.classes:
+            raise ValueError("bad gradient arguments")
+        self.top_k, self._clip, self.steps, self.divisor, self.retention, self.feedback = unpack_from(
+            GRADIENT_FORMAT, arguments
+        )
+        self._weights = arguments[_GRADIENT_BYTES:]
+        sound = self.steps and 0 < self._clip <= 2 * RESIDUAL and 0 < self.divisor < 1 << 22
+        if not sound or max(self.retention, self.feedback) > 4096:
+            raise ValueError("bad gradient arguments")
+        self.count, self.errors = task.parameters, 0
+        self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        best = self._learner.score(unit, at, turn)
+        if best >= 0:
+            weight = self._weights[label]
+            self._learner.accumulate(label, weight, turn, self._clip // ways, self._sums)
+            if best != label:
+                self.errors += weight // ways
+
+
+RELEASES = (Census, Histogram, Summary, Evaluation, Gradient)  # a request names one by its place

@@ -1,0 +1,1 @@
+"""From the firmware's source to the files on a node's flash."""

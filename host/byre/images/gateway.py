@@ -1,0 +1,141 @@
+"""`byre gateway` for a task of images or scenes.
+
+exports/labelled/   what the node trains on: class folders, or scenes with their masks
+exports/new/        what it scores, once it has a model
+scores/             scores.csv, and a crop map for each scene; none of it leaves the farm
+"""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from byre.errors import ByreError
+from byre.images import scoring
+from byre.images.link import Link
+from byre.images.node import Node
+from byre.images.reading import images, load_examples, scenes
+from byre.images.reading.examples import UNLABELLED
+from byre.images.task import Compiled
+from byre.tables import write_csv
+from byre_node.boards import cpython
+
+_log = logging.getLogger(__name__)
+
+_LOOK_S = 2
+_QUIET_S = 2  # a file that changed more lately than this may be half written
+Stamps = dict[PurePosixPath, tuple[int, int]]
+
+
+async def run(compiled: Compiled, folder: Path, watched: Path, say: Callable[[str], object]) -> None:
+    settings = json.loads((folder / "settings.json").read_bytes())
+    link = Link(Node(compiled, settings, folder / "data", cpython.entropy), settings)
+    watcher = Watcher(link.node, watched, folder / "scores", say)
+
+    async def watch() -> None:
+        while True:
+            await asyncio.sleep(_LOOK_S)
+            link.health = await link.work(watcher.look)
+
+    while not watcher.settled:  # or its first census would find nothing
+        link.health = await link.work(watcher.look)
+        await asyncio.sleep(0 if watcher.settled else _LOOK_S)
+    await asyncio.gather(link.run(), watch())
+
+
+class Watcher:
+    """A file that can't be used is named once and left out, and the rest go on."""
+
+    def __init__(self, node: Node, watched: Path, out: Path, say: Callable[[str], object]) -> None:
+        self._node, self._task, self._out, self._say = node, node.compiled.task, out, say
+        self._labelled, self._new = watched / "labelled", watched / "new"
+        self._labelled.mkdir(exist_ok=True)
+        self._new.mkdir(exist_ok=True)
+        self._taken: Stamps | None = None
+        self._scored: dict[PurePosixPath, tuple[object, scoring.Row]] = {}
+        self._problems: dict[Path, set[str]] = {self._labelled: set(), self._new: set()}
+        self._looks_with_news = 0
+
+    @property
+    def settled(self) -> bool:
+        return self._taken is not None
+
+    def look(self) -> dict[str, Any]:
+        """Take in and score what has changed. Returns the node's health, which tells no count and no name."""
+        labelled, new = _stamps(self._labelled), _stamps(self._new)
+        if labelled is not None and labelled != self._taken:
+            self._taken = labelled
+            self._take()
+        if new is not None and self._node.model.ready:
+            self._score(new)
+        faults = "some files can't be used; see the gateway's log" * any(self._problems.values())
+        return {"readings": self._looks_with_news, "faults": faults}
+
+    def _take(self) -> None:
+        problems: list[object] = []
+        examples, classes = None, self._task.inputs.classes
+        try:
+            if self._taken:
+                found = load_examples(self._task, self._labelled, problems.append)
+                problems += [
+                    f"{self._labelled / name} is not among the classes {', '.join(classes)}; rename it."
+                    for name in found.classes
+                    if name.casefold() not in map(str.casefold, classes)
+                ]
+                found = found.relabelled(classes, UNLABELLED)
+                examples = found[(found.labels != UNLABELLED).reshape(len(found), -1).any(axis=1)]
+                self._say(f"{self._labelled}: {len(examples):,} examples")
+                self._looks_with_news += 1
+        except (ByreError, OSError) as error:
+            problems.append(error)
+        self._node.show(examples)
+        self._complain(self._labelled, problems)
+
+    def _score(self, stamps: Stamps) -> None:
+        version, before = self._node.model.live_version, self._scored
+        is_wanted = scenes.is_scene if self._task.scenes else images.is_image
+        wanted = {name: (stamp, version) for name, stamp in stamps.items() if is_wanted(name)}
+        if wanted == {name: key for name, (key, _) in before.items()}:
+            return
+        self._scored = {
+            name: before[name] if name in before and before[name][0] == key else (key, self._score_one(name))
+            for name, key in wanted.items()
+        }
+        rows = [{"file": str(name), **row} for name, (_, row) in self._scored.items()]
+        write_csv(pd.DataFrame(rows or {"file": []}), self._out / "scores.csv")
+        self._complain(self._new, [row["problem"] for row in rows if "problem" in row])
+        self._say(f"{self._new}: {len(rows):,} scored into {self._out}")
+        self._looks_with_news += 1
+
+    def _score_one(self, name: PurePosixPath) -> scoring.Row:
+        task, path, learner = self._task, self._new / name, self._node.live_learner()
+        try:
+            if task.images:
+                pixels = images.read(task.images, lambda: images.open_image(path), str(path))
+                return scoring.name_images(task, learner, pixels[None])[0]
+            out = name.with_name(f"{name.stem}{scenes.MAP_SUFFIX}.tif")
+            return scoring.write_map(task, learner, path, self._out / out) | {"map": str(out)}
+        except (ByreError, OSError) as error:
+            return {"problem": str(error)}
+
+    def _complain(self, folder: Path, problems: list[Any]) -> None:
+        now = set(map(str, problems))
+        for problem in sorted(now - self._problems[folder]):
+            _log.warning("%s", problem)
+        self._problems[folder] = now
+
+
+def _stamps(folder: Path) -> Stamps | None:
+    """None while files are being written, moved or removed."""
+    try:
+        found = {name: file.stat() for name, file in images.walk(folder).items() if file.is_file()}
+    except OSError:
+        return None
+    if any(abs(time.time() - status.st_mtime) < _QUIET_S for status in found.values()):
+        return None
+    return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}

@@ -1,0 +1,181 @@
+"""What the file of an image or crop-map task may say, and what follows.
+
+docs/reference/images.md has each setting.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from byre.images import shapes
+from byre.task.base import BaseCompiled, BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, checksum
+from byre.task.fields import HOUR_MS, Milliseconds, Section
+
+MAX_PARAMETERS = 2_000_000
+MAX_DENSE_PARAMETERS = 250_000  # so that a whole model fits one of the broker's packets
+Release = Literal["census", "histogram", "gradient", "evaluation"]
+Width = Annotated[int, Field(ge=4, le=512, multiple_of=4)]
+
+
+class Table(Section):
+    node: str | None = None  # the level whose places are the nodes; by default the finest that the data has
+    deal: int = Field(default=10, ge=1, le=500)  # nodes to deal the examples to, if it has none
+    band_order: tuple[str, ...] = ()  # in a file that does not name its bands
+
+
+class Images(Section):
+    target: str = "class"
+    classes: tuple[str, ...] = Field(min_length=2, max_length=1000)
+    size: int = Field(default=48, ge=8, le=256)
+    colour: bool = True
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len({name.casefold() for name in self.classes}) < len(self.classes):
+            raise ValueError("a class is listed twice; remove one")
+        return self
+
+
+class Scenes(Section):
+    target: str = "crop"
+    bands: tuple[str, ...] = Field(min_length=1, max_length=32)
+    crops: dict[str, Annotated[int, Field(ge=0, le=65535)]] = Field(min_length=2, max_length=1000)
+    unlabelled: int = Field(default=0, ge=0, le=65535)
+    background: str | None = None
+    size: int = Field(default=16, ge=8, le=256)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.crops)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({*self.crops.values(), self.unlabelled}) <= len(self.crops):
+            raise ValueError("two crops, or a crop and `unlabelled`, share a number; give each its own")
+        if self.background is not None and self.background not in self.crops:
+            raise ValueError(f"the background {self.background!r} is not among the crops; add it")
+        return self
+
+
+class Model(BaseModelSection):
+    widths: tuple[Width, ...] = Field(default=(16, 16, 32, 32), min_length=1, max_length=6)
+    dense: Width = 64
+    pooling: Literal["flatten", "global"] = "flatten"
+    normalise: bool = False
+    dropout: float = Field(default=0.1, ge=0, le=0.9)
+    own_priors: bool = False
+    loss_ratio: float = Field(default=0.5, ge=0, le=1)
+    threshold: float = Field(default=0, ge=0, lt=1)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+
+
+class Training(Section):
+    epochs: float = Field(default=5, gt=0, le=100)
+    batch: int = Field(default=10, ge=1, le=4096)
+    learning_rate: float = Field(default=0.001, gt=0, le=1)
+    decay: bool = True
+    flips: bool = False
+    shift: int = Field(default=0, ge=0, le=32)
+
+
+class Privacy(BasePrivacy):
+    releases: tuple[Release, ...] = ("census", "histogram", "gradient", "evaluation")
+    clip: float = Field(default=1, gt=0, le=100)
+    steps: int = Field(default=1, ge=1, le=4096)
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
+
+
+class Strategy(BaseStrategy):
+    fraction: float = Field(default=1, gt=0, le=1)
+    momentum: float = Field(default=0, ge=0, lt=1)
+    codec: Literal["top-k", "dense"] = "top-k"
+    uplink_bytes: int = Field(default=4000, ge=100, le=65535)
+    downlink_bytes: int = Field(default=12000, ge=100, le=500_000)
+    top_k: int | None = Field(default=None, ge=1)
+    min_examples: int = Field(default=50, ge=0)
+    deadline: Milliseconds = Field(default=HOUR_MS, gt=0)
+    # For "fedlo" and its variations.
+    verify: bool = True
+    leap_from: Literal["shared", "own"] = "shared"
+
+
+class Task(BaseTask):
+    table: Table = Table()
+    images: Images | None = None
+    scenes: Scenes | None = None
+    model: Model
+    training: Training = Training()
+    privacy: Privacy = Privacy()
+    strategy: Strategy = Strategy()
+
+    @property
+    def inputs(self) -> Images | Scenes:
+        inputs = self.images or self.scenes
+        assert inputs
+        return inputs
+
+    @property
+    def channels(self) -> int:
+        return len(self.inputs.bands) if isinstance(self.inputs, Scenes) else 3 if self.inputs.colour else 1
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        wanted, other = ("images", "scenes") if self.model.kind == "cnn" else ("scenes", "images")
+        if getattr(self, other) or not getattr(self, wanted):
+            raise ValueError(f'model.kind = "{self.model.kind}" takes [{wanted}], and no [{other}]')
+        if self.inputs.target in ("row", "node", "time", "file", "probability", "share", "map"):
+            raise ValueError(f"the target's name {self.inputs.target!r} is taken; choose another")
+        if self.scenes and self.scenes.size % (halvings := 2 ** (len(self.model.widths) - 1)):
+            raise ValueError(f"scenes.size must be a multiple of {halvings} for these model.widths")
+        return self
+
+
+@dataclass(frozen=True)
+class Compiled(BaseCompiled):
+    family = "images"
+    strategies = "byre.images.strategies"
+    frame_bytes = 1 << 19
+
+    task: Task
+
+    @cached_property
+    def layers(self) -> list[shapes.Shape]:
+        return _layers(self.task)
+
+    @property
+    def weights(self) -> int:
+        return shapes.count(self.layers)
+
+    @property
+    def dense(self) -> bool:
+        return self.task.strategy.codec == "dense"
+
+
+def compile_task(task: Task) -> Compiled:
+    weights, dense = shapes.count(_layers(task)), task.strategy.codec == "dense"
+    if weights > (most := MAX_DENSE_PARAMETERS if dense else MAX_PARAMETERS):
+        raise ValueError(
+            f"model: it has {weights:,} weights, and the {task.strategy.codec} codec takes {most:,}; "
+            "narrow model.widths, or lower the size."
+        )
+    inputs, model = task.inputs, task.model
+    layout = checksum(inputs.size, task.scenes.bands if task.scenes else task.channels)
+    form = {
+        "id": checksum(layout, inputs.classes, _layers(task), model.normalise, model.seed, dense),
+        "layout": layout,  # changes with what makes two examples the same
+        "parameters": weights * (4 if dense else 1),
+        "scaling": 2 * task.channels + len(inputs.classes) + 2,
+    }
+    return Compiled(task, form)
+
+
+def _layers(task: Task) -> list[shapes.Shape]:
+    model, classes = task.model, len(task.inputs.classes)
+    if task.scenes:
+        return shapes.unet(2 * task.channels - 1, model.widths, classes)  # see `Scaling.apply`
+    # What the first dense layer sees of each channel: every place, or the mean and the most of them.
+    places = math.ceil(task.inputs.size / 2 ** len(model.widths)) ** 2 if model.pooling == "flatten" else 2
+    return shapes.cnn(task.channels, places, model.widths, model.dense, classes)

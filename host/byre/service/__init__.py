@@ -1,0 +1,1 @@
+"""`byre serve`, and the jobs that take in a whole site."""

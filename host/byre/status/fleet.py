@@ -1,0 +1,169 @@
+"""Each farm's state, and the order in which they need attention."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from byre.coordinator import presence
+from byre.coordinator.alerts import OPEN
+from byre.coordinator.hub import View
+from byre.store.scores import CLOCK_SLACK_MS
+from byre.task import Compiled, words
+from byre.task.fields import DAY_MS
+
+State = Literal["urgent", "silent", "watch", "fine"]
+STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
+
+_NEW_MS = 3_600_000
+_URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
+_NODES = f"""
+    SELECT n.*, a.subject, a.score,
+        EXISTS (SELECT 1 FROM animals WHERE farm = n.farm AND gone_ms IS NULL) AS herd,
+        (SELECT id FROM alerts INDEXED BY alerts_by_end WHERE farm = n.farm AND until_ms > :yesterday
+            AND acknowledged_by IS NULL AND {_URGENT} ORDER BY until_ms DESC LIMIT 1) AS unseen
+    FROM nodes n LEFT JOIN animals a ON a.id = (
+        SELECT id FROM animals INDEXED BY animals_by_score
+        WHERE farm = n.farm AND gone_ms IS NULL AND time_ms BETWEEN :fresh AND :ahead
+        ORDER BY score DESC LIMIT 1)
+    WHERE n.active
+"""
+_ALERTS = f"""
+    SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
+        total(acknowledged_by IS NULL AND {_URGENT})
+    FROM alerts INDEXED BY open_alerts WHERE {OPEN}
+"""
+# The alert that stands for a farm.
+_FOREMOST = f"""
+    SELECT subject, kind, about, value, acknowledged_by FROM alerts INDEXED BY open_alerts
+    WHERE farm = :farm AND {OPEN}
+    ORDER BY {_URGENT} * (1 + (acknowledged_by IS NULL)) DESC, time_ms > :new DESC, kind LIKE 'sensor%' DESC,
+        subject IS :animal DESC, time_ms DESC LIMIT 1
+"""
+
+
+@dataclass
+class Node:
+    name: str
+    trouble: str  # empty if it has none
+    advice: str
+    heard_ms: int | None
+    status: dict[str, Any]
+
+    @property
+    def faults(self) -> list[str]:
+        """What its drivers say is wrong. A sensor that has never read has raised no alert, but shows here."""
+        return [fault for fault in str(self.status.get("faults") or "").split("; ") if fault]
+
+
+@dataclass
+class Farm:
+    name: str
+    state: State = "fine"
+    reason: str = ""
+    risk: float | None = None  # the highest current score
+    animal: str | None = None  # who has it
+    sends_scores: bool = False
+    alerts: int = 0
+    urgent_alerts: int = 0
+    unseen_alert: int | None = None  # an urgent one that came and went in the last day, unacknowledged
+    sensor_faults: int = 0
+    heard_ms: int | None = None  # from the node that has been quiet longest
+    nodes: list[Node] = field(default_factory=list)
+
+    @property
+    def lacks_scores(self) -> bool:
+        return self.sends_scores and self.risk is None
+
+    @property
+    def silent(self) -> bool:
+        return not self.nodes or any(node.trouble for node in self.nodes)
+
+
+def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
+    """Sustained risk, or a sensor past its limit. A slow record past its limit can wait."""
+    return kind == "risk" or (kind == "limit" and about in words.sensors(compiled))
+
+
+def ranked(view: View, only: str | None = None) -> list[Farm]:
+    """Farms to check now, then silent ones, then the rest; each by risk. `explain` adds the reasons."""
+    compiled, farms = view.compiled, defaultdict[str, Farm](lambda: Farm(""))
+    arguments = {
+        "fresh": view.now_ms - presence.stale_ms(compiled),
+        "ahead": view.now_ms + CLOCK_SLACK_MS,
+        "sensors": json.dumps(words.sensors(compiled)),
+        "yesterday": view.now_ms - DAY_MS,
+        "farm": only,
+    }
+    for row in view.db.execute(_NODES + ("" if only is None else " AND n.farm = :farm"), arguments):
+        farm = farms[row["farm"]]
+        farm.name, farm.unseen_alert = row["farm"], row["unseen"]
+        farm.nodes.append(_node(view, row))
+        if words.has_risk(compiled):
+            farm.risk, farm.animal = row["score"], row["subject"]
+            farm.sends_scores = bool(row["herd"])
+    query = f"{_ALERTS} {'' if only is None else 'AND farm = :farm'} GROUP BY farm"
+    for name, *counts in view.db.execute(query, arguments):
+        if name in farms:
+            farms[name].alerts, farms[name].sensor_faults, farms[name].urgent_alerts = map(int, counts)
+    for farm in farms.values():
+        farm.heard_ms = min(node.heard_ms or 0 for node in farm.nodes) or None
+        # A driver's fault is mostly an alert too, so the two are not added.
+        farm.sensor_faults = max(farm.sensor_faults, sum(len(node.faults) for node in farm.nodes))
+        if all(node.trouble for node in farm.nodes):
+            farm.risk = farm.animal = None
+        if farm.urgent_alerts:
+            farm.state = "urgent"
+        elif farm.silent:
+            farm.state = "silent"
+        elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert:
+            farm.state = "watch"
+    tiers = {"urgent": 0, "silent": 1}
+    return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
+
+
+def explain(view: View, farm: Farm) -> Farm:
+    """Say why it is in its state."""
+    compiled = view.compiled
+    parts = [f"{node.trouble}. {node.advice}".strip() for node in farm.nodes if node.trouble][:1]
+    if not farm.nodes:
+        parts = ["It has no node in service."]
+    elif farm.lacks_scores and not parts:
+        parts = ["No current scores have come. Check the node's clock and sensors."]
+    arguments = {"farm": farm.name, "new": view.now_ms - _NEW_MS, "animal": farm.animal}
+    first = view.db.execute(
+        _FOREMOST, arguments | {"sensors": json.dumps(words.sensors(compiled))}
+    ).fetchone()
+    if first and (farm.urgent_alerts or not parts):
+        parts.insert(0, f"{_tell(compiled, first)}{', acknowledged' if first['acknowledged_by'] else ''}.")
+    parts = parts or [f"Sensor fault: {fault}." for node in farm.nodes for fault in node.faults][:1]
+    if not parts and farm.unseen_alert:
+        over = view.db.execute("SELECT * FROM alerts WHERE id = ?", (farm.unseen_alert,)).fetchone()
+        parts = [f"{_tell(compiled, over)}, now over."]
+    if not parts and farm.risk is None and words.has_risk(compiled):
+        has_model = any(node.status.get("ready") for node in farm.nodes)
+        parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]
+    farm.reason = " ".join(parts) or "No alerts."
+    return farm
+
+
+def one(view: View, name: str) -> Farm:
+    return explain(view, next(iter(ranked(view, name)), Farm(name, "silent")))
+
+
+def _tell(compiled: Compiled, alert: sqlite3.Row) -> str:
+    """Without an alert's risk, as the current one stands beside it."""
+    value = None if alert["kind"] == "risk" else alert["value"]
+    who = f"Cow {alert['subject']}" if alert["subject"] else "Barn"
+    return f"{who}: {words.describe_alert(compiled, alert['kind'], alert['about'], value)}"
+
+
+def _node(view: View, row: sqlite3.Row) -> Node:
+    status = json.loads(row["status"])
+    trouble, advice = "", ""
+    if view.fault:
+        trouble, advice = view.fault, "Nothing is heard from any farm until that is mended."
+    elif code := presence.trouble(view.compiled, row, status, view.now_ms)[0]:
+        trouble, advice = f"Node {row['name']} {presence.TROUBLES[code][0]}", presence.TROUBLES[code][1]
+    return Node(row["name"], trouble, advice, row["heard_ms"], status)

@@ -1,0 +1,209 @@
+"""What training did, and what each farm gets from it. With `only`, nothing of any other farm is read."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from byre.coordinator.hub import View
+from byre.coordinator.phases import Fit, Standing
+from byre.store.retention import KEPT_MODELS
+from byre.store.store import setting
+from byre.task import privacy, words
+from byre.task.fields import DAY_MS
+
+_LAST_OUTCOME = "campaigns WHERE task = :task AND outcome NOT NULL ORDER BY id DESC LIMIT 1"
+_OF_FARM = "(:farm IS NULL OR node IN (SELECT name FROM nodes WHERE farm = :farm))"
+_STEPS = f"""
+    SELECT step, count(*) AS asked, total(result = 'ok') AS answered,
+        max(bytes_up) AS up, max(bytes_down) AS down
+    FROM exchanges WHERE step BETWEEN :first AND :last AND {_OF_FARM} GROUP BY step
+"""
+_PART = """
+    SELECT count(DISTINCT iif(result = 'ok', step >> 8, NULL)), total(bytes_up), total(bytes_down),
+        max(nullif(result, 'ok'))
+    FROM exchanges WHERE node = :node
+        AND step IN (SELECT step FROM phases WHERE step BETWEEN :first AND :last)
+"""
+# Of the cases that the farm recorded, how many had an alert of each kind going on in the days before.
+_WARNED = """
+    SELECT count(*), total(EXISTS ({0} AND kind = 'risk')),
+        total(EXISTS ({0} AND kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))
+    FROM records r
+    WHERE farm = :farm AND channel = :target AND value = 1 AND NOT superseded AND time_ms > :since
+""".format(
+    """SELECT 1 FROM alerts WHERE farm = r.farm AND subject = r.subject AND NOT ended
+    AND time_ms BETWEEN r.time_ms - 5 * :before AND r.time_ms
+    AND coalesce(until_ms, r.time_ms) > r.time_ms - :before"""
+)
+WARNED_DAYS = 90
+_KNOTS = 16
+_VAGUE_AUC = 0.15  # a standard error over which nothing is claimed
+_SURE = 2  # standard errors
+
+
+@dataclass
+class Member:
+    node: str
+    farm: str
+    standing: Standing
+    status: dict[str, Any]
+
+
+@cache
+def epsilon_curve(budget: int, delta: float) -> tuple[list[float], list[float]]:
+    """Epsilon against the root of what is spent. It is nearly straight, and the accountant is slow."""
+    costs = [round(budget * (knot / _KNOTS) ** 2) for knot in range(_KNOTS + 1)]
+    return [math.sqrt(cost) for cost in costs], [privacy.epsilon(cost, delta) for cost in costs]
+
+
+def epsilon(view: View, spent: int) -> float | None:
+    """None with privacy off, or for a node that has spent more than this task allows."""
+    budget, delta = view.compiled.budget, view.compiled.task.privacy.delta
+    if not budget or spent > budget:
+        return None
+    return round(float(np.interp(math.sqrt(spent), *epsilon_curve(budget, delta))), 2)
+
+
+def overview(
+    view: View, only: str | None, campaign: int | None = None
+) -> tuple[dict[str, Any], list[Member]]:
+    """The rounds shown are those of `campaign`, or else of the one under way, or of the current model's."""
+    db, task = view.db, {"task": view.compiled.id, "kept": KEPT_MODELS}
+    last = db.execute(f"SELECT model, outcome FROM {_LAST_OUTCOME}", task).fetchone()
+    outcome, current = (json.loads(last["outcome"]), last["model"]) if last else ({"nodes": {}}, None)
+    query = """SELECT number, campaign, started_s * 1000 AS time_ms, (
+            SELECT json_extract(notes, '$.auc') FROM phases
+            WHERE step >= first_round << 8 AND phases.campaign = id AND label = 'evaluation' LIMIT 1) AS auc
+        FROM models JOIN campaigns ON id = campaign WHERE task = :task ORDER BY number DESC LIMIT :kept"""
+    models = [dict(row) for row in db.execute(query, task)]
+    query = """SELECT id, ended FROM campaigns WHERE task = :task AND json_extract(plan, '$.train')
+        ORDER BY id DESC LIMIT 1"""
+    latest = db.execute(query, task).fetchone()
+    training = bool(latest and not latest["ended"])
+    made = next((model for model in models if model["number"] == current), None)
+    if campaign is None and latest:
+        campaign = made["campaign"] if made and not training else latest["id"]
+    members = [
+        Member(name, farm, Standing.model_validate(outcome["nodes"].get(name, {})), json.loads(status))
+        for name, farm, status in db.execute(
+            "SELECT name, farm, status FROM nodes WHERE active AND (?1 IS NULL OR farm = ?1) ORDER BY farm",
+            (only,),
+        )
+    ]
+    numbers = dict(
+        db.execute("SELECT version, model FROM versions WHERE model >= ?", (_oldest(models),)).fetchall()
+    )
+    holding = Counter(numbers.get(member.status.get("model")) for member in members)
+    for model in models:
+        model["nodes"] = holding[model["number"]]
+    rounds, steps = _rounds(view, campaign, only)
+    return {
+        "model": current,
+        "auc": made and made["auc"],
+        "pinned": setting(db, "pinned"),
+        "paused": bool(setting(db, "paused")),
+        "training": training,
+        "waiting": outcome.get("waiting"),
+        "epsilon": epsilon(view, max((member.status.get("spent", 0) for member in members), default=0)),
+        "budget": view.compiled.task.privacy.epsilon,
+        "models": models,
+        "campaign": campaign,
+        "steps": steps,
+        "rounds": rounds,
+    }, members
+
+
+def set_aside(view: View, nodes: list[str]) -> str | None:
+    """Why the last training left out any of these nodes, if it did."""
+    query = f"""SELECT json_extract(value, '$.excluded') AS reason
+        FROM json_each((SELECT outcome FROM {_LAST_OUTCOME}), '$.nodes')
+        WHERE key IN (SELECT value FROM json_each(:nodes)) AND reason NOT NULL"""
+    row = view.db.execute(query, {"task": view.compiled.id, "nodes": json.dumps(nodes)}).fetchone()
+    return row and row[0]
+
+
+def participation(view: View, member: Member, steps: dict[str, int]) -> dict[str, Any]:
+    compiled, standing = view.compiled, member.standing
+    rounds, up, down, refusal = view.db.execute(_PART, steps | {"node": member.node}).fetchone()
+    cases, by_model, by_limits = _warned(view, member.farm)
+    helps, why = verdict(standing, getattr(compiled.task.strategy, "min_examples", 0))
+    return {
+        "farm": member.farm,
+        "node": member.node,
+        "cluster": standing.cluster,
+        "set_aside": standing.excluded,
+        "rounds": rounds,
+        "refused": refusal,
+        "bytes_up": int(up),
+        "bytes_down": int(down),
+        "epsilon": epsilon(view, member.status.get("spent", 0)),
+        "fit": standing.fit and standing.fit.model_dump(),
+        "helps": helps,
+        "why": why,
+        "recorded_cases": cases,
+        "warned_by_model": by_model,
+        "warned_by_limits": by_limits,
+    }
+
+
+def verdict(standing: Standing, min_examples: int) -> tuple[str, str]:
+    """Whether joining helps. No model is trained alone to compare, as that would spend privacy twice."""
+    fit: Fit | None = standing.fit
+    if standing.excluded:
+        return "unknown", "Set aside, so it scores with the fleet's model, unchecked"
+    if fit is None:
+        return "unknown", "Not measured"
+    if fit.cases < min_examples:
+        return "likely", "Too few cases to train alone, or to check the shared model"
+    if fit.error > _VAGUE_AUC:
+        return "unknown", "Too few cases to tell through the privacy noise"
+    if fit.auc - _SURE * fit.error > 0.5:
+        return "yes", "The shared model finds its cases"
+    if fit.auc + _SURE * fit.error < 0.7:
+        return "no", "The shared model fits it badly; check its sensors and records"
+    return "unknown", "Not clearly better than chance yet"
+
+
+def _warned(view: View, farm: str) -> tuple[int, ...]:
+    if not words.has_risk(view.compiled):
+        return 0, 0, 0
+    arguments = {
+        "farm": farm,
+        "target": view.compiled.task.target_name,
+        "before": view.compiled.task.target.before,
+        "since": view.now_ms - WARNED_DAYS * DAY_MS,
+        "sensors": json.dumps(words.sensors(view.compiled)),
+    }
+    return tuple(map(int, view.db.execute(_WARNED, arguments).fetchone()))
+
+
+def _oldest(models: list[dict[str, Any]]) -> int:
+    return models[-1]["number"] if models else 0
+
+
+def _rounds(
+    view: View, campaign: int | None, only: str | None
+) -> tuple[list[dict[str, Any]], dict[str, int]]:
+    phases = view.db.execute("SELECT * FROM phases WHERE campaign = ? ORDER BY step", (campaign,)).fetchall()
+    steps = {"first": phases[0]["step"], "last": phases[-1]["step"]} if phases else {"first": 0, "last": 0}
+    traffic = {row["step"]: row for row in view.db.execute(_STEPS, steps | {"farm": only})}
+    rounds: dict[int, dict[str, Any]] = {}
+    for phase in phases:
+        blank = {"phases": [], "asked": 0, "answered": 0, "bytes_up": 0, "bytes_down": 0, "error": None}
+        entry = rounds.setdefault(phase["step"] >> 8, {"round": len(rounds) + 1, "epsilon": None, **blank})
+        notes = json.loads(phase["notes"])
+        entry["phases"].append(phase["label"])
+        entry["error"] = notes.get("error", entry["error"])
+        if "spent" in notes:
+            entry["epsilon"] = epsilon(view, notes["spent"])
+        if row := traffic.get(phase["step"]):
+            entry["asked"] = max(entry["asked"], row["asked"])
+            entry["answered"] = max(entry["answered"], int(row["answered"]))
+            entry["bytes_up"] += row["up"]
+            entry["bytes_down"] += row["down"]
+    return list(rounds.values()), steps

@@ -1,0 +1,105 @@
+"""Scores as they are kept: each animal's latest, and the peak of each quarter of an hour.
+
+A day's peaks are a byte each, with 0 for no score. They merge by maximum, so scores may come late or twice.
+"""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+
+from byre.store.store import Store
+from byre.task.fields import DAY_MS
+
+SLOTS = 96
+SLOT_MS = DAY_MS // SLOTS
+KEPT_DAYS = 35
+CLOCK_SLACK_MS = 3_600_000  # a score from further ahead shows a wrong clock
+SOLD_GRACE_MS = 2 * DAY_MS  # a tag that still reads after this is on another animal
+_TOP = 254
+
+Score = tuple[int, str, int, float, bytes | None]  # as in `events.unpack_scores`; None keeps the drivers
+
+_LATEST = """
+    UPDATE animals SET node = ?1, time_ms = ?2, class = ?3, score = ?4, drivers = coalesce(?5, drivers, x''),
+        gone_ms = iif(?2 > gone_ms + ?8, NULL, gone_ms)
+    WHERE id = ?6 AND (time_ms <= ?2 OR time_ms > ?7)
+"""
+
+
+def animal_id(db: sqlite3.Connection, farm: str, subject: str) -> int:
+    """She is added if she is new."""
+    key = farm, subject
+    row = db.execute("SELECT id FROM animals WHERE farm = ? AND subject = ?", key).fetchone()
+    return (
+        row[0] if row else db.execute("INSERT INTO animals (farm, subject) VALUES (?, ?)", key).lastrowid or 0
+    )
+
+
+class Scores:
+    """Gathers scores until `flush`, so that a burst costs one write for each animal."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._latest: dict[tuple[str, str], tuple[str, Score]] = {}
+        self._peaks: dict[tuple[int, str, str], bytearray] = defaultdict(lambda: bytearray(SLOTS))
+        store.db.create_function("highest", 2, _highest, deterministic=True)
+
+    def take(self, farm: str, node: str, scores: Iterable[Score]) -> None:
+        for score in scores:
+            time_ms, subject, _, probability, _ = score
+            held = self._latest.get((farm, subject))
+            if not held or held[1][0] <= time_ms:
+                self._latest[farm, subject] = node, score
+            self.take_peak(farm, subject, (time_ms,), probability)
+
+    def take_peak(self, farm: str, subject: str, times_ms: Iterable[int], probability: float) -> None:
+        now_ms = self._store.clock()
+        for time_ms in times_ms:
+            if now_ms - KEPT_DAYS * DAY_MS < time_ms < now_ms + CLOCK_SLACK_MS:
+                day, slot = divmod(time_ms // SLOT_MS, SLOTS)
+                peaks = self._peaks[day, farm, subject]
+                peaks[slot] = max(peaks[slot], 1 + round(probability * _TOP))
+
+    def flush(self) -> None:
+        if not (self._latest or self._peaks):
+            return
+        db, ahead_ms = self._store.db, self._store.clock() + CLOCK_SLACK_MS
+        ids = {
+            key: animal_id(db, *key)
+            for key in dict.fromkeys([*self._latest, *(key[1:] for key in self._peaks)])
+        }
+        db.executemany(
+            _LATEST,
+            (
+                (node, score[0], *score[2:], ids[key], ahead_ms, SOLD_GRACE_MS)
+                for key, (node, score) in self._latest.items()
+            ),
+        )
+        herds: dict[tuple[int, str], list[bytearray]] = defaultdict(list)
+        for (day, farm, _), peaks in self._peaks.items():
+            herds[day, farm].append(peaks)
+        merge = "VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET peaks = highest(peaks, excluded.peaks)"
+        db.executemany(
+            f"INSERT INTO animal_days {merge}",
+            ((day, ids[farm, subject], peaks) for (day, farm, subject), peaks in self._peaks.items()),
+        )
+        db.executemany(
+            f"INSERT INTO farm_days {merge}", ((*key, _highest(*herd)) for key, herd in herds.items())
+        )
+        self._latest.clear()
+        self._peaks.clear()
+
+
+def _highest(*days: bytes | bytearray) -> bytes:
+    return bytes(map(max, days[0], *days))
+
+
+def history(db: sqlite3.Connection, owner: int | str, end_ms: int, days: int) -> list[float | None]:
+    """The peaks of an animal (by id) or a farm (by name) over `days`, up to the slot of `end_ms`."""
+    table, key = ("farm_days", "farm") if isinstance(owner, str) else ("animal_days", "animal")
+    today, slot = divmod(end_ms // SLOT_MS, SLOTS)
+    wanted = range(today - days, today + 1)
+    query = f"SELECT day, peaks FROM {table} WHERE day IN ({', '.join(map(str, wanted))}) AND {key} = ?"
+    found = dict(db.execute(query, (owner,)).fetchall())
+    levels = b"".join(found.get(day, bytes(SLOTS)) for day in wanted)[slot + 1 :][: days * SLOTS]
+    return [(level - 1) / _TOP if level else None for level in levels]

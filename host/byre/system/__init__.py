@@ -1,0 +1,1 @@
+"""Files, processes, outside programs and MQTT."""

@@ -1,0 +1,114 @@
+"""Make signed orders, and put them in the book."""
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from byre.build import image
+from byre.errors import ByreError
+from byre.flashing.chips import chip_named
+from byre.flashing.plan import NodeImage
+from byre.site.folder import Site
+from byre.site.roster import Enrolment, Roster
+from byre.updates.queue import Book, hash_of
+from byre_node.updates import seal
+from byre_node.updates.install import PATCH
+
+TRIAL_S = 900
+_NETWORK = ("host", "port", "tls", "authority", "wifi")
+
+
+@dataclass(frozen=True)
+class Update:
+    """For one node. With no `files` it keeps its firmware and task."""
+
+    enrolment: Enrolment
+    patch: Mapping[str, Any]
+    files: Mapping[str, bytes]
+
+
+def statuses(site: Site) -> dict[str, dict[str, Any]]:
+    """The last of each node in service."""
+    with closing(site.store()) as store:
+        return {name: json.loads(row["status"]) for name, row in store.nodes().items()}
+
+
+def obstacle(status: Mapping[str, Any]) -> str:
+    """Why a node with this status takes no orders, if it does not."""
+    if isinstance(status.get("release"), int):
+        return ""
+    return "it takes no orders; look after it on the farm" if "task" in status else "it has never connected"
+
+
+def signed(enrolment: Enrolment, order: Mapping[str, Any]) -> bytes:
+    text = json.dumps(order).encode()
+    return seal.sign(bytes.fromhex(enrolment.key), text) + text
+
+
+def prepare(site: Site, node: str, status: Mapping[str, Any], network_only: bool = False) -> Update:
+    """What the site's files now say of the node. Whatever flashing would refuse is refused."""
+    roster = Roster(site)
+    enrolment = roster.find(node)
+    settings = roster.connection(enrolment) | {"wifi": enrolment.wifi}
+    patch = {name: settings[name] for name in _NETWORK} | enrolment.renewal()
+    if network_only:
+        return Update(enrolment, patch, {})
+    try:
+        chip_name, ram_bytes = status["chip"]
+        chip, flash_bytes = chip_named(str(chip_name)), int(status["flash_bytes"])
+        node_image = NodeImage(site, node, ram_bytes and int(ram_bytes))
+    except (KeyError, TypeError, ValueError):
+        raise ByreError(f"{node} has not said what board it is; flash it by cable.") from None
+    node_image.check_chip(chip)
+    node_image.check_room(chip, flash_bytes)
+    files = image.app_files(site.compiled, chip.arch, wired=True)
+    patch |= site.compiled.permissions() | image.versions(files)
+    patch |= {"station": node_image.settings["station"], "program": site.compiled.program}
+    return Update(enrolment, patch, files)
+
+
+def add_update(book: Book, update: Update, number: int, wave: int, trial_s: int, task: str | None) -> None:
+    # The manifest's hashes are no secret to rely on, so salt keeps the Wi-Fi password from being guessed.
+    patch = json.dumps({**update.patch, "salt": secrets.token_hex(16)}).encode()
+    listed = {PATCH: patch, **update.files}
+    manifest = "".join(f"{name} {len(data)} {hash_of(data)}\n" for name, data in listed.items()).encode()
+    order = {"do": "update", "number": number, "hash": hash_of(manifest), "bytes": len(manifest)}
+    order |= {"keep": not update.files, "seconds": trial_s}
+    book.keep_files(update.files)
+    book.add(
+        {
+            "node": update.enrolment.node,
+            "number": number,
+            "action": "update",
+            "wave": wave,
+            "signed": signed(update.enrolment, order),
+            "stream": seal.stream_key(bytes.fromhex(update.enrolment.key), hash_of(manifest)),
+            "manifest": manifest,
+            "patch": patch,
+            "task": task if update.files else None,
+        }
+    )
+
+
+def roll_out(site: Site, book: Book, updates: Sequence[Update], first: str | None, trial_s: int) -> int:
+    """The farm `first` tries it before the others. Returns the update's number."""
+    known = statuses(site)
+    with book.db:
+        task = book.keep_task(site.compiled)
+        number = book.next_number(max(known[update.enrolment.node]["release"] for update in updates))
+        for update in updates:
+            add_update(book, update, number, first not in (None, update.enrolment.farm), trial_s, task)
+        book.drop_unused_files()
+    return number
+
+
+def give(book: Book, enrolment: Enrolment, action: str, release: int) -> int:
+    """Order "logs", "reboot" or "clear". Returns the order's number."""
+    with book.db:
+        number = book.next_number(release)
+        order = signed(enrolment, {"do": action, "number": number})
+        book.add({"node": enrolment.node, "number": number, "action": action, "signed": order})
+    return number

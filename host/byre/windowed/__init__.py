@@ -1,0 +1,1 @@
+"""Tasks that score windows of sensor readings with trees."""

@@ -1,0 +1,30 @@
+"""What one campaign hands to the next."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from byre.windowed.learning.scaling import Scaling
+from byre.windowed.learning.statistics import Evidence
+
+
+class Memory(BaseModel):
+    # Units counted by campaigns that found too few to train on.
+    counts: list[float] = []
+    count_error: float = 0
+
+    centre: list[float] = []  # the fleet's scaling, under which farms are compared
+    scale: list[float] = []
+    trained_scale: list[float] = []  # the scale that the models use
+    offsets: dict[str, list[float]] = {}  # each farm's healthy level, in the fleet's scales
+    offset_units: dict[str, float] = {}
+    models: dict[int, list[float]] = {}  # before calibration
+    units: float = 0  # that went into them, fading with each campaign
+    next_cluster: int = 0
+    ready: bool = False
+
+    @property
+    def scaling(self) -> Scaling | None:
+        return Scaling(np.array(self.centre), np.array(self.scale)) if self.centre else None
+
+    def with_waiting(self, evidence: Evidence) -> Evidence:
+        return evidence + Evidence(np.array(self.counts), self.count_error) if self.counts else evidence

@@ -1,0 +1,196 @@
+"""Compile a task to the numbers and tables that `byre_node.task` loads."""
+
+import json
+import math
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from byre.task.base import BaseCompiled, budget_of, checksum, pack_tables
+from byre.task.channel import Channel
+from byre.task.fields import DAY_MS, MINUTE_MS
+from byre.windowed.task import forest, tables
+from byre.windowed.task.features import Feature, features_of
+from byre.windowed.task.schema import Task
+from byre_node import task as firmware
+from byre_node.kernels.readings import TOP
+from byre_node.privacy.ledger import MAX_BLOCKS
+from byre_node.windowed.learners.attention import row_width
+from byre_node.windowed.training.releases import BINS, HISTOGRAMS
+
+MAX_FEATURES = 128
+MAX_MODALITIES = 8
+MAX_PARAMETERS = 16384
+MAX_UNITS = 32768  # so that no sum leaves 30 bits
+BASELINE_SHARE = 0.03
+_LABEL_SOURCES = {"column": firmware.COLUMN, "outcomes": firmware.OUTCOMES, "breach": firmware.BREACHES}
+
+
+@dataclass(frozen=True)
+class Compiled(BaseCompiled):
+    """A task of the windowed family, with what follows from it."""
+
+    family = "windowed"
+    strategies = "byre.strategies"
+
+    task: Task
+    channels: dict[str, Channel]  # in the order of a reading's values; the target is among them
+    features: list[Feature]
+    modalities: list[str]
+
+    @cached_property
+    def node(self) -> firmware.Task:
+        return firmware.Task(json.loads(self.json()))
+
+    @property
+    def limits_checksum(self) -> int:
+        return zlib.crc32(self.node.animal_rules, zlib.crc32(self.node.barn_rules))
+
+    @property
+    def longest_gap_ms(self) -> int:
+        return (self.node.max_step + 2) * self.node.period_ms
+
+    @property
+    def history_units(self) -> int:
+        """How many units a node's history is sure to hold."""
+        return (self.node.max_blocks - 1) * self.node.block_units
+
+
+def compile_windowed(task: Task) -> Compiled:
+    window, target = task.window, task.target
+    animal = {name: channel for name, channel in task.channels.items() if channel.scope == "animal"}
+    barn = {name: channel for name, channel in task.channels.items() if channel.scope == "barn"}
+    # A label travels as a channel of its own, on a scale where class n is n.
+    label = {"range": (0, TOP)} | ({} if target.source == "column" else {"valid_for": "0s"})
+    animal[task.target_name] = Channel.model_validate(label)
+    channels = animal | barn
+    features = [feature for name, channel in channels.items() for feature in features_of(name, channel)]
+    modalities = list(dict.fromkeys(feature.modality for feature in features))
+    _check_size(task, features, modalities)
+
+    animal_starts, animal_words = tables.sections(animal, window)
+    barn_starts, barn_words = tables.sections(barn, window)
+    sensing = tables.inputs(channels, animal_starts | barn_starts, window) | tables.burst(
+        task, list(channels)
+    )
+    horizon = math.ceil((target.horizon or 0) / window.period)
+    if horizon > 60000:
+        raise ValueError(f"targets.{task.target_name}.horizon: it is over 60,000 periods; shorten it")
+    layout = {
+        "channels": "\n".join(channels),
+        "animal_channels": len(animal),
+        "barn_channels": len(barn),
+        "animal_words": animal_words + len(features) * bool(horizon),
+        "barn_words": barn_words,
+        "waiting_at": animal_words,
+        "period_ms": window.period,
+        "period_minutes": round(window.period / MINUTE_MS),
+        "size": window.size,
+        "recent": max(1, window.size // 3),
+        "features": len(features),
+        "labels": _LABEL_SOURCES[target.source],
+        "label_channel": len(animal) - 1,
+        "classes": task.classes,
+        "horizon": horizon,
+        "unit_windows": window.size if window.train_on == "every" and not horizon else 1,
+    }
+    sensing["ranges"] = ("f", [end for channel in channels.values() for end in channel.range])
+    layout_id = checksum(layout, sensing, target.classes)
+    model, model_tables = _model(task, features, modalities)
+
+    has_baseline = any(channel.has_baseline for channel in animal.values())
+    spans = [target.before, target.after, target.recovery, target.silence]
+    late_ms = target.late + target.before if target.source == "outcomes" else 0
+    packed = sensing | model_tables
+    packed["animal_rules"] = ("H", tables.rules(animal, window, unchecked=task.target_name))
+    packed["barn_rules"] = ("H", tables.rules(barn, window))
+    packed["spans"] = ("I", [span // MINUTE_MS for span in spans])
+    form = {
+        "format": firmware.FORMAT,
+        "layout": layout_id,
+        "id": checksum(layout_id, model, model_tables),
+        **layout,
+        **model,
+        **_history(task, 2 * (4 + layout["unit_windows"] * (1 + len(features))), horizon, late_ms),  # type: ignore[operator]
+        "max_subjects": task.herd.max_animals,
+        "max_step": window.max_step,
+        "min_readings": window.least_readings,
+        "baseline_slots": window.baseline_readings * has_baseline,
+        "baseline_cost": math.ceil((budget_of(task) or 1) * BASELINE_SHARE) * has_baseline,
+        "burst_samples": task.burst.samples if task.burst else 0,
+        "burst_rate_hz": task.burst.rate_hz if task.burst else 0,
+        "late_minutes": late_ms // MINUTE_MS,
+        "sustain": task.alerts.sustain,
+        "calm": task.alerts.calm,
+        "tables": pack_tables(packed),
+    }
+    return Compiled(task, form, channels, features, modalities)
+
+
+def _check_size(task: Task, features: list[Feature], modalities: list[str]) -> None:
+    if not features:
+        raise ValueError('channels: none has features; give one `features = ["mean"]`, for example')
+    if len(features) > MAX_FEATURES:
+        raise ValueError(f"channels: {len(features)} features are more than {MAX_FEATURES}; remove some")
+    if len(modalities) > MAX_MODALITIES:
+        raise ValueError(f"channels: {len(modalities)} modalities are more than {MAX_MODALITIES}; join some")
+    if task.model.trees < 4 * len(modalities):
+        raise ValueError(f"model.trees: each modality needs four; give at least {4 * len(modalities)}")
+    sensors = [
+        channel for channel in task.channels.values() if channel.scope == "animal" and not channel.is_record
+    ]
+    limited = any(channel.limits.min is not None or channel.limits.max is not None for channel in sensors)
+    if task.target.source == "breach" and not limited:
+        raise ValueError(
+            f"targets.{task.target_name}: no animal's sensor has a fixed limit to breach; add one"
+        )
+
+
+def _model(task: Task, features: list[Feature], names: list[str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    model = task.model
+    modalities = [names.index(feature.modality) for feature in features]
+    grown = forest.grow(model, modalities, [feature.is_record for feature in features])
+    outputs = 1 if task.classes == 2 else task.classes
+    count = len(grown.starts) - 1
+    hidden = model.hidden if model.kind == "attention" else 0
+    parameters = outputs * model.trees << model.depth
+    if hidden:
+        parameters += hidden * row_width(len(modalities)) + count * row_width(hidden)
+    if parameters > MAX_PARAMETERS:
+        raise ValueError(
+            f"model: {parameters:,} parameters are more than {MAX_PARAMETERS:,}; use fewer trees"
+        )
+    wide_sums = max(
+        max(2, min(HISTOGRAMS, len(modalities))) * BINS, (task.classes + 2) * (len(modalities) + 1)
+    )
+    sizes = {
+        "parameters": parameters,
+        "scaling": 2 * len(modalities) + outputs + 3,
+        "sums": max(parameters, wide_sums),
+        "wide_sums": wide_sums,
+    }
+    return {"learner": model.kind, "hidden": hidden, **sizes}, {
+        "modalities": ("B", modalities),
+        "shape": ("H", [model.depth, outputs, count, *grown.starts]),
+        "tests": ("B", grown.tests.ravel().tolist()),
+        "cuts": ("I", grown.cuts.view("<u4").ravel().tolist()),
+    }
+
+
+def _history(task: Task, unit_bytes: int, horizon: int, late_ms: int) -> dict[str, int]:
+    """Keep few enough units that the history lasts its days, and until their labels have come."""
+    block_units = min(MAX_UNITS, 1024 * task.history.kilobytes // unit_bytes) // MAX_BLOCKS
+    if not block_units:
+        raise ValueError(f"history.kilobytes: a unit takes {unit_bytes:,} bytes; give more room")
+    span_ms = task.history.days * DAY_MS
+    if span_ms <= late_ms:
+        raise ValueError(f"history.days: labels may come after {late_ms / DAY_MS:g} days; keep it for longer")
+    units_an_animal = span_ms / (task.window.size * task.window.period)
+    return {
+        "max_blocks": MAX_BLOCKS,
+        "block_units": block_units,
+        "keep_every": 1 + math.ceil(horizon / task.window.size),
+        # A sixth of the blocks are allowed for, since each training run seals one before it is full.
+        "thinning": math.ceil(1024 * units_an_animal / (block_units * MAX_BLOCKS * 5 / 6)),
+    }

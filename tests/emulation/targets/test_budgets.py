@@ -1,0 +1,121 @@
+"""The board's budgets. Instruction counts are exact, so any rise shows."""
+
+import json
+
+import pytest
+
+from byre.build import filesystem, footprint, image
+from byre.task import compile_task, load_task
+from byre_emulation.boards.qemu import QemuBoard
+from byre_emulation.boards.rv32 import FLASH_BYTES
+from byre_emulation.fleet.feed import pack_readings
+from byre_emulation.windowed import bench
+from byre_emulation.windowed.bench import workload
+from byre_node import alerts
+from support import byre, require, run_on
+
+pytestmark = pytest.mark.board
+
+# What the counts are now. Lower one when it falls; a rise of over 3% fails, as does passing its limit.
+COUNTS = {
+    "dairy-risk-paper": {
+        "trees_instructions": 25_400,
+        "tick_instructions": 583_000,
+        "train_instructions_per_example": 143_500,
+    },
+    "dairy-risk": {
+        "trees_instructions": 7_300,
+        "tick_instructions": 572_000,
+        "train_instructions_per_example": 46_800,
+    },
+}
+LIMITS = {
+    "trees_instructions": 29_800,
+    "tick_instructions": 600_000,
+    "train_instructions_per_example": 150_000,
+}
+HEAPS = {"dairy-risk-paper": 98_304, "dairy-risk": 73_728}
+
+
+@pytest.fixture(autouse=True)
+def tools():
+    require(QemuBoard.missing_tools())
+
+
+@pytest.mark.parametrize("task", COUNTS)
+def test_no_count_regresses(task):
+    costs = json.loads(byre("bench", task, "--json").stdout)
+    for name, count in COUNTS[task].items():
+        assert 0.8 * count < costs[name] <= min(1.03 * count, LIMITS[name]), name
+        assert costs[name.replace("instructions", "ms")] == pytest.approx(costs[name] / 160_000, abs=1e-3)
+    assert 48_000 < costs["heap_bytes"] <= HEAPS[task]
+    assert costs["flash_bytes"] <= FLASH_BYTES
+    assert costs["history_days"] >= 28
+
+
+def test_counts_are_the_same_each_time():
+    compiled = compile_task(load_task("farms20"))
+    first, second = bench.count_instructions(compiled), bench.count_instructions(compiled)
+    for name, count in first.items():  # a write to flash can differ by ten or so, which may tip the rounding
+        step = 10_000 if name in ("worst_tick_instructions", "round_instructions") else 5
+        assert second[name] == pytest.approx(count, abs=step), name
+
+
+@pytest.mark.parametrize("task", ["cow-behaviour", "mastitis"])
+def test_the_other_examples_fit_the_default_heap(task):
+    assert bench.fits(compile_task(load_task(task)), HEAPS["dairy-risk"])
+
+
+def test_a_full_herds_full_flash_takes_no_more_than_is_said():
+    compiled = compile_task(load_task("dairy-risk"))
+    task, files = compiled.node, image.node_files(compiled, "rv32imc", {})
+    files |= {f"b/{name[2:]}": content for name, content in files.items() if name.startswith("a/")}
+    files |= workload.stored_files(compiled, compiled.history_units)
+    files |= {
+        f"data/herd/{page}": bytes(4000) for page in range(1 + task.max_subjects * task.animal_words // 1900)
+    }
+    files["data/alerts"] = bytes(alerts.MAX_BYTES)
+    assert (
+        filesystem.read_image(filesystem.build_image(files, footprint.flash_bytes(compiled) - 8 * 4096))
+        == files
+    )
+
+
+TICKS = """
+import gc, struct
+from byre_node import start
+from byre_node.sources import packed
+node = start.load(".")[0]
+layout = packed.record_format(node.task)
+with open("readings", "rb") as file:
+    records = [struct.unpack(layout, file.read(struct.calcsize(layout))) for _ in range(7)]
+
+def heap_after(first, last):
+    for tick in range(first, last):
+        record = records[tick % 7]
+        packed.take(node, (records[0][0] + tick * 300000,) + record[1:])
+        node.scorer.batch = bytearray()
+    node.history.save()  # or the count would depend on how full its batch for flash is
+    gc.collect()
+    return gc.mem_alloc()
+
+used = [0, 0]
+used[0] = heap_after(0, 100)
+used[1] = heap_after(100, 10000)
+print(used[0], used[1], node.ledger.open_block)
+"""
+
+
+@pytest.mark.parametrize("task", COUNTS)
+def test_the_heap_is_no_fuller_after_ten_thousand_ticks(tmp_path, task):
+    compiled = compile_task(load_task(task, ["herd.max_animals=1"]))
+    files = workload.stored_files(compiled, 1) | {
+        "task.json": compiled.json(),
+        "settings.json": image.settings_file(compiled, {"board": "emulated"}),
+        "readings": pack_readings(compiled, workload.readings(compiled, 7)),
+    }
+    early, late, blocks = map(
+        int, run_on(QemuBoard(tmp_path, seed=bytes(32)), TICKS, files, 500, linked=True).split()
+    )
+    assert blocks > 1
+    assert late <= early

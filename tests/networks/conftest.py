@@ -1,8 +1,0 @@
-import pytest
-
-from pictures import needs_extra
-
-
-@pytest.fixture(scope="session")
-def extra():
-    needs_extra()

@@ -1,3 +1,0 @@
-from sites import cli, daemon, micropython, query, served, site
-
-__all__ = ["cli", "daemon", "micropython", "query", "served", "site"]

@@ -1,0 +1,26 @@
+"""Save a site in one file, while it runs. The file holds the site's keys and passwords."""
+
+import argparse
+from pathlib import Path
+
+from byre.errors import ByreError
+from byre_cli import arguments as shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    shared.add_site(parser)
+    parser.add_argument("file", type=Path, metavar="FILE.zip", help="a new file")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from byre.service.backup import back_up
+    from byre.site.files import check_new
+    from byre.site.folder import Site
+
+    site = Site(arguments.site)
+    check_new(arguments.file)
+    if damaged := back_up(site.folder, arguments.file):
+        raise ByreError(f"{site.folder / damaged[0]} is damaged, and is saved so; restore an earlier backup.")
+    print(f"Saved {arguments.site} in {arguments.file}. It holds keys and passwords, so keep it safe.")
+    if not (site.folder / site.settings.task).resolve().is_relative_to(site.folder.resolve()):
+        print(f"Note: the task {site.settings.task} is outside the site, and is not in the backup.")
