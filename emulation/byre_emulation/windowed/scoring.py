@@ -27,7 +27,11 @@ from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed import model
 
 _HEAP_BYTES = 4 << 20
-_SCRIPT = "from byre_node import replay, start\nreplay.replay(start.load('.', False)[0], {})"
+_SCRIPT = """\
+from byre_node import start
+from byre_node.windowed.replay import replay
+replay(start.load(".", False)[0], {})
+"""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from byre_node.spectra.node import Node
 from byre_node.spectra.task import TOP_VALUE, UNKNOWN
 from byre_node.station import station
 from byre_node.station.clock import EARLIEST_MS
-from byre_node.windowed.sensing.lines import parse_time
+from byre_node.station.uart import parse_time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -98,6 +98,8 @@ def app_files(
     app = station_app(arch, program) if wired else compile_app(arch, program=program)
     if wired and compiled.form.get("learner") != "attention":
         app = {name: content for name, content in app.items() if not name.endswith("/attention.mpy")}
+    if wired and compiled.task.strategy.name != "fedlo":
+        app = {name: content for name, content in app.items() if not name.endswith("/fedlo.mpy")}
     return app | {"task.json": compiled.json(**task_changes or {})}
 
 

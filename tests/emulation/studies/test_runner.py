@@ -3,10 +3,10 @@ import os
 from dataclasses import replace
 
 import pytest
-from emulation.studies import squares
 
 from byre.errors import ByreError
 from byre_emulation.studies.runner import Setup, run_study
+from emulation.studies import squares
 from support import byre, require
 
 

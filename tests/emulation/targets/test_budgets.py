@@ -84,7 +84,7 @@ def test_a_full_herds_full_flash_takes_no_more_than_is_said():
 TICKS = """
 import gc, struct
 from byre_node import start
-from byre_node.sources import packed
+from byre_node.windowed import feed as packed
 node = start.load(".")[0]
 layout = packed.record_format(node.task)
 with open("readings", "rb") as file:

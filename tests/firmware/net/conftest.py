@@ -16,7 +16,7 @@ from support import run_on, wait_until
 
 PROGRAM = """
 import asyncio, gc, os
-from byre_node import mqtt
+from byre_node.net import mqtt
 from byre_node.boards import {board} as board
 
 inbox = []

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from byre_node.kernels.readings import BREACHED
-from byre_node.windowed.sensing.lines import parse_time
+from byre_node.station.uart import parse_time
 
 LINES = "alarm_pin = 25\n[lines]\nrx = 4\ntx = 5\n"
 NOW = 1772430000000  # 2026-03-02 05:40 UTC
