@@ -26,8 +26,8 @@ _CHIP_MAGIC_AT, _ESP32_MAGIC = 0x40001000, 0x00F01D83
 _SECTOR = 4096
 
 
-def stand_in_image(chip: Chip, version: str = "1.26.1") -> bytes:
-    """Laid out as MicroPython's image of that version is, but with no code in it."""
+def stand_in_image(chip: Chip, version: str = "1.28.0", board: str = "A stand-in") -> bytes:
+    """Laid out as MicroPython's image of that version is, but with no code. `board` goes in its banner."""
 
     def program(constants: bytes) -> bytes:
         header = struct.pack(
@@ -51,7 +51,7 @@ def stand_in_image(chip: Chip, version: str = "1.26.1") -> bytes:
     table = b"".join(struct.pack("<HBBII16sI", 0x50AA, *row, 0) for row in rows)
     table += b"\xeb\xeb" + b"\xff" * 14 + hashlib.md5(table).digest()
     start = program(b"a bootloader").ljust(firmware.TABLE_AT - chip.offset, b"\xff") + table
-    banner = bytes(40000) + f"MicroPython v{version} on 2025-09-11".encode()
+    banner = bytes(40000) + f"MicroPython v{version} on 2026-04-06; {board} with {chip.name}".encode()
     return start.ljust(0x10000 - chip.offset, b"\xff") + program(banner)
 
 
@@ -72,6 +72,9 @@ class _Session:
         match operation:
             case 0x08:  # sync
                 return [self._reply(operation, 0x20120707)] * 8
+            case 0x09:  # write the bits of a register that the mask selects
+                address, value, mask, _ = words
+                self._rom.written[address] = self._rom.written.get(address, 0) & ~mask | value & mask
             case 0x0A:  # read a register
                 return [self._reply(operation, self._register(words[0]))]
             case 0x14 if self._rom.chip.name == "ESP32":  # security info, which the first chip lacks
@@ -113,7 +116,8 @@ class _Session:
     def _register(self, address: int) -> int:
         flash_id = (len(self._rom.flash).bit_length() - 1) << 16 | 0x40EF
         clock = {0x3FF40014: 347}  # the ESP32's UART divider, from which esptool works out its crystal
-        return {_CHIP_MAGIC_AT: _ESP32_MAGIC, self._flash_id_at: flash_id, **clock}.get(address, 0)
+        known = {_CHIP_MAGIC_AT: _ESP32_MAGIC, self._flash_id_at: flash_id, **clock, **self._rom.fuses}
+        return known.get(address, 0)
 
     def _reply(self, operation: int, value: int = 0, data: bytes = b"", error: int = 0) -> bytes:
         status = bytes([bool(error), error]) + (b"" if self._stub else b"\0\0")
@@ -121,7 +125,10 @@ class _Session:
 
 
 class RomLoader:
-    """`url` is the port to give esptool. `bad_byte` is an address at which the flash has worn out."""
+    """`url` is the port to give esptool. `bad_byte` is an address at which the flash has worn out.
+
+    `fuses` holds words for esptool to read, and `written` the registers that it has set, both by address.
+    """
 
     def __init__(
         self, chip: str = "esp32c3", flash_bytes: int = 4 << 20, board: Rv32Board | None = None
@@ -130,6 +137,8 @@ class RomLoader:
         self.flash = bytearray(b"\xff" * flash_bytes)
         self.bad_byte: int | None = None
         self.writes = self.bytes_read = 0
+        self.fuses: dict[int, int] = {}
+        self.written: dict[int, int] = {}
         self._server = socket.create_server(("127.0.0.1", 0))
         self.url = f"socket://127.0.0.1:{self._server.getsockname()[1]}"
         self._thread = threading.Thread(target=self._serve, daemon=True)

@@ -78,9 +78,9 @@ def query(site):
 def micropython(tmp_path):
     """The path of a stand-in for MicroPython's image."""
 
-    def make(chip="esp32c3", version="1.26.1"):
+    def make(chip="esp32c3", version="1.28.0", **options):
         path = tmp_path / f"{chip}-{version}.bin"
-        path.write_bytes(stand_in_image(CHIPS[chip], version))
+        path.write_bytes(stand_in_image(CHIPS[chip], version, **options))
         return path
 
     return make

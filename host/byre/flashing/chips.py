@@ -24,6 +24,8 @@ class Chip:
     ram_bytes: int  # what MicroPython has free at boot, with no PSRAM
     code_in_ram: bool = True  # whether machine code comes out of that
     input_only: range = range(0)
+    takes_psram: bool = True
+    psram_pins: tuple[int, ...] = ()  # which a module with PSRAM uses, besides those in `reserved`
 
     @property
     def key(self) -> str:
@@ -44,6 +46,7 @@ _ALL = (
         ram_bytes=170 * 1024,
         code_in_ram=False,
         input_only=range(34, 40),
+        psram_pins=(16, 17),
     ),
     Chip(
         "ESP32-S3",
@@ -69,6 +72,7 @@ _ALL = (
         | {18: _USB, 19: _USB, 20: _CONSOLE, 21: _CONSOLE, 9: _STRAP},
         adc1=range(5),
         uarts=1,
+        takes_psram=False,
         ram_bytes=192 * 1024,
     ),
 )
@@ -81,8 +85,9 @@ def chip_named(name: str) -> Chip:
     raise ByreError(f"Byre does not support the {name}; use one of: {', '.join(CHIPS)}.")
 
 
-def check_pins(wiring: Wiring, chip: Chip, place: Path) -> None:
-    free = sorted(chip.pins - chip.reserved.keys())
+def check_pins(wiring: Wiring, chip: Chip, place: Path, has_psram: bool = False) -> None:
+    reserved = chip.reserved | dict.fromkeys(chip.psram_pins if has_psram else (), "belongs to the PSRAM")
+    free = sorted(chip.pins - reserved.keys())
     taken = {pin for _, pin, _ in wiring.pins()}
     for key, pin, use in wiring.pins():
         fit = [each for each in free if use == "input" or each not in chip.input_only]
@@ -92,10 +97,10 @@ def check_pins(wiring: Wiring, chip: Chip, place: Path) -> None:
             continue
         if pin not in chip.pins:
             cause = "does not exist"
-        elif use == "analogue" and pin not in chip.reserved:
+        elif use == "analogue" and pin not in reserved:
             cause = "is not on ADC1, and ADC2 fails while Wi-Fi is on"
         else:
-            cause = chip.reserved.get(pin, "can only be an input")
+            cause = reserved.get(pin, "can only be an input")
         choices = ", ".join(str(each) for each in fit if each not in taken)
         raise ByreError(f"{place}, {key}: pin {pin} of the {chip.name} {cause}; use one of {choices}.")
     if (needed := sum(key.endswith(".rx") for key, _, _ in wiring.pins())) > chip.uarts:

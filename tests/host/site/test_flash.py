@@ -204,7 +204,7 @@ def test_a_merged_image_of_a_downloaded_micropython(cli, site, micropython, tmp_
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(firmware, "cache_dir", lambda: tmp_path / "cache")
         assert "--firmware" in cli(*command, status=1)
-        image = micropython("esp32").rename(tmp_path / "ESP32_GENERIC-20250911-v1.26.1.bin")
+        image = micropython("esp32").rename(tmp_path / "ESP32_GENERIC-20260406-v1.28.0.bin")
         assert "Downloading" in cli(*command)
         server.shutdown()
     assert "Downloading" not in cli(*command)
