@@ -24,8 +24,9 @@ from byre.store.scores import SLOTS
 from byre.store.store import Store, now_ms
 from byre.system.broker import LocalBroker
 from byre.system.mqtt import Link
-from byre.task import Compiled, compile_task, load_task
+from byre.task import compile_task, load_task
 from byre.task.fields import DAY_MS
+from byre.windowed import Compiled
 from byre_node import frames
 from byre_node.windowed.scorer import SCORE_FORMAT
 
@@ -107,7 +108,7 @@ def time_pages(url: str, link: str) -> dict[str, Any]:
 def scores_a_second(coordinator: Coordinator, sender: Link, farms: int, cows: int) -> int:
     """One score for every cow of up to 200 farms, from being published to being committed."""
     compiled, time_ms, farms = coordinator.compiled, now_ms(), min(farms, 200)
-    drivers, began = bytes([0, 1] + [140] * len(compiled.modalities)), time.perf_counter()
+    drivers, began = bytes([0, 1] + [140] * (compiled.detail_bytes - 2)), time.perf_counter()
     for first in range(0, cows, SCORES_A_FRAME):
         tags = [str(cow).encode() for cow in range(first, min(cows, first + SCORES_A_FRAME))]
         body = b"".join(struct.pack(SCORE_FORMAT, 0, 0, 900, len(tag)) + tag + drivers for tag in tags)

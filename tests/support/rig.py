@@ -13,13 +13,13 @@ import pandas as pd
 from byre.build import image
 from byre.coordinator.engine import Engine
 from byre.coordinator.events import pack_subject, unpack_alerts
+from byre.coordinator.planner import planner
 from byre.store.store import Store
-from byre.strategies import planner
 from byre.task import compile_task
 from byre.task.loading import restore_task
 from byre.windowed.learning.scaling import Head, Scaling
 from byre.windowed.readings import frame_readings
-from byre_emulation.fleet.feed import pack_readings
+from byre_emulation.windowed.packing import pack_readings
 from byre_node import frames
 from byre_node.compat import zeros
 from byre_node.kernels.readings import MISSING

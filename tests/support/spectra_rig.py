@@ -13,8 +13,8 @@ import pandas as pd
 from byre.build import image
 from byre.coordinator.engine import Engine
 from byre.coordinator.events import pack_subject
+from byre.coordinator.planner import planner
 from byre.store.store import Store
-from byre.strategies import planner
 from byre.task import compile_task
 from byre.task.loading import restore_task
 from byre_node import frames

@@ -16,11 +16,11 @@ import numpy as np
 
 from byre.build import image
 from byre.coordinator.engine import Engine
+from byre.coordinator.planner import planner
 from byre.coordinator.service import Coordinator
 from byre.images import wire
 from byre.monitor.traffic import Traffic
 from byre.store.store import Store
-from byre.strategies import planner
 from byre.task import compile_task, load_task
 from byre.task.loading import restore_task
 from byre_node import frames, sparse

@@ -10,7 +10,7 @@ from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.site.folder import Site
 from byre.store.store import Store
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Conversion:
 
     agreement: dict[str, float]
     size_bytes: int  # on a node
-    compiled: BaseCompiled = field(repr=False)
+    compiled: Compiled = field(repr=False)
     outcome: Outcome = field(repr=False)
 
     def save(self, folder: str | Path, overwrite: bool = False) -> Run[Any]:

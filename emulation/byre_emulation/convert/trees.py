@@ -12,11 +12,13 @@ from scipy import optimize, sparse, special
 
 from byre.coordinator.phases import CONSENSUS, NEWCOMER, Outcome, Vector
 from byre.errors import ByreError
-from byre.task import Compiled, compile_task, load_task
+from byre.task import compile_task, load_task
+from byre.task.rows import YES_NO
+from byre.windowed import Compiled
 from byre.windowed.learning.memory import Memory
 from byre.windowed.learning.optimiser import reached_leaves
 from byre.windowed.learning.scaling import LEAF_STEP, Head, Scaling
-from byre.windowed.readings import YES_NO, Readings, load_readings
+from byre.windowed.readings import Readings, load_readings
 from byre.windowed.task.forest import LEVELS_PER_SCALE
 from byre_emulation.convert.conversion import Conversion
 from byre_emulation.windowed.scoring import Scores, score

@@ -1,6 +1,6 @@
 """The demo's synthetic herds."""
 
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings, frame_readings
 from byre_emulation.simulator import simulate
 from byre_emulation.windowed.holdout import split

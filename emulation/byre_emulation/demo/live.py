@@ -12,8 +12,8 @@ from byre.dashboard.accounts import Account, Accounts
 from byre.dashboard.service import attach
 from byre.dashboard.settings import DashboardSettings
 from byre.store.store import now_ms
-from byre.task import Compiled
 from byre.task.fields import DAY_MS
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.fleet.fleet import Fleet, Progress
 from byre_node.kernels.readings import MISSING, TOP

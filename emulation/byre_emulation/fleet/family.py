@@ -1,4 +1,4 @@
-"""What `byre fleet`, `score` and `bench` ask of a family of models. `byre.families` has the host's half."""
+"""What `byre fleet`, `score` and `bench` ask of a family of models. `byre.task.kinds` has the host's half."""
 
 import importlib
 from abc import ABC, abstractmethod
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from byre.build import image
 from byre.errors import ByreError
 from byre.report.runs import Run
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 from byre_emulation.boards import TARGETS, board_class
 from byre_emulation.boards.base import Board
 
@@ -98,5 +98,5 @@ class Family(ABC):
         raise NotImplementedError("this family's nodes are not fed")
 
 
-def family_of(compiled: BaseCompiled) -> Family:
+def family_of(compiled: Compiled) -> Family:
     return importlib.import_module(f"byre_emulation.{compiled.family}.family").FAMILY

@@ -10,37 +10,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from byre.coordinator.events import pack_subject
-from byre.task import Compiled
-from byre.task.base import BaseCompiled
-from byre.windowed.readings import Readings
+from byre.task.base import Compiled
 from byre_emulation.fleet.family import family_of
-from byre_node.windowed.feed import HAS_BURST
 
 _PIECE = 2048  # readings
 _SEND_BUFFER_BYTES = 65536  # small, so that what has been sent is a fair measure of progress
-
-
-def blank_records(compiled: Compiled, count: int) -> NDArray[Any]:
-    fields = [("time", "<i8"), ("subject", "S16"), ("flag", "<u2")]
-    arrays = [
-        ("values", "<u2", (len(compiled.channels),)),
-        ("burst", "<u2", (3 * compiled.node.burst_samples,)),
-    ]
-    return np.zeros(count, dtype=[*fields, *arrays])
-
-
-def pack_readings(compiled: Compiled, readings: Readings) -> bytes:
-    records = blank_records(compiled, len(readings))
-    codes, places = np.unique(readings.subjects.codes, return_inverse=True)
-    names = [pack_subject(name) for name in readings.subjects.categories[codes]]
-    records["time"], records["values"] = readings.times_ms, readings.values
-    records["subject"] = np.array(names, dtype="S16")[places]
-    if readings.bursts is not None:
-        records["burst"], records["flag"] = readings.bursts, HAS_BURST * (readings.bursts[:, 0] > 0)
-    return records.tobytes()
 
 
 @dataclass
@@ -55,7 +30,7 @@ class Feed:
 
     host = "127.0.0.1"
 
-    def __init__(self, compiled: BaseCompiled) -> None:
+    def __init__(self, compiled: Compiled) -> None:
         self._pack = partial(family_of(compiled).pack, compiled)
         self._queues: dict[int, _Queue] = {}
         self._changed = threading.Condition()

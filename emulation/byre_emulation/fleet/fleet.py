@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from byre.build import image
+from byre.coordinator.planner import planner
 from byre.coordinator.service import Coordinator
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.store.store import Store
-from byre.strategies import planner
 from byre.system.broker import LocalBroker
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 from byre_emulation.boards import board_class
 from byre_emulation.boards.base import Board
 from byre_emulation.fleet.family import Data, family_of
@@ -46,7 +46,7 @@ class Options:
         return bool(self.faults.keys() - set(LIES))
 
 
-def check_fleet(compiled: BaseCompiled, readings: Data, options: Options) -> None:
+def check_fleet(compiled: Compiled, readings: Data, options: Options) -> None:
     """Refuse what can't work, before anything is started or written."""
     planner(compiled)
     if (runs_on := family_of(compiled).runs_on) and options.target != Options.target:

@@ -6,12 +6,12 @@ from typing import Any
 from byre.report import write_html, write_json
 from byre.report.facts import gather
 from byre.report.runs import Run
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 from byre_emulation.fleet.family import Data, family_of
 from byre_emulation.fleet.fleet import Fleet, Options, Progress, check_fleet
 
 
-def prepare(compiled: BaseCompiled, readings: Data, out: Path, options: Options, overwrite: bool) -> Run[Any]:
+def prepare(compiled: Compiled, readings: Data, out: Path, options: Options, overwrite: bool) -> Run[Any]:
     check_fleet(compiled, readings, options)
     return Run.create(out, compiled, [name for name, _ in readings.by_node()], overwrite)
 

@@ -12,13 +12,13 @@ import numpy as np
 
 from byre.coordinator.engine import Engine
 from byre.coordinator.phases import CONSENSUS, Outcome
+from byre.coordinator.planner import planner
 from byre.images import wire
 from byre.images.node import Node
 from byre.images.reading.examples import Examples
 from byre.images.shapes import Weights
 from byre.images.task import Compiled
 from byre.store.store import Store
-from byre.strategies import planner
 from byre.task import privacy
 from byre_node import frames
 

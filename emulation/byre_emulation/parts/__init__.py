@@ -14,7 +14,7 @@ import pandas as pd
 from byre.build import image
 from byre.build.compile import compile_module
 from byre.site.wiring import Wiring, station_settings
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre_emulation.boards.base import Board
 from byre_emulation.boards.script import run_on
 

@@ -10,14 +10,15 @@ import pandas as pd
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.tables import write_csv
-from byre.task import Compiled
+from byre.task.rows import spelt_as
+from byre.windowed import Compiled
 from byre.windowed.outcomes import load_with_outcomes
-from byre.windowed.readings import Readings, load_readings, spelt_as
+from byre.windowed.readings import Readings, load_readings
 from byre_emulation.fleet.family import Family, Progress
-from byre_emulation.fleet.feed import blank_records, pack_readings
 from byre_emulation.windowed import holdout as holding
 from byre_emulation.windowed import scoring
 from byre_emulation.windowed.bench import bench
+from byre_emulation.windowed.packing import blank_records, pack_readings
 from byre_node.windowed.feed import PAUSE
 
 _MEASURES = {
@@ -49,7 +50,7 @@ class Windowed(Family):
                     f"{task.herd.max_animals}; use --set herd.max_animals={animals}."
                 )
 
-    def score_file(self, run: Run, path: Path, out: Path, progress: Progress) -> str:
+    def score_file(self, run: Run[Compiled], path: Path, out: Path, progress: Progress) -> str:
         readings = load_readings(run.compiled, path, labelled=False)
         readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
         scores = scoring.score(run, readings, progress)
@@ -63,7 +64,9 @@ class Windowed(Family):
     def measures(self, compiled: Compiled) -> dict[str, str]:
         return _MEASURES
 
-    def evaluate(self, run: Run, test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
+    def evaluate(
+        self, run: Run[Compiled], test: Readings, earlier: Readings, progress: Progress
+    ) -> dict[str, Any]:
         from byre_emulation.windowed.evaluation import evaluate
 
         return evaluate(run, spelt_as(test, run.nodes, earlier.subjects.categories), earlier, progress)

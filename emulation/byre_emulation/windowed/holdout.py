@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from byre.errors import ByreError
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 
 DEFAULT_SHARE = 0.25

@@ -18,11 +18,12 @@ from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.store.store import Store
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.boards.script import run_on
 from byre_emulation.boards.unix import UnixBoard
-from byre_emulation.fleet.feed import pack_readings
 from byre_emulation.fleet.fleet import Progress
+from byre_emulation.windowed.packing import pack_readings
 from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed import model
 
@@ -58,7 +59,7 @@ def trained_outcome(run: Run[Any]) -> Outcome:
     return outcome
 
 
-def score(run: Run, readings: Readings, progress: Progress, with_features: bool = False) -> Scores:
+def score(run: Run[Compiled], readings: Readings, progress: Progress, with_features: bool = False) -> Scores:
     """A node that the run knows keeps its baselines and its group's model. Any other gets the consensus."""
     outcome, compiled = trained_outcome(run), run.compiled
     width = len(compiled.features) * with_features
@@ -104,7 +105,7 @@ def score(run: Run, readings: Readings, progress: Progress, with_features: bool 
     )
 
 
-def predictions(run: Run, readings: Readings, scores: Scores) -> pd.DataFrame:
+def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.DataFrame:
     """PRED.csv, in the order of the input."""
     task, scored = run.compiled.task, readings[scores.at]
     names = task.target.classes
@@ -117,13 +118,13 @@ def predictions(run: Run, readings: Readings, scores: Scores) -> pd.DataFrame:
     return pd.DataFrame(table).sort_values("row")
 
 
-def known_subjects(run: Run) -> list[str]:
+def known_subjects(run: Run[Compiled]) -> list[str]:
     """The animals whose baselines the run's nodes hold."""
     rolls = sorted(run.folder.glob("private/*/data/herd/roll"))
     return [unpack_subject(entry) for roll in rolls for entry in roll.read_bytes().split(b"\xff")[1:]]
 
 
-def _kept_files(run: Run, node: str) -> dict[str, bytes]:
+def _kept_files(run: Run[Compiled], node: str) -> dict[str, bytes]:
     """The node's baselines, and the ledger without which it would discard them."""
     if not run.compiled.node.baseline_slots and not any(
         channel.limits.within_percent for channel in run.compiled.channels.values()

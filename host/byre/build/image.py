@@ -18,7 +18,7 @@ from importlib.metadata import version
 from typing import Any
 
 from byre.build.compile import compile_app
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 from byre_node.windowed.node import SETTINGS_FORMAT
 
 SLOT = "a"
@@ -79,19 +79,19 @@ def station_app(arch: str | None, program: str = "") -> dict[str, bytes]:
     }
 
 
-def settings_file(compiled: BaseCompiled, settings: Mapping[str, Any]) -> bytes:
+def settings_file(compiled: Compiled, settings: Mapping[str, Any]) -> bytes:
     """`settings` has `node`, `host`, `port` and `sources`; perhaps `board`, a login, `tls`, `station`."""
     return json.dumps({"format": SETTINGS_FORMAT, **compiled.permissions(), **settings}).encode()
 
 
 def node_files(
-    compiled: BaseCompiled, arch: str | None, settings: Mapping[str, Any], **task_changes: int
+    compiled: Compiled, arch: str | None, settings: Mapping[str, Any], **task_changes: int
 ) -> dict[str, bytes]:
     return slot_files(SLOT, compiled, arch, settings, task_changes)
 
 
 def app_files(
-    compiled: BaseCompiled, arch: str | None, wired: bool, task_changes: Mapping[str, int] | None = None
+    compiled: Compiled, arch: str | None, wired: bool, task_changes: Mapping[str, int] | None = None
 ) -> dict[str, bytes]:
     """What a slot holds."""
     program = compiled.program
@@ -112,7 +112,7 @@ def versions(app: Mapping[str, bytes]) -> dict[str, Any]:
 
 def slot_files(
     slot: str,
-    compiled: BaseCompiled,
+    compiled: Compiled,
     arch: str | None,
     settings: Mapping[str, Any],
     task_changes: Mapping[str, int],

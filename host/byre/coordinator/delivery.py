@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from byre.coordinator import long_vectors
 from byre.coordinator.phases import Vector
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 from byre_node import frames, sparse
 from byre_node.kernels.numbers import PARAMETER_ZERO, SHORT_ZERO
 
@@ -46,7 +46,7 @@ def unpack_sums(data: bytes | memoryview, length: int) -> Vector:
 
 
 class Delivery:
-    def __init__(self, compiled: BaseCompiled, held: dict[int, list[int]]) -> None:
+    def __init__(self, compiled: Compiled, held: dict[int, list[int]]) -> None:
         self._task_id, self._frame_bytes = compiled.id, compiled.frame_bytes
         self._round_bytes = compiled.task.strategy.downlink_bytes
         self.blank = np.full(compiled.parameters, PARAMETER_ZERO, dtype=np.uint8)

@@ -13,7 +13,7 @@ import numpy as np
 from byre.coordinator.delivery import Delivery, Whereabouts, unpack_sums
 from byre.coordinator.phases import NEWCOMER, Ask, Outcome, Phase, Reply, Steps
 from byre.store.store import Campaign, Store
-from byre.task.base import BaseCompiled
+from byre.task.base import Compiled
 from byre_node import frames
 
 _log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Engine:
 
     def __init__(
         self,
-        compiled: BaseCompiled,
+        compiled: Compiled,
         store: Store,
         planner: Planner,
         send: Callable[[str, bytes], None],

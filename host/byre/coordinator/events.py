@@ -6,7 +6,6 @@ import struct
 from collections.abc import Iterator
 
 from byre.errors import ByreError
-from byre.spectra.compiler import CompiledSpectra
 from byre.task import Compiled
 from byre_node import alerts, frames
 from byre_node.kernels import readings
@@ -52,16 +51,14 @@ def unpack_alerts(
 
     The end of any sensor alert has the kind "sensor fault". Another task's channels are only numbered.
     """
-    channels, features = (
-        (list(compiled.channels), getattr(compiled, "features", [])) if same_task else ([], [])
-    )
+    channels = list(compiled.channels) if same_task else []
     for time_ms, subject, code, index, level in struct.iter_unpack(frames.EVENT_FORMAT, body):
         kind, ended = ALERT_KINDS.get(code & ~1), bool(code & 1)
         about, value = "", None
         if kind is None:
             continue
         if kind == "risk":
-            about = features[index].name if index < len(features) and not ended else ""
+            about = compiled.cause_name(index) if same_task and not ended else ""
             value = level / CERTAIN
         elif kind.endswith("spectrum"):
             about = "spectrum"
@@ -72,17 +69,10 @@ def unpack_alerts(
         yield time_ms, unpack_subject(subject), kind, ended, about, value
 
 
-def unpack_scores(
-    compiled: Compiled | CompiledSpectra, body: bytes
-) -> Iterator[tuple[int, str, int, float, bytes]]:
-    """Time, subject, class, probability, and the drivers as `byre_node.kernels.explain.rank` packs them.
-
-    For a spectrum the class says whether it is unusual, and its values stand for the drivers.
-    """
+def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, int, float, bytes]]:
+    """Time, subject, class, probability, and the detail, which only the compiled task can read."""
     (first_ms,), at = struct.unpack_from("<q", body), 8
-    width = (
-        2 * len(compiled.channels) if isinstance(compiled, CompiledSpectra) else 2 + compiled.node.shape[2]
-    )
+    width = compiled.detail_bytes
     while at < len(body):
         after_ms, best, level, length = _SCORE.unpack_from(body, at)
         name_at = at + _SCORE.size
@@ -95,18 +85,18 @@ def unpack_scores(
 
 def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
     """A slow channel's value, an outcome (1 or 0), or a calving or sale (1). None withdraws it."""
-    task = compiled.task
-    if channel and channel == task.target_name and task.target.source == "outcomes":
+    channels = compiled.named_channels
+    if channel and channel == compiled.outcome_name:
         if value not in (0, 1, None):
             raise ByreError(f"{channel} is 1 for a case or 0 for a clean check, not {value}.")
-    elif channel in task.channels and task.channels[channel].is_record:
-        settings = task.channels[channel]
+    elif channel in channels and channels[channel].is_record:
+        settings = channels[channel]
         low, high = settings.range
         if value is not None and not low <= value <= high:
             limits = f"{low:g} to {high:g} {settings.unit}".rstrip()
             raise ByreError(f"{settings.title or channel} must be from {limits}, not {value:g}.")
     elif channel not in (CALVING, SALE):
-        known = [name for name, settings in task.channels.items() if settings.is_record]
+        known = [name for name, settings in channels.items() if settings.is_record]
         raise ByreError(f"{channel!r} takes no records; those that do are: {', '.join(known) or 'none'}.")
 
 
@@ -115,7 +105,7 @@ def record_frame(compiled: Compiled, record: sqlite3.Row) -> bytes:
     age_ms = max(0, record["entered_ms"] - time_ms)
     if channel := compiled.channels.get(name):
         index, kind = list(compiled.channels).index(name), frames.VALUE
-        if name != compiled.task.target_name:
+        if name != compiled.target_name:
             kind = frames.CORRECTION if record["corrects"] else frames.VALUE
             # A node takes a slow value as current, so one that is entered late is brought up to date.
             if channel.counts_every and value is not None:

@@ -7,7 +7,6 @@ from typing import Any
 from byre.store import chain
 from byre.store.store import Store, model_number
 from byre.task import Compiled
-from byre.task.base import BaseCompiled
 from byre.task.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
@@ -55,7 +54,7 @@ def read_status(payload: bytes) -> dict[str, Any]:
     return status
 
 
-def stale_ms(compiled: BaseCompiled) -> int:
+def stale_ms(compiled: Compiled) -> int:
     """How long readings may stay away."""
     return max(SILENT_MS, compiled.longest_gap_ms)
 

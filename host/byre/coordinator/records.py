@@ -77,7 +77,7 @@ def hold(compiled: Compiled, store: Store, record: Record, node: str, entered_ms
     chain.append(
         store, record.farm, "record", record.time_ms, record=record_id, text=text, by=record.author, **facts
     )
-    if record.channel in compiled.task.channels:
+    if record.channel in compiled.named_channels:
         # A node keeps the value that it got last, so a newer one must follow this again.
         newest = """SELECT id FROM records WHERE farm = :farm AND channel = :channel AND subject = :subject
             AND time_ms > :time_ms AND value NOT NULL AND NOT superseded ORDER BY time_ms DESC LIMIT 1"""

@@ -11,12 +11,11 @@ from typing import Any, Self
 from byre.coordinator import alerts, events, records, summaries
 from byre.coordinator.engine import Engine
 from byre.coordinator.phases import Outcome
+from byre.coordinator.planner import planner
 from byre.coordinator.presence import Presence, read_status
 from byre.errors import ByreError
-from byre.spectra.compiler import CompiledSpectra
 from byre.store.scores import Score, Scores
 from byre.store.store import Store, setting
-from byre.strategies import planner
 from byre.system.mqtt import Link
 from byre.task import Compiled
 from byre_node import frames
@@ -184,9 +183,9 @@ class Coordinator:
             self._records_sent.pop(node, None)
 
     def _task_of(self, frame: frames.Frame) -> Compiled | None:
-        """Scores and alerts number the channels and features of a task of readings or spectra."""
+        """The task by which a frame of scores or alerts is read, if it is known and has such frames."""
         task = self.compiled if frame.task == self.compiled.id else self.other_tasks.get(frame.task)
-        return task if isinstance(task, Compiled | CompiledSpectra) else None
+        return task if task and task.detail_bytes else None
 
     def _on_scores(self, node: str, payload: bytes) -> None:
         frame, farm = frames.Frame(payload), self._farms[node]
@@ -195,13 +194,12 @@ class Coordinator:
         scores: list[Score] = []
         if frame.kind == frames.SCORES:
             scores += events.unpack_scores(task, bytes(frame.body))
-        elif isinstance(task, Compiled):
-            driver_bytes = 2 + task.node.shape[2]
-            for each in list(summaries.unpack(self.store.db, farm, bytes(frame.body), driver_bytes)):
+        elif task.sends_summaries:
+            for each in list(summaries.unpack(self.store.db, farm, bytes(frame.body), task.detail_bytes)):
                 self._scores.take_peak(farm, each.subject, each.times_ms, each.peak)
                 if each.latest:
                     scores.append((each.latest[0], each.subject, *each.latest[1:]))
-        if task is not self.compiled:  # its drivers would be given this task's names
+        if task is not self.compiled:  # its causes would be given this task's names
             scores = [(*score[:4], b"") for score in scores]
         self._scores.take(farm, node, scores)
         self.presence.heard(node, reading=True)

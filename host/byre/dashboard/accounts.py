@@ -13,7 +13,7 @@ from typing import Literal
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from byre.errors import ByreError
-from byre.site.files import read_text, write_private
+from byre.system.files import read_text, write_private
 
 ROLES = ("operator", "inspector", "farm")
 FIRST_ACCOUNT = "operator"

@@ -15,19 +15,17 @@ from byre.errors import ByreError
 from byre.tables import Column, Format, read_table
 from byre.tables.spelling import name_key
 from byre.task import Compiled, words
-from byre.windowed.outcomes import record_keys
-from byre.windowed.readings import YES_NO
+from byre.task.rows import YES_NO, record_keys
 
 MAX_RECORDS = 10_000
 
 
 def recordable(compiled: Compiled) -> dict[str, str]:
     """What takes records, and each one's column in a file."""
-    task = compiled.task
-    if not words.channels(compiled):
+    if not (channels := compiled.named_channels):
         return {}
-    names = [task.target_name] * bool(task.target_name and task.target.source == "outcomes") + [CALVING, SALE]
-    slow = {name: channel.column or name for name, channel in task.channels.items() if channel.is_record}
+    names = [compiled.outcome_name] * bool(compiled.outcome_name) + [CALVING, SALE]
+    slow = {name: channel.column or name for name, channel in channels.items() if channel.is_record}
     return dict(zip(names, names, strict=True)) | slow
 
 
@@ -41,9 +39,9 @@ def choices(compiled: Compiled) -> dict[str, dict[str, str]]:
     events: dict[str, str] = {}
     measurements: dict[str, str] = {}
     for name, column in recordable(compiled).items():
-        channel = compiled.task.channels.get(name)
+        channel = compiled.named_channels.get(name)
         if channel is None:
-            for value in (1, 0) if name == compiled.task.target_name else (1,):
+            for value in (1, 0) if name == compiled.target_name else (1,):
                 events[f"{name}={value}"] = words.describe_record(compiled, name, value)
         else:
             for word, value in (channel.lookup or {}).items():  # type: ignore[assignment]
@@ -56,7 +54,7 @@ def choices(compiled: Compiled) -> dict[str, dict[str, str]]:
 def parse_value(compiled: Compiled, name: str, given: str | float, note: str) -> tuple[float, str]:
     """The value, and the note, which gains the name of a drug."""
     channel, word = (
-        compiled.task.channels.get(name),
+        compiled.named_channels.get(name),
         (f"{given:g}" if isinstance(given, float) else str(given)),
     )
     word = word.strip().casefold()
@@ -90,10 +88,10 @@ def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> 
 
     `blank` has the farm, the author and the present time. One bad cell refuses the whole file.
     """
-    task, kinds = compiled.task, recordable(compiled)
-    columns = [*record_keys(task.table), Column("note", "text", False)]
+    channels, kinds = compiled.named_channels, recordable(compiled)
+    columns = [*record_keys(compiled.table), Column("note", "text", False)]
     for name, column in kinds.items():
-        is_number = name in task.channels and not task.channels[name].lookup
+        is_number = name in channels and not channels[name].lookup
         aliases = _others(column, name, words.title(compiled, name))
         columns.append(Column(column, "number" if is_number else "text", False, aliases))
     table = read_table(path, columns, format)

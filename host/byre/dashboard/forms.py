@@ -56,7 +56,7 @@ def upload(farm: str) -> ResponseReturnValue:
     hub, file = access.hub(), request.files.get("file")
     if not entry.recordable(hub.compiled):
         raise ByreError("This site's task takes no records.")
-    table = hub.compiled.task.table
+    table = hub.compiled.table
     day_first = {"day": True, "month": False}.get(request.form.get("order", ""), table.day_first)
     layout = Format(day_first, request.form.get("decimal") or table.decimal, table.timezone or hub.zone.key)
     with tempfile.TemporaryDirectory(prefix="byre-upload-") as scratch:

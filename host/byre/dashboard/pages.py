@@ -22,7 +22,6 @@ from byre.status import fleet as farms
 from byre.status import herd
 from byre.status import learning as training
 from byre.store import chain, scores
-from byre.task import words
 
 routes = Blueprint("pages", __name__)
 
@@ -77,7 +76,7 @@ def _for_every_page() -> dict[str, Any]:
     def history(owner: int | str | None, days: int) -> list[float | None]:
         return scores.history(view().db, owner, view().now_ms, days) if owner is not None else []
 
-    has_risk = words.has_risk(hub().compiled)
+    has_risk = hub().compiled.has_risk
     return {
         "states": farms.STATES,
         "spans": SPANS,
@@ -155,7 +154,7 @@ def find_record(farm: str, record_id: int | None) -> sqlite3.Row | None:
 def records(farm: str) -> str:
     form = {"animal": request.args.get("animal", "")}
     if old := find_record(farm, request.args.get("correct", type=identifier)):
-        value, is_slow = f"{old['value'] or 0:g}", old["channel"] in hub().compiled.task.channels
+        value, is_slow = f"{old['value'] or 0:g}", old["channel"] in hub().compiled.named_channels
         form = {
             "corrects": old["id"],
             "animal": old["subject"],

@@ -17,7 +17,7 @@ from byre.tables.names import Names, key, listed
 from byre.tables.numbers import is_number
 from byre.tables.times import is_dated
 from byre.task.base import Table
-from byre.windowed.readings import table_format
+from byre.task.rows import table_format
 
 _LEAST_POINTS = 20  # columns with a number for a name, that make a spectrum
 _MOST_PLACES = 50

@@ -12,7 +12,7 @@ from byre.errors import ByreError
 from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS, format_duration
-from byre.windowed.readings import YES_NO
+from byre.task.rows import YES_NO
 
 _MOST_CHANNELS = 16
 _MOST_CLASSES = 16

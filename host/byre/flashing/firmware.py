@@ -13,7 +13,7 @@ from pathlib import Path
 
 from byre.errors import ByreError
 from byre.flashing.chips import CHIPS, Chip
-from byre.site.files import write_private
+from byre.system.files import write_private
 from byre.system.programs import cache_dir
 
 TABLE_AT, TABLE_BYTES = 0x8000, 0xC00

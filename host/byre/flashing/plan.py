@@ -18,8 +18,6 @@ from byre.site import wiring
 from byre.site.files import read_toml
 from byre.site.folder import Site
 from byre.site.roster import Roster
-from byre.spectra.compiler import CompiledSpectra
-from byre.task import Compiled
 
 WIFI_AND_TLS_BYTES = (28 + 20 + 15) * 1024  # the radio, a session, and its handshake
 _STALE = ("boots", "trial", "tried", "orders")  # a cable starts these afresh
@@ -34,8 +32,11 @@ class NodeImage:
         roster = Roster(site)
         self.compiled, self.enrolment, self._ram_bytes = site.compiled, roster.find(name), ram_bytes
         self.name = self.enrolment.node
-        if not isinstance(self.compiled, Compiled | CompiledSpectra):
-            raise ByreError(f"The model of {site.settings.task} does not run on a wired board; use trees.")
+        if not self.compiled.runs_on_board:
+            raise ByreError(
+                f"The model of {site.settings.task} does not run on a wired board; "
+                "enroll the node with --gateway, and use `byre gateway`."
+            )
         self._place = roster.wiring_file(self.name)
         self._wiring = read_toml(self._place, wiring.Wiring)
         wiring.check_channels(self._wiring, self.compiled, self._place)
@@ -65,7 +66,7 @@ class NodeImage:
     def check_room(self, chip: Chip, size_bytes: int) -> None:
         if (needed := footprint.flash_bytes(self.compiled, chip.arch)) > size_bytes:
             spare = 4 * self.compiled.form["max_blocks"]  # each block may round up
-            most = self.compiled.task.history.kilobytes - (needed - size_bytes) // 1024 - spare
+            most = self.compiled.history_kilobytes - (needed - size_bytes) // 1024 - spare
             shorten = f"set history.kilobytes to {most} or less, or " if most >= 48 else ""
             raise ByreError(
                 f"The task {self.compiled.task.name} needs {needed // 1024:,} KiB of flash once its history "

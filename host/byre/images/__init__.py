@@ -5,6 +5,8 @@ The coordinator's half (`task`, `shapes`, `wire`, `strategies`) needs only NumPy
 """
 
 from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import Any
 
 from byre.errors import ByreError
 
@@ -20,3 +22,9 @@ def missing_extra() -> str | None:
 def require_extra() -> None:
     if reason := missing_extra():
         raise ByreError(reason)
+
+
+async def run_gateway(*arguments: Any) -> None:
+    """`byre.images.gateway.run`, which can be imported only once the extra is known to be there."""
+    require_extra()
+    await resolve_name("byre.images.gateway:run")(*arguments)

@@ -9,7 +9,6 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -22,6 +21,7 @@ from byre.images.node import Node
 from byre.images.reading import images, load_examples, scenes
 from byre.images.reading.examples import UNLABELLED
 from byre.images.task import Compiled
+from byre.system import Say
 from byre.tables import write_csv
 from byre_node.boards import cpython
 
@@ -32,7 +32,8 @@ _QUIET_S = 2  # a file that changed more lately than this may be half written
 Stamps = dict[PurePosixPath, tuple[int, int]]
 
 
-async def run(compiled: Compiled, folder: Path, watched: Path, say: Callable[[str], object]) -> None:
+async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say) -> None:
+    say(f"Watching {watched}")
     settings = json.loads((folder / "settings.json").read_bytes())
     link = Link(Node(compiled, settings, folder / "data", cpython.entropy), settings)
     watcher = Watcher(link.node, watched, folder / "scores", say)
@@ -51,7 +52,7 @@ async def run(compiled: Compiled, folder: Path, watched: Path, say: Callable[[st
 class Watcher:
     """A file that can't be used is named once and left out, and the rest go on."""
 
-    def __init__(self, node: Node, watched: Path, out: Path, say: Callable[[str], object]) -> None:
+    def __init__(self, node: Node, watched: Path, out: Path, say: Say) -> None:
         self._node, self._task, self._out, self._say = node, node.compiled.task, out, say
         self._labelled, self._new = watched / "labelled", watched / "new"
         self._labelled.mkdir(exist_ok=True)

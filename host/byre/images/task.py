@@ -11,7 +11,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from byre.images import shapes
-from byre.task.base import BaseCompiled, BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, checksum
+from byre.task import base
+from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, checksum
 from byre.task.fields import HOUR_MS, Milliseconds, Section
 
 MAX_PARAMETERS = 2_000_000
@@ -134,9 +135,11 @@ class Task(BaseTask):
 
 
 @dataclass(frozen=True)
-class Compiled(BaseCompiled):
+class Compiled(base.Compiled):
     family = "images"
     strategies = "byre.images.strategies"
+    runs_on_board = False
+    gateway = "byre.images:run_gateway"
     frame_bytes = 1 << 19
 
     task: Task
@@ -169,7 +172,7 @@ def compile_task(task: Task) -> Compiled:
         "parameters": weights * (4 if dense else 1),
         "scaling": 2 * task.channels + len(inputs.classes) + 2,
     }
-    return Compiled(task, form)
+    return Compiled(task, form, channels={})
 
 
 def _layers(task: Task) -> list[shapes.Shape]:

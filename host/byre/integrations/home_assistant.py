@@ -10,9 +10,9 @@ from typing import Any
 from byre.coordinator.hub import Hub
 from byre.dashboard.settings import HomeAssistantSettings
 from byre.integrations.worker import Worker
-from byre.site.files import read_text
 from byre.status import fleet
 from byre.system.broker_url import link_options
+from byre.system.files import read_text
 from byre.system.mqtt import Link
 
 _REPEAT_S = 60

@@ -13,8 +13,8 @@ from urllib.error import HTTPError
 from byre.coordinator.hub import Hub
 from byre.dashboard.settings import WebhookSettings
 from byre.integrations.worker import Worker
-from byre.site.files import read_text
 from byre.store.store import Store, setting
+from byre.system.files import read_text
 
 _log = logging.getLogger(__name__)
 

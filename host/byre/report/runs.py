@@ -18,14 +18,13 @@ from typing_extensions import TypeVar
 
 from byre.errors import ByreError
 from byre.task import Compiled, compile_task
-from byre.task.base import BaseCompiled
 from byre.task.loading import restore_task
 
 FORMAT = 1
 _MARK = "run.json"
 _CONTENTS = (_MARK, "site.db", "site.db-wal", "site.db-shm", "report.json", "report.html", "private")
 _Parts = tuple[dict[str, Any], int, int, dict[str, str]]  # the task, its id and layout, and the nodes
-_Compiled = TypeVar("_Compiled", bound=BaseCompiled, default=Compiled)
+_Compiled = TypeVar("_Compiled", bound=Compiled, default=Compiled)
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,10 @@ from byre.errors import ByreError
 from byre.service import leaving
 from byre.site import pause
 from byre.site.authority import read_certificate
-from byre.site.files import private_file, write_private
 from byre.site.folder import Site, check_vacant
 from byre.site.mosquitto import reload_other_broker
 from byre.site.roster import Roster
+from byre.system.files import private_file, write_private
 
 _LABEL = "backup.json"
 _PASSING = ("*.lock", "*-wal", "*-shm", "*-journal", "broker/mosquitto.*", "*.zip")

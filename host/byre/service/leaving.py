@@ -13,12 +13,12 @@ from typing import Any
 from byre.coordinator.phases import Outcome
 from byre.dashboard.accounts import Accounts
 from byre.errors import ByreError
-from byre.site.files import private_file, read_text, write_private
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import reload_other_broker
 from byre.site.roster import Roster
 from byre.store import chain
 from byre.store.scores import SLOT_MS, SLOTS
+from byre.system.files import private_file, read_text, write_private
 from byre.system.mqtt import Link
 from byre.updates.queue import Book
 from byre_node.windowed.reporting.summaries import LEVELS

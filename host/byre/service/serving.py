@@ -4,7 +4,6 @@ import itertools
 import json
 import struct
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from byre.coordinator.service import Coordinator
@@ -16,12 +15,12 @@ from byre.site import pause
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import SiteBroker
 from byre.site.roster import Roster
+from byre.system import Say
 from byre.task import Compiled
 from byre.updates.dispatcher import Desk
 from byre.updates.queue import Book
 from byre_node import frames
 
-Say = Callable[[str], object]
 _CHORES_S = 0.2
 _CERTIFICATE_S = 3600
 _LOCK_S = 0.5  # other commands take the lock for a moment, to see whether it is free

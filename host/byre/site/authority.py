@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from byre.errors import ByreError
-from byre.site.files import write_private
+from byre.system.files import write_private
 
 # Nodes check for this name, wherever the broker is: mbedTLS can't be relied on to match an IP address.
 BROKER_NAME = "broker.byre.internal"

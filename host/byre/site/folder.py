@@ -19,8 +19,9 @@ from typing import Any
 from byre.errors import ByreError
 from byre.site import settings
 from byre.site.authority import Authority
-from byre.site.files import read_text, read_toml, write_private
+from byre.site.files import read_toml
 from byre.store.store import Store
+from byre.system.files import read_text, write_private
 from byre.system.processes import free_port
 from byre.task import Compiled, compile_task, load_task
 from byre.task.loading import task_path

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from byre.errors import ByreError
-from byre.site.files import write_private
 from byre.site.folder import ACCOUNTS, COORDINATOR, MONITOR, Site
 from byre.site.settings import LOOPBACK, is_loopback
 from byre.system.broker import LocalBroker
+from byre.system.files import write_private
 
 NODE_WRITES = ("up", "alerts", "scores", "status", "care")
 _ITERATIONS = 101  # Mosquitto's own default; the passwords are 192 random bits, so more would add nothing

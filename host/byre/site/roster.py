@@ -18,8 +18,9 @@ from pydantic import BaseModel, Field, ValidationError
 from byre.errors import ByreError
 from byre.site import mosquitto, wiring
 from byre.site.authority import BROKER_NAME, read_certificate
-from byre.site.files import read_text, read_toml, write_private
+from byre.site.files import read_toml
 from byre.site.folder import Site, new_password
+from byre.system.files import read_text, write_private
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _MAX_FARM_LETTERS = 80

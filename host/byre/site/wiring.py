@@ -179,18 +179,16 @@ class Wiring(Section):
 
 
 def check_channels(wiring: Wiring, compiled: Compiled, place: Path) -> None:
-    channels, fed = compiled.task.channels, set()
-    if wiring.sensor and not isinstance(compiled, Compiled):
+    channels, fed = compiled.named_channels, set()
+    if wiring.sensor and not compiled.takes_sensors:
         raise ByreError(
             f"{place}: this task takes no sensors; remove them, and wire its instrument to [lines]."
         )
-    burst = getattr(compiled.task, "burst", None)
+    burst = compiled.burst_rate_hz
     for number, sensor in enumerate(wiring.sensor, 1):
         at, rates = f"{place}, sensor.{number}", _RATES_HZ.get(sensor.part)
-        if burst and rates and burst.rate_hz not in rates:
-            raise ByreError(
-                f"{at}: {sensor.part} can't sample at {burst.rate_hz} Hz; set burst.rate_hz to 25."
-            )
+        if burst and rates and burst not in rates:
+            raise ByreError(f"{at}: {sensor.part} can't sample at {burst} Hz; set burst.rate_hz to 25.")
         for name in sensor.channels:
             if name not in channels:
                 raise ByreError(
@@ -206,7 +204,7 @@ def check_channels(wiring: Wiring, compiled: Compiled, place: Path) -> None:
 
 def _animal(sensor: Sensor, compiled: Compiled) -> str:
     if sensor.animal is None:
-        return "" if compiled.task.table.subject else "herd"
+        return "" if compiled.table.subject else "herd"
     return str(sensor.animal).strip()
 
 
@@ -230,19 +228,19 @@ def station_settings(wiring: Wiring, compiled: Compiled) -> dict[str, Any]:
 
 def _columns(compiled: Compiled) -> dict[str, Any]:
     """What a line's fields are called where that is not their channel's name, and the words for values."""
-    task, aliases, words = compiled.task, {}, {}
-    for name, channel in task.channels.items():
+    table, aliases, words = compiled.table, {}, {}
+    for name, channel in compiled.named_channels.items():
         if channel.column:
             aliases[channel.column.lower()] = name.lower()
         if channel.lookup:
             words[name.lower()] = {word.lower(): value for word, value in channel.lookup.items()}
-    if task.target_name:
-        labels = task.target.classes or ("0", "1")
-        words[task.target_name.lower()] = {word.lower(): value for value, word in enumerate(labels)}
-    subject = task.table.subject and task.table.subject.lower()
+    if compiled.target_name:
+        labels = compiled.class_names or ("0", "1")
+        words[compiled.target_name.lower()] = {word.lower(): value for value, word in enumerate(labels)}
+    subject = table.subject and table.subject.lower()
     return {
         "subject": subject,
-        "time": (task.table.time or "time").lower(),
+        "time": (table.time or "time").lower(),
         "aliases": aliases,
         "words": words,
     }

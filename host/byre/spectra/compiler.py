@@ -1,8 +1,8 @@
 """Compile a task to the numbers that `byre_node.spectra.task` loads."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,31 +10,34 @@ from numpy.typing import NDArray
 
 from byre.coordinator.phases import Vector
 from byre.spectra.schema import MAX_POINTS, Task
-from byre.task.base import BaseCompiled, checksum, pack_tables
-from byre.task.channel import Channel
+from byre.task.base import Compiled, Table, checksum, pack_tables
+from byre.task.words import amount
 from byre_node import task as firmware
 from byre_node.privacy.ledger import MAX_BLOCKS
 from byre_node.spectra.kernels import LOG_STEPS, START, TOP_LEVEL
 from byre_node.spectra.sums import SCALARS
+from byre_node.windowed.sensing.herd import NAME_BYTES
 
 MAX_SAMPLES = 16384  # on a node, so that no sum of gradients leaves 30 bits
 PAPERS_PCA_ERROR = 1e-4
 MAX_HIDDEN = 24
 PROBES = 12
 _LEAST_LANES = 1100  # so that a short spectrum's questions go several to a reply
+_HEAP_BYTES = 60 * 1024  # these two are fitted to the emulated board
+_NNPLS_HEAP_BYTES = 12 * 1024
 
 
 @dataclass(frozen=True)
-class CompiledSpectra(BaseCompiled):
+class CompiledSpectra(Compiled):
     family = "spectra"
     program = "spectra"
     strategies = "byre.spectra.strategies"
 
     task: Task
 
-    @cached_property
-    def channels(self) -> dict[str, Channel]:
-        return self.task.channels
+    @property
+    def table(self) -> Table:
+        return self.task.table
 
     @property
     def grid(self) -> Vector:
@@ -84,6 +87,34 @@ class CompiledSpectra(BaseCompiled):
             name: each.value(level)
             for (name, each), level in zip(self.channels.items(), levels, strict=False)
         }
+
+    @property
+    def detail_bytes(self) -> int:
+        """A 16-bit level for each target."""
+        return 2 * len(self.channels)
+
+    def describe_score(self, best: int, score: float, detail: bytes = b"") -> str:
+        values = self.values(detail).items()
+        text = ", ".join(f"{name} {amount(self.channels[name], value)}" for name, value in values)
+        return text + " (unusual spectrum)" * bool(best)
+
+    @property
+    def history_kilobytes(self) -> int:
+        return self.task.history.kilobytes
+
+    def data_files(self) -> list[int]:
+        form = self.form
+        return [
+            *[form["block_units"] * self.sample_bytes] * (form["max_blocks"] + 1),
+            *[self.sample_bytes + NAME_BYTES] * (form["waiting"] + 1),
+            *[self.model_bytes] * 3,  # live, draft and incoming
+            *[self.history_samples * 2 * (self.task.spectrum.max_pcs + 9)] * 2,  # projections
+            8 * form["lanes"] + 512,  # the ledger
+        ]
+
+    def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
+        buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points
+        return _HEAP_BYTES + buffers + _NNPLS_HEAP_BYTES * (self.task.model.kind == "nnpls")
 
     @property
     def protection(self) -> str:
@@ -140,7 +171,7 @@ def compile_spectra(task: Task) -> CompiledSpectra:
         "limits_checksum": checksum(limits),
         "tables": pack_tables(tables | {"limits": ("H", limits)}),
     }
-    return CompiledSpectra(task, form)
+    return CompiledSpectra(task, form, task.channels)
 
 
 def _grid(task: Task) -> Vector:

@@ -101,11 +101,6 @@ class Task(BaseTask):
         """The targets, as the things that have limits and take records."""
         return {name: target.channel() for name, target in self.targets.items()}
 
-    @property
-    def target_name(self) -> str:
-        """No target is a yes or no."""
-        return ""
-
     def components(self, target: str) -> int | None:
         given = self.model.components
         return given.get(target) if isinstance(given, dict) else given

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from byre.errors import ByreError
 from byre.spectra.compiler import CompiledSpectra
 from byre.tables import Column, read_header, read_table
-from byre.windowed.readings import ONLY_NODE, AnimalRows, Where, refuse, refuse_empty, table_format
+from byre.task.rows import ONLY_NODE, AnimalRows, Where, refuse, refuse_empty, table_format
 
 _log = logging.getLogger(__name__)
 

@@ -100,7 +100,7 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
         farm = farms[row["farm"]]
         farm.name, farm.unseen_alert = row["farm"], row["unseen"]
         farm.nodes.append(_node(view, row))
-        if words.has_risk(compiled):
+        if compiled.has_risk:
             farm.risk, farm.animal = row["score"], row["subject"]
             farm.sends_scores = bool(row["herd"])
     query = f"{_ALERTS} {'' if only is None else 'AND farm = :farm'} GROUP BY farm"
@@ -141,7 +141,7 @@ def explain(view: View, farm: Farm) -> Farm:
     if not parts and farm.unseen_alert:
         over = view.db.execute("SELECT * FROM alerts WHERE id = ?", (farm.unseen_alert,)).fetchone()
         parts = [f"{_tell(compiled, over)}, now over."]
-    if not parts and farm.risk is None and words.has_risk(compiled):
+    if not parts and farm.risk is None and compiled.has_risk:
         has_model = any(node.status.get("ready") for node in farm.nodes)
         parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]
     farm.reason = " ".join(parts) or "No alerts."

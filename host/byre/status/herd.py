@@ -82,9 +82,9 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
             animal.missing = row["time_ms"] < fresh_ms
             if not animal.missing:
                 animal.score = row["score"]
-                animal.score_text = words.describe_score(compiled, row["class"], row["score"], row["drivers"])
-                animal.causes = words.causes(compiled, row["drivers"])
-                animal.parts = words.parts(compiled, row["drivers"])
+                animal.score_text = compiled.describe_score(row["class"], row["score"], row["drivers"])
+                animal.causes = compiled.causes(row["drivers"])
+                animal.parts = compiled.parts(row["drivers"])
     for alert in alerts:
         if alert.animal:  # a farm that sends alerts alone has no other animals
             herd.setdefault(alert.animal, Animal(None, alert.animal)).alerts.append(alert)

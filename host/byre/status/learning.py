@@ -170,12 +170,12 @@ def verdict(standing: Standing, min_examples: int) -> tuple[str, str]:
 
 
 def _warned(view: View, farm: str) -> tuple[int, ...]:
-    if not words.has_risk(view.compiled):
+    if not view.compiled.has_risk:
         return 0, 0, 0
     arguments = {
         "farm": farm,
-        "target": view.compiled.task.target_name,
-        "before": view.compiled.task.target.before,
+        "target": view.compiled.target_name,
+        "before": view.compiled.warning_ms,
         "since": view.now_ms - WARNED_DAYS * DAY_MS,
         "sensors": json.dumps(words.sensors(view.compiled)),
     }

@@ -10,7 +10,7 @@ import numpy as np
 
 from byre.coordinator.phases import Outcome, Reply, Standing, Vector
 from byre.strategies import fedavg
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.learning import grouping, statistics
 from byre.windowed.learning.summary import Summaries
 

@@ -21,7 +21,7 @@ from byre.coordinator.phases import (
     Steps,
     Vector,
 )
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.learning import statistics
 from byre.windowed.learning.benefit import measure_fit
 from byre.windowed.learning.budget import Schedule

@@ -12,7 +12,8 @@ from byre.coordinator.fedlo import Contest, Scores, risk_rate
 from byre.coordinator.phases import CONSENSUS, Ask, Phase, Release, Reply, Steps, Vector
 from byre.errors import ByreError
 from byre.strategies import fedavg
-from byre.task import Compiled, privacy
+from byre.task import privacy
+from byre.windowed import Compiled
 from byre.windowed.learning import statistics
 from byre.windowed.learning.budget import Schedule
 from byre.windowed.learning.optimiser import Optimiser

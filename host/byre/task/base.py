@@ -1,4 +1,4 @@
-"""What the tasks of every family have. `byre.families` says how a family builds on it."""
+"""What the tasks of every family have. `byre.task.kinds` says how a family builds on it."""
 
 import base64
 import json
@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import BeforeValidator, Field
 
 from byre.task import privacy
+from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, Milliseconds, Section
 from byre_node import frames
 from byre_node.privacy.ledger import Ledger
@@ -69,16 +70,21 @@ class BaseTask(Section):
 
 
 @dataclass(frozen=True)
-class BaseCompiled:
-    """A task, with what follows from it."""
+class Compiled:
+    """A task, with what follows from it. Each family subclasses this, and shared code asks only this."""
 
-    family: ClassVar[str]  # its module in `byre_emulation.fleet.family`
-    strategies: ClassVar[str]  # the package that holds them
+    family: ClassVar[str]  # the name of its package, in `byre` and in `byre_emulation`
+    strategies: ClassVar[str]  # the package that holds its strategies
+    runs_on_board: ClassVar[bool] = True
+    gateway: ClassVar[str] = ""  # "module:function" that runs its node on a PC, if it can run on one
+    takes_sensors: ClassVar[bool] = False  # whether a wiring file may have [[sensor]] sections
+    sends_summaries: ClassVar[bool] = False  # whether its nodes may sum up their scores by quarter-hour
     program: ClassVar[str] = ""  # the firmware's package for its nodes, unless they run the windowed one
     frame_bytes: ClassVar[int] = frames.MAX_BYTES  # the largest frame that its nodes take
 
     task: BaseTask
     form: dict[str, Any]  # the node's task.json. It has `id`, and `layout` for the ledger.
+    channels: dict[str, Channel]  # in the order in which frames number them
 
     def json(self, **changes: int) -> bytes:
         return json.dumps(self.form | changes, separators=(",", ":")).encode()
@@ -110,6 +116,83 @@ class BaseCompiled:
     def longest_gap_ms(self) -> int:
         """How long a sound node may go without new data."""
         return 31 * DAY_MS
+
+    @property
+    def table(self) -> Table:
+        """How the farm's tables name their key columns and write their values."""
+        return Table()
+
+    @property
+    def named_channels(self) -> dict[str, Channel]:
+        """The channels that the task file describes, without any that only carries a label."""
+        return self.channels
+
+    @property
+    def target_name(self) -> str:
+        """The channel that carries a class label, if one does."""
+        return ""
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        """The words for that label's values, if the task gives any."""
+        return ()
+
+    @property
+    def outcome_name(self) -> str:
+        """The target, if people record its cases as they find them."""
+        return ""
+
+    @property
+    def has_risk(self) -> bool:
+        """Whether a score is the probability of something to act on."""
+        return False
+
+    @property
+    def warning_ms(self) -> int:
+        """How long before a recorded case an alert counts as a warning of it."""
+        return 0
+
+    @property
+    def burst_rate_hz(self) -> int:
+        """How fast an accelerometer is sampled, or 0 if the task takes no bursts."""
+        return 0
+
+    @property
+    def detail_bytes(self) -> int:
+        """The length of the detail that follows each score in a frame. 0 if its nodes send no scores."""
+        return 0
+
+    def describe_score(self, best: int, score: float, detail: bytes = b"") -> str:
+        """In plain words. `best` is the likeliest class."""
+        return f"{score:.0%}"
+
+    def causes(self, detail: bytes) -> list[str]:
+        """The one or two things that raised a score most."""
+        return []
+
+    def parts(self, detail: bytes) -> dict[str, float]:
+        """What each group of sensors added to a score's log odds."""
+        return {}
+
+    def cause_name(self, index: int) -> str:
+        """The stored name of the cause that a risk alert gives by number."""
+        return ""
+
+    def describe_cause(self, name: str) -> str:
+        return ""
+
+    @property
+    def history_kilobytes(self) -> int:
+        """The flash that the task file allows for a board's history."""
+        return 0
+
+    def data_files(self) -> list[int]:
+        """The size of each file that its program keeps on a board's flash, at the worst."""
+        return []
+
+    def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
+        """An estimate of its program's heap, on a node with this wiring or with none."""
+        return 0
 
     def permissions(self) -> dict[str, Any]:
         """What is set at flashing, and no message loosens."""

@@ -9,8 +9,8 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError, create_model
 
 import byre
-from byre import families
 from byre.errors import ByreError
+from byre.task import kinds
 from byre.task.base import BaseTask
 
 MAX_BYTES = 1_000_000
@@ -63,9 +63,9 @@ def read_profile(name: str) -> dict[str, Any]:
 
 
 def compile_task(task: BaseTask, place: str = "") -> Any:
-    """To its family's kind of `BaseCompiled`. `place` is where the task came from, for messages."""
+    """To its family's kind of `Compiled`. `place` is where the task came from, for messages."""
     try:
-        return families.of_kind(task.model.kind).compile_task(task)
+        return kinds.compiler_of(task.model.kind)(task)
     except ValueError as error:
         raise ByreError(f"{place or task.name}, {error}") from error
 
@@ -118,9 +118,9 @@ def _override(settings: dict[str, Any], override: str) -> str:
 
 def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> BaseTask:
     model = settings.get("model")
-    kind = model.get("kind", families.DEFAULT_KIND) if isinstance(model, dict) else families.DEFAULT_KIND
+    kind = model.get("kind", kinds.DEFAULT_KIND) if isinstance(model, dict) else kinds.DEFAULT_KIND
     try:
-        schema: type[BaseTask] = families.of_kind(kind).Task
+        schema = kinds.schema_of(kind)
     except ValueError as unknown:
         raise ByreError(f"{place}, {unknown}.") from unknown
     return _checked(schema, settings, place, overridden)
@@ -157,6 +157,6 @@ def _checked(schema: type[BaseModel], settings: dict[str, Any], place: str, over
 def _keys_at(section: type[BaseModel], path: list[str]) -> list[str]:
     for part in path:
         if field := section.model_fields.get(part):  # else it is a channel's or a target's own name
-            kinds = (field.annotation, *get_args(field.annotation))
-            section = next((kind for kind in kinds if hasattr(kind, "model_fields")), section)  # type: ignore[assignment]
+            types = (field.annotation, *get_args(field.annotation))
+            section = next((kind for kind in types if hasattr(kind, "model_fields")), section)  # type: ignore[assignment]
     return list(section.model_fields)

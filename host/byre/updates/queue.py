@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from byre.errors import ByreError
-from byre.site.files import write_private
 from byre.site.folder import Site
+from byre.system.files import write_private
 from byre.task import Compiled, compile_task
 from byre.task.loading import restore_task
 

@@ -1,1 +1,5 @@
 """Tasks that score windows of sensor readings with trees."""
+
+from byre.windowed.task.compiler import Compiled
+
+__all__ = ["Compiled"]

@@ -14,10 +14,10 @@ from byre.tables import Column, read_table
 from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.tables.times import is_date_alone
-from byre.task import Compiled
-from byre.task.base import Table
 from byre.task.fields import DAY_MS
-from byre.windowed.readings import YES_NO, Readings, load_readings, refuse_empty, table_format
+from byre.task.rows import YES_NO, record_keys, refuse_empty, table_format
+from byre.windowed import Compiled
+from byre.windowed.readings import Readings, load_readings
 from byre.windowed.screening import Problem
 from byre_node.kernels.readings import MISSING, TOP
 from byre_node.windowed.training.labels import MAX_OUTCOMES
@@ -25,19 +25,6 @@ from byre_node.windowed.training.labels import MAX_OUTCOMES
 _log = logging.getLogger(__name__)
 
 _WORDS = YES_NO | dict.fromkeys(("healthy", "negative", "neg", "clean", "normal", "ok", "none", "gesund"), 0)
-
-
-def record_keys(names: Table) -> list[Column]:
-    """The columns that say whom and when a row of records is about. A file may use the task's names."""
-
-    def column(name: str, kind: Any, own: str | None, *others: str) -> Column:
-        return Column(name, kind, kind == "time", (own, *others) if own else others)
-
-    return [
-        column("animal", "name", names.subject, "cow", "tag"),
-        column("time", "time", names.time, "date", "datum"),
-        column("farm", "name", names.node),
-    ]
 
 
 def load_with_outcomes(compiled: Compiled, paths: Sequence[Path], path: Path) -> list[Readings]:

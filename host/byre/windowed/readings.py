@@ -1,63 +1,29 @@
 """A table's rows as a task's readings: checked, in order, and on the node's scales."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.tables import Column, Format, read_table
-from byre.tables.spelling import name_key, respell
-from byre.task import Compiled
-from byre.task.base import Table
+from byre.tables import Column, read_table
+from byre.tables.spelling import name_key
 from byre.task.channel import Channel
 from byre.task.fields import format_duration
+from byre.task.rows import ONLY_NODE, YES_NO, AnimalRows, Where, refuse, refuse_empty, table_format
+from byre.windowed import Compiled
 from byre.windowed.screening import Problem, Sensor, screen
 from byre_node.kernels.readings import MISSING
 from byre_node.windowed.sensing.burst import BURST_ZERO
 
 _log = logging.getLogger(__name__)
 
-# With the words that spreadsheets in other languages write for true and false.
-YES_NO = dict.fromkeys(("1", "yes", "true", "y", "ja", "wahr", "waar", "oui", "vrai"), 1)
-YES_NO |= dict.fromkeys(("0", "no", "false", "n", "nein", "falsch", "nee", "onwaar", "non", "faux"), 0)
-ONLY_NODE = "farm"  # of a task without a node column
 _LAST_MS = 4_102_444_800_000  # the year 2100
-Where = Callable[[int, str], str]
-
-
-@dataclass(frozen=True)
-class AnimalRows:
-    """A table's rows, sorted by node. A subclass adds what each row holds."""
-
-    source: str
-    rows: NDArray[np.intp]  # each one's place among the table's data rows
-    nodes: pd.Categorical
-    subjects: pd.Categorical
-    times_ms: NDArray[np.int64]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, chosen: Any) -> Self:
-        parts = {name: part for name, part in vars(self).items() if hasattr(part, "shape")}
-        return replace(self, **{name: part[chosen] for name, part in parts.items()})
-
-    def by_node(self) -> Iterator[tuple[str, Self]]:
-        edges = np.searchsorted(self.nodes.codes, np.arange(len(self.nodes.categories) + 1))
-        for name, start, end in zip(self.nodes.categories, edges, edges[1:], strict=False):
-            if end > start:
-                yield name, self[start:end]
-
-    def series(self) -> NDArray[np.int64]:
-        """A number for each animal."""
-        return self.nodes.codes.astype(np.int64) * len(self.subjects.categories) + self.subjects.codes
 
 
 @dataclass(frozen=True)
@@ -75,19 +41,6 @@ class Readings(AnimalRows):
     def steps_ms(self) -> NDArray[np.float64]:
         """The time since the same animal's last reading, or infinity for her first."""
         return pd.Series(self.times_ms).groupby(self.series()).diff().fillna(np.inf).to_numpy()
-
-
-def spelt_as(table: Any, nodes: Iterable[str], subjects: Iterable[str] = ()) -> Any:
-    """A table with its `nodes` and `subjects` spelt as another file had them."""
-    return replace(
-        table,
-        nodes=table.nodes.rename_categories(respell(table.nodes.categories, nodes)),
-        subjects=table.subjects.rename_categories(respell(table.subjects.categories, subjects)),
-    )
-
-
-def table_format(names: Table) -> Format:
-    return Format(names.day_first, names.decimal, names.timezone, names.sheet)
 
 
 def load_readings(
@@ -176,15 +129,6 @@ def _convert(compiled: Compiled, frame: pd.DataFrame, source: str, where: Where,
     readings = _without_repeats(compiled, readings.in_order(), where)
     _check_period(compiled, readings)
     return replace(readings, problems=_screen(compiled, readings, measured, where))
-
-
-def refuse_empty(cells: pd.Series, where: Where) -> None:
-    refuse(cells.isna(), where, str(cells.name), lambda _: "the cell is empty; fill it in or remove the row")
-
-
-def refuse(faulty: Any, where: Where, column: str, problem: Callable[[int], str]) -> None:
-    if (rows := np.flatnonzero(faulty)).size:
-        raise ByreError(f"{where(int(rows[0]), column)}: {problem(int(rows[0]))}.")
 
 
 def _look_up(cells: pd.Series, known: dict[str, float], where: Where, advice: str) -> NDArray[np.float64]:

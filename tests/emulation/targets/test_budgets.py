@@ -8,9 +8,9 @@ from byre.build import filesystem, footprint, image
 from byre.task import compile_task, load_task
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.rv32 import FLASH_BYTES
-from byre_emulation.fleet.feed import pack_readings
 from byre_emulation.windowed import bench
 from byre_emulation.windowed.bench import workload
+from byre_emulation.windowed.packing import pack_readings
 from byre_node import alerts
 from support import byre, require, run_on
 

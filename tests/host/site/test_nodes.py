@@ -13,12 +13,12 @@ from byre.build import filesystem, image
 from byre.errors import ByreError
 from byre.flashing.calibration import calibrate
 from byre.flashing.console import Console, self_test
-from byre.gateway.exports import Exports
 from byre.site.authority import Authority
 from byre.site.folder import Site
 from byre.site.mosquitto import SiteBroker
 from byre.site.roster import Roster
 from byre.site.wiring import Wiring
+from byre.windowed.exports import Exports
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.parts import run_wired, wired_files

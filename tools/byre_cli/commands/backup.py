@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from byre.service.backup import back_up
-    from byre.site.files import check_new
     from byre.site.folder import Site
+    from byre.system.files import check_new
 
     site = Site(arguments.site)
     check_new(arguments.file)

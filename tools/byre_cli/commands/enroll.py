@@ -60,12 +60,15 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _change(site: "Site", arguments: argparse.Namespace, changes: bool) -> None:
+    from byre.gateway.runner import check_gateway, write_gateway
     from byre.site.roster import Roster, check_wifi, node_name
 
     roster, name = Roster(site), arguments.node or arguments.farm
     if arguments.revoke:
         print(f"Revoked {roster.revoke(name).node}.")
         return
+    if arguments.gateway:
+        check_gateway(site.compiled)
     wifi = [] if arguments.wifi is None else [check_wifi(arguments.wifi, _wifi_password(arguments.wifi))]
     known = roster.everyone().get(arguments.node or node_name(name))
     if (
@@ -79,10 +82,11 @@ def _change(site: "Site", arguments: argparse.Namespace, changes: bool) -> None:
         enrolment = roster.add(arguments.farm, arguments.node, wifi, arguments.wiring)
         print(f"Enrolled the node {enrolment.node} for {enrolment.farm}.")
     if arguments.gateway:
-        from byre.gateway.runner import write_gateway
-
         write_gateway(site, enrolment, arguments.gateway)
         print(f"Next, with that folder on the farm's PC: byre gateway {shlex.quote(str(arguments.gateway))}")
+    elif not site.compiled.runs_on_board:
+        again = f"byre enroll {shlex.quote(str(arguments.site))} {enrolment.node} --gateway DIR"
+        print(f"This task runs on a PC, not on a board. Next: {again}")
     else:
         print(f"Its wiring is in {roster.wiring_file(enrolment.node)}.")
         target = f"{shlex.quote(str(arguments.site))} {enrolment.node}"

@@ -71,7 +71,7 @@ def _write_file(nodes: "list[NodeImage]", firmware: "Firmware | None", arguments
     from byre.flashing.chips import chip_named
     from byre.flashing.firmware import download
     from byre.flashing.plan import merged_image
-    from byre.site.files import write_private
+    from byre.system.files import write_private
 
     if len(nodes) > 1 or arguments.port:
         raise ByreError("--out makes one node's image, and uses no board; give one FARM and no --port.")

@@ -20,8 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from byre.service import leaving
     from byre.site import pause
-    from byre.site.files import check_new
     from byre.site.folder import Site
+    from byre.system.files import check_new
 
     site = Site(arguments.site)
     farm = leaving.find_farm(site, arguments.farm)

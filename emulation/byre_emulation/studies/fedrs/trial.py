@@ -16,7 +16,8 @@ from sklearn.neural_network import MLPClassifier
 from byre.coordinator.phases import Phase
 from byre.report.facts import gather
 from byre.report.runs import Run
-from byre.task import Compiled, compile_task, load_task
+from byre.task import compile_task, load_task
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Fleet, Options
@@ -101,7 +102,7 @@ def _noisy(compiled: Compiled, test: Readings, level: float) -> Readings:
 
 
 def _curve(
-    run: Run, phases: dict[int, Phase], test: Readings, truth: Truth, scores: Scores
+    run: Run[Compiled], phases: dict[int, Phase], test: Readings, truth: Truth, scores: Scores
 ) -> dict[int, Any]:
     """The figures of the model that each round began with, by the firmware's learner on some test windows."""
     task, known = run.compiled.node, np.flatnonzero(truth.labels[scores.at] >= 0)
@@ -124,7 +125,9 @@ def _curve(
     return curve
 
 
-def _baselines(run: Run, test: Readings, truth: Truth, scores: Scores, quick: bool) -> dict[str, Any]:
+def _baselines(
+    run: Run[Compiled], test: Readings, truth: Truth, scores: Scores, quick: bool
+) -> dict[str, Any]:
     """On every farm's windows pooled, with the default's features and no privacy."""
     known = truth.labels[scores.at] >= 0
     labels, inputs = truth.labels[scores.at][known], baselines.with_gaps(scores.features[known])

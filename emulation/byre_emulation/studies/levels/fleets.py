@@ -15,8 +15,9 @@ from byre.images.reading.scenes import LEVELS
 from byre.report.facts import gather
 from byre.store.store import Store
 from byre.tables import Column, read_header, read_table
-from byre.task import Compiled
-from byre.windowed.readings import Readings, table_format
+from byre.task.rows import table_format
+from byre.windowed import Compiled
+from byre.windowed.readings import Readings
 from byre_emulation.fleet import job
 from byre_emulation.fleet.family import family_of
 from byre_emulation.fleet.fleet import Options

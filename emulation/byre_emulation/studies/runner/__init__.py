@@ -13,10 +13,11 @@ import pandas as pd
 from byre import report as pages
 from byre.errors import ByreError
 from byre.report.plots import picture
+from byre.system.files import write_whole
 from byre.tables import write_csv
 from byre_emulation import studies
 from byre_emulation.studies.runner import workers as pools
-from byre_emulation.studies.runner.folder import FORMAT, Folder, plain, write_whole
+from byre_emulation.studies.runner.folder import FORMAT, Folder, plain
 from byre_emulation.studies.runner.spec import Job, Plot, Report, Row, Setup, Table, verdict
 
 __all__ = ["Job", "Plot", "Report", "Row", "Setup", "Table", "find", "run_study", "verdict"]

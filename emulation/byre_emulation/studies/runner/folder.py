@@ -20,7 +20,7 @@ import filelock
 import numpy as np
 
 from byre.errors import ByreError
-from byre.system.files import partial_name, whole
+from byre.system.files import partial_name, write_whole
 from byre_emulation.studies.runner.spec import Setup
 
 FORMAT = 1
@@ -37,13 +37,6 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def write_whole(path: Path, text: str) -> None:
-    with whole(path) as partial, partial.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 class Folder:

@@ -10,13 +10,13 @@ from typing import Any
 from byre.build import footprint, image
 from byre.errors import ByreError
 from byre.report.runs import Run
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, MAX_HEAP_BYTES
 from byre_emulation.boards.script import run_on
-from byre_emulation.fleet.feed import pack_readings
 from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options, Progress
 from byre_emulation.windowed.bench import workload
+from byre_emulation.windowed.packing import pack_readings
 
 MEGAHERTZ = 160
 _HEAP_STEP = 1024
@@ -35,7 +35,7 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
         "megahertz": MEGAHERTZ,
         "heap_bytes": heap_bytes,
         "flash_bytes": footprint.flash_bytes(compiled),
-        "history_days": round(footprint.history_days(compiled), 1),
+        "history_days": round(compiled.history_days, 1),
         "animals": compiled.node.max_subjects,
     }
 

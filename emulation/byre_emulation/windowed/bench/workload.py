@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from byre.coordinator.events import pack_subject
-from byre.task import Compiled
 from byre.task.fields import DAY_MS, MINUTE_MS
+from byre.windowed import Compiled
 from byre.windowed.learning.scaling import Head, Scaling
 from byre.windowed.learning.statistics import gradient_release
 from byre.windowed.readings import Readings

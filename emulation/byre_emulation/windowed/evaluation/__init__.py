@@ -6,13 +6,14 @@ import numpy as np
 
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.fleet.fleet import Progress
 from byre_emulation.windowed.evaluation import baselines, metrics, truth
 from byre_emulation.windowed.scoring import score, trained_outcome
 
 
-def evaluate(run: Run, test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
+def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
     """`earlier` is the training data, whose recorded outcomes reach into the test's first days.
 
     Nodes that were set aside are left out: their readings or their labels are suspect.

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from byre.report.runs import Run
+from byre.windowed import Compiled
 from byre_node.kernels.readings import TOP
 from byre_node.privacy.history import History
 from byre_node.privacy.ledger import Ledger
@@ -23,7 +24,7 @@ from byre_node.windowed.training.labels import Labels
 _MOST_POOLED = 60_000  # windows, spread evenly
 
 
-def training_windows(run: Run, node: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+def training_windows(run: Run[Compiled], node: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """The labelled windows on a node's flash."""
     task, storage = run.compiled.node, Storage(str(run.private(node) / "data"))
     ledger, labels = Ledger(storage, task, None), Labels(storage, task)
@@ -43,7 +44,9 @@ def with_gaps(features: NDArray[np.uint16]) -> NDArray[np.float32]:
     return np.where(features <= TOP, features, np.nan).astype(np.float32)
 
 
-def predict(run: Run, nodes: NDArray[Any], features: NDArray[np.uint16], aside: list[str]) -> dict[str, Any]:
+def predict(
+    run: Run[Compiled], nodes: NDArray[Any], features: NDArray[np.uint16], aside: list[str]
+) -> dict[str, Any]:
     """By method, the probability of yes or the class for each window. Nodes set aside are not pooled."""
     yes_no, inputs = run.compiled.task.classes == 2, with_gaps(features)
     data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score, precision_recall_fscore_support, roc_auc_score
 
 from byre.coordinator.events import pack_subject, unpack_subject
-from byre.task import Compiled
 from byre.task.fields import DAY_MS, HOUR_MS
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.windowed.evaluation.truth import Truth, limited_sensors
 from byre_emulation.windowed.scoring import Scores

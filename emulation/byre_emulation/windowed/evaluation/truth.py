@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_node.kernels.readings import TOP
 

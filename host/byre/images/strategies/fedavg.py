@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from byre.coordinator.phases import CONSENSUS, NEWCOMER, Ask, Outcome, Phase, Release, Standing, Steps, Vector
+from byre.coordinator.turns import take_turns
 from byre.errors import ByreError
 from byre.images import scaling, wire
 from byre.images.scaling import Scaling
@@ -20,7 +21,6 @@ from byre.images.shapes import Weights
 from byre.images.task import Compiled
 from byre.images.wire import Kind, Order
 from byre.task import privacy
-from byre.windowed.learning.budget import take_turns
 
 _CENSUS_SHARE, _HISTOGRAM_SHARE = 0.04, 0.08
 _LEAST_COST = 32  # of a round

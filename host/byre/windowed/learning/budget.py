@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from byre.coordinator.turns import take_turns
 from byre.errors import ByreError
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.learning.statistics import histogram_groups
 
 _SHARES = {"census": 0.01, "histogram": 0.08, "summary": 0.12, "evaluation": 0.04}
@@ -51,19 +52,3 @@ class Schedule:
     def samples(self, nodes: list[str], fraction: float, rng: np.random.Generator) -> list[list[str]]:
         """Who is asked in each gradient round."""
         return take_turns(nodes, fraction, self.gradient_rounds, rng)
-
-
-def take_turns(nodes: list[str], fraction: float, rounds: int, rng: np.random.Generator) -> list[list[str]]:
-    """A sample for each round. Nodes take turns, so each knows its share in advance."""
-    size = max(1, round(fraction * len(nodes)))
-    samples: list[list[str]] = []
-    waiting: list[str] = []
-    for _ in range(rounds):
-        chosen, waiting = waiting[:size], waiting[size:]
-        if short := size - len(chosen):
-            waiting = [nodes[i] for i in rng.permutation(len(nodes))]
-            extra = [node for node in waiting if node not in chosen][:short] if chosen else waiting[:short]
-            taken = set(extra)
-            chosen, waiting = chosen + extra, [node for node in waiting if node not in taken]
-        samples.append(sorted(chosen))
-    return samples

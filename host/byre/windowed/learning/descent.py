@@ -5,7 +5,8 @@ from collections import Counter
 import numpy as np
 
 from byre.coordinator.phases import Reply, Vector
-from byre.task import Compiled, privacy
+from byre.task import privacy
+from byre.windowed import Compiled
 from byre.windowed.learning import statistics
 from byre.windowed.learning.budget import Schedule
 from byre.windowed.learning.optimiser import Optimiser

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from byre.coordinator.phases import CONSENSUS, Vector
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.learning.scaling import LEAF_STEP
 from byre.windowed.task.compiler import MAX_UNITS
 from byre.windowed.task.forest import LEVELS_PER_SCALE

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byre.coordinator.phases import Vector
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.learning.memory import Memory
 from byre.windowed.learning.optimiser import Population
 from byre.windowed.learning.scaling import Head, Scaling

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 
 from byre.coordinator.phases import Vector
-from byre.task import Compiled
+from byre.windowed import Compiled
 from byre.windowed.task.forest import LEVELS_PER_SCALE
 from byre_node.kernels.readings import TOP
 from byre_node.kernels.trees import CERTAIN, LOGIT

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from byre.coordinator.phases import Phase, Release, Reply, Steps, Vector
-from byre.task import Compiled, privacy
+from byre.task import privacy
+from byre.windowed import Compiled
 from byre.windowed.learning.scaling import Scaling
 from byre.windowed.learning.summary import Summaries
 from byre_node.kernels.trees import RESIDUAL

@@ -3,15 +3,17 @@
 import json
 import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from byre.task.base import BaseCompiled, budget_of, checksum, pack_tables
+from byre.task import base
+from byre.task.base import Table, budget_of, checksum, pack_tables
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, MINUTE_MS
-from byre.windowed.task import forest, tables
-from byre.windowed.task.features import Feature, features_of
+from byre.windowed.task import footprint, forest, tables
+from byre.windowed.task.features import Feature, features_of, phrase
 from byre.windowed.task.schema import Task
 from byre_node import task as firmware
 from byre_node.kernels.readings import TOP
@@ -28,14 +30,16 @@ _LABEL_SOURCES = {"column": firmware.COLUMN, "outcomes": firmware.OUTCOMES, "bre
 
 
 @dataclass(frozen=True)
-class Compiled(BaseCompiled):
+class Compiled(base.Compiled):
     """A task of the windowed family, with what follows from it."""
 
     family = "windowed"
     strategies = "byre.strategies"
+    gateway = "byre.windowed.gateway:run"
+    takes_sensors = True
+    sends_summaries = True
 
     task: Task
-    channels: dict[str, Channel]  # in the order of a reading's values; the target is among them
     features: list[Feature]
     modalities: list[str]
 
@@ -55,6 +59,77 @@ class Compiled(BaseCompiled):
     def history_units(self) -> int:
         """How many units a node's history is sure to hold."""
         return (self.node.max_blocks - 1) * self.node.block_units
+
+    @property
+    def history_days(self) -> float:
+        """How long a full herd's history lasts."""
+        task = self.node
+        keep_every = task.keep_every + (task.max_subjects * task.thinning >> 10)
+        return self.history_units * keep_every / task.max_subjects * task.size * task.period_ms / DAY_MS
+
+    @property
+    def table(self) -> Table:
+        return self.task.table
+
+    @property
+    def named_channels(self) -> dict[str, Channel]:
+        return self.task.channels
+
+    @property
+    def target_name(self) -> str:
+        return self.task.target_name
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return tuple(self.task.target.classes or ())
+
+    @property
+    def outcome_name(self) -> str:
+        return self.target_name if self.task.target.source == "outcomes" else ""
+
+    @property
+    def has_risk(self) -> bool:
+        return self.task.classes == 2
+
+    @property
+    def warning_ms(self) -> int:
+        return self.task.target.before
+
+    @property
+    def burst_rate_hz(self) -> int:
+        return self.form["burst_rate_hz"]
+
+    @property
+    def detail_bytes(self) -> int:
+        """Two features by number, and then a level for each modality."""
+        return 2 + self.node.shape[2]
+
+    def describe_score(self, best: int, score: float, detail: bytes = b"") -> str:
+        if self.has_risk or best >= len(self.class_names):
+            return f"{score:.0%}"
+        return f"{self.class_names[best]} ({score:.0%})"
+
+    def causes(self, detail: bytes) -> list[str]:
+        return [phrase(self.features[i].title) for i in detail[:2] if i < len(self.features)]
+
+    def parts(self, detail: bytes) -> dict[str, float]:
+        return {name: (level - 128) / 16 for name, level in zip(self.modalities, detail[2:], strict=False)}
+
+    def cause_name(self, index: int) -> str:
+        return self.features[index].name if index < len(self.features) else ""
+
+    def describe_cause(self, name: str) -> str:
+        return next((phrase(each.title) for each in self.features if each.name == name), "")
+
+    @property
+    def history_kilobytes(self) -> int:
+        return self.task.history.kilobytes
+
+    def data_files(self) -> list[int]:
+        return footprint.data_files(self.node, self.task.strategy.uplink_bytes)
+
+    def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
+        return footprint.heap_bytes(self.node, station) + len(self.json())
 
 
 def compile_windowed(task: Task) -> Compiled:

@@ -51,3 +51,14 @@ def features_of(name: str, channel: Channel) -> list[Feature]:
         )
         for kind, at, title in kinds
     ]
+
+
+def phrase(feature_title: str) -> str:
+    """A feature's title as it reads in a sentence."""
+    name, _, statistic = feature_title.rpartition(": ")
+    name = name[:1].lower() + name[1:] if name[1:2].islower() else name
+    if statistic in ("mean", "latest value"):
+        return name
+    if statistic == "distance from her own baseline":
+        return f"{name} unlike her usual"
+    return f"{name} ({statistic})"

@@ -11,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.site.files import write_private
+from byre.system.files import write_private
 from byre.tables import Column, read_table
-from byre.task import Compiled
 from byre.task.fields import DAY_MS
-from byre.windowed.readings import Readings, frame_readings, table_format
+from byre.task.rows import table_format
+from byre.windowed import Compiled
+from byre.windowed.readings import Readings, frame_readings
 from byre_node.kernels.readings import MISSING
 
 _log = logging.getLogger(__name__)
