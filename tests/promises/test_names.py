@@ -54,9 +54,10 @@ def test_what_is_made_has_its_attributes(maker):
 
 
 def test_a_table_has_its_attributes(tmp_path):
-    (tmp_path / "milk.csv").write_text("cow,litres\n7,20.50\n")
-    table = tables.read_table(tmp_path / "milk.csv", [tables.Column("litres", "number")], tables.Format())
-    assert list(table.frame["litres"]) == [20.5] and list(table.raw("litres")) == ["20.50"]
+    (tmp_path / "milk.csv").write_text("time,litres\n2026-03-02 05:40,20.50\n")
+    columns = [tables.Column("time", "time"), tables.Column("litres", "number")]
+    table = tables.read_table(tmp_path / "milk.csv", columns, tables.Format())
+    assert list(table.frame["litres"]) == [20.5] and list(table.raw("time")) == ["2026-03-02 05:40"]
     assert "line 2" in table.where(0, "litres")
 
 
