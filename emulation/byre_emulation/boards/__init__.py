@@ -9,6 +9,7 @@ TARGETS = {
     "unix": ("UnixBoard", "unix"),
     "qemu": ("QemuBoard", "emulated"),
     "renode": ("RenodeBoard", "emulated"),
+    "esp32c3": ("Esp32c3Board", "emulated_c3"),
 }
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class Board(ABC):
@@ -20,6 +20,15 @@ class Board(ABC):
         self.seed = seed
         self.heap_bytes = heap_bytes
         self.console_log = folder / "console.log"
+
+    @classmethod
+    def missing_tools(cls) -> str | None:
+        """Why this board can't run here and what to install, or None if it can."""
+        return None
+
+    def network_settings(self, host: str) -> dict[str, Any]:
+        """The part of a node's settings with which this board reaches `host`, a loopback address."""
+        return {"host": host}
 
     @abstractmethod
     def write_files(self, files: Mapping[str, bytes]) -> None:

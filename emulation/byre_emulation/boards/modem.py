@@ -10,6 +10,8 @@ import struct
 from collections.abc import Callable
 from enum import IntEnum
 
+from byre_emulation.boards.wiring import Line, Port
+
 HEADER = struct.Struct("<HHI")  # kind, connection id, value
 GUEST_WINDOW_BYTES = 16384  # the guest's buffer for each connection
 HOST_WINDOW_BYTES = 6144  # about lwIP's send buffer on an ESP32
@@ -73,6 +75,20 @@ class Modem:
                 self.connections[connection_id] = _Connection(self, connection_id, payload)
             elif connection := self.connections.get(connection_id):
                 connection.handle(kind, value, payload)
+
+
+class SerialModem(Modem):
+    """A modem on a board's serial line."""
+
+    def __init__(self, line: Line, *, link_up: bool) -> None:
+        self._port = Port(line, self.receive)
+        super().__init__(self._port.write, link_up=link_up)
+
+    async def serve(self) -> None:
+        try:
+            await self._port.serve()
+        finally:
+            self.drop_connections()
 
 
 class _Connection:

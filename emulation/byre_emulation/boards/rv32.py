@@ -13,9 +13,9 @@ from typing import ClassVar
 from byre.build import filesystem
 from byre.errors import ByreError
 from byre.system.files import whole
-from byre.system.processes import end
 from byre_emulation.boards import image
-from byre_emulation.boards.base import Board
+from byre_emulation.boards.emulated import EmulatedBoard
+from byre_emulation.boards.modem import SerialModem
 from byre_emulation.boards.wiring import Line, Wiring
 
 FLASH_BYTES = 2 * 1024 * 1024
@@ -29,7 +29,7 @@ SETTINGS_ADDRESS = 0x8030_0000
 _SETTINGS = struct.Struct("<5I32s32s")
 
 
-class Rv32Board(Board):
+class Rv32Board(EmulatedBoard):
     """Its flash is the littlefs image `flash.img`. The options are attributes too, read at each `start`.
 
     `ticks_start_ms` is what `time.ticks_ms()` gives at boot; a negative value is that long before the wrap.
@@ -52,21 +52,13 @@ class Rv32Board(Board):
         super().__init__(folder, seed=seed, heap_bytes=heap_bytes or DEFAULT_HEAP_BYTES)
         self.ticks_start_ms = ticks_start_ms
         self.cut_at_flash_operation = cut_at_flash_operation
-        self.flash = folder.absolute() / "flash.img"
-        self.emulator_log = folder / "emulator.log"
-        self._link_up = True
-        self._process: subprocess.Popen[bytes] | None = None
-        self._wiring: Wiring | None = None
-        self._power = ExitStack()
 
     @classmethod
     def missing_tools(cls) -> str | None:
-        """Why this board can't run here and what to install, or None if it can."""
         return image.missing_tools(cls._programs)
 
     def write_files(self, files: Mapping[str, bytes]) -> None:
-        if self.running:
-            raise RuntimeError("stop the board before writing to its flash")
+        self._check_stopped()
         if self.flash.exists():
             content = filesystem.add_files(self.flash.read_bytes(), files)
         else:
@@ -77,13 +69,8 @@ class Rv32Board(Board):
     def read_files(self) -> dict[str, bytes]:
         return filesystem.read_image(self.flash.read_bytes()) if self.flash.exists() else {}
 
-    def start(self) -> None:
-        if self.running:
-            return
-        self.stop()
+    def _power_on(self, power: ExitStack) -> tuple[subprocess.Popen[bytes], Wiring]:
         settings = self._settings()
-        if reason := self.missing_tools():
-            raise ByreError(reason)
         firmware = image.firmware_image()
         if not self.flash.exists():
             self.write_files({})
@@ -91,45 +78,15 @@ class Rv32Board(Board):
             raise ByreError(
                 f"{self.flash} is not a flash image of {FLASH_BYTES} bytes. Replace or delete it."
             )
-        with ExitStack() as power:
-            # The emulator sees plain names in a private folder, so no path of the user's needs quoting.
-            scratch = Path(power.enter_context(tempfile.TemporaryDirectory(prefix="byre-board-")))
-            (scratch / "settings.bin").write_bytes(settings)
-            (scratch / "firmware.elf").symlink_to(firmware)
-            (scratch / "flash.img").symlink_to(self.flash)
-            console, link = self._make_lines(scratch)
-            wiring = Wiring(console, link, self.console_log, link_up=self._link_up)
-            power.callback(wiring.close)
-            self._process = power.enter_context(self._launch(scratch))
-            power.callback(end, self._process)
-            self._wiring = wiring
-            self._power = power.pop_all()
-
-    def stop(self) -> None:
-        self._process = self._wiring = None
-        self._power.close()
-
-    @property
-    def running(self) -> bool:
-        process = self._process
-        return process is not None and process.poll() is None
-
-    def console_url(self) -> str:
-        """The running board's REPL, for `mpremote connect` or pyserial. It lasts until `stop`."""
-        if self._wiring is None:
-            raise RuntimeError("start the board before connecting to its console")
-        return f"socket://127.0.0.1:{self._wiring.console_port()}"
-
-    def drop_connections(self) -> None:
-        """Break every connection. The guest gets ECONNRESET, and its peers see it close."""
-        if self._wiring:
-            self._wiring.drop_connections()
-
-    def set_link(self, up: bool) -> None:
-        """While the link is down, connections stay open but carry nothing, and new ones fail."""
-        self._link_up = up
-        if self._wiring:
-            self._wiring.set_link(up)
+        # The emulator sees plain names in a private folder, so no path of the user's needs quoting.
+        scratch = Path(power.enter_context(tempfile.TemporaryDirectory(prefix="byre-board-")))
+        (scratch / "settings.bin").write_bytes(settings)
+        (scratch / "firmware.elf").symlink_to(firmware)
+        (scratch / "flash.img").symlink_to(self.flash)
+        console, link = self._make_lines(scratch)
+        wiring = Wiring(console, SerialModem(link, link_up=self._link_up), self.console_log)
+        power.callback(wiring.close)
+        return self._launch(scratch), wiring
 
     @abstractmethod
     def _make_lines(self, scratch: Path) -> tuple[Line, Line]:
@@ -146,8 +103,6 @@ class Rv32Board(Board):
                 f"The emulated board has no heap of {heap_bytes} bytes. "
                 f"Choose from {MIN_HEAP_BYTES} to {MAX_HEAP_BYTES}."
             )
-        if self.seed is not None and len(self.seed) != 32:
-            raise ValueError(f"a board's seed has 32 bytes, not {len(self.seed)}")
         return _SETTINGS.pack(
             self._on_renode,
             heap_bytes,

@@ -1,4 +1,4 @@
-"""What is plugged into a running RV32 board's two serial lines: a console, and the modem."""
+"""What is plugged into a running board: a console, and a network."""
 
 import asyncio
 import contextlib
@@ -10,8 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
-
-from byre_emulation.boards.modem import Modem
+from typing import Protocol
 
 _CHUNK_BYTES = 65536
 
@@ -24,14 +23,27 @@ class Line:
     to_guest: Path
 
 
-class Wiring:
-    """Serves both lines from a thread of its own, until `close`."""
+class Network(Protocol):
+    """What a board reaches the host's network through. All of it runs on the wiring's thread."""
 
-    def __init__(self, console: Line, link: Line, console_log: Path, *, link_up: bool) -> None:
+    async def serve(self) -> None:
+        """Work until cancelled, and then close every connection."""
+
+    def set_link(self, up: bool) -> None: ...
+
+    def drop_connections(self) -> None: ...
+
+
+class Wiring:
+    """Serves a board's console, its network and any other ports from a thread of its own, until `close`."""
+
+    def __init__(
+        self, console: Line | socket.socket, network: Network, console_log: Path, *ports: "Port"
+    ) -> None:
         self._log = console_log.open("ab", buffering=0)
-        self._console = _Port(console, self._show)
-        self._link = _Port(link, lambda data: self._modem.receive(data))
-        self._modem: Modem = Modem(self._link.write, link_up=link_up)
+        self._console = Port(console, self._show)
+        self.network = network
+        self._ports = ports
         self._server: socket.socket | None = None
         self._client: socket.socket | None = None
         self._closing = asyncio.Event()
@@ -39,17 +51,14 @@ class Wiring:
         self._thread = threading.Thread(target=self._run, name="board wiring", daemon=True)
         self._thread.start()
 
-    def set_link(self, up: bool) -> None:
-        self._call(lambda: self._modem.set_link(up))
-
-    def drop_connections(self) -> None:
-        self._call(self._modem.drop_connections)
+    def type(self, keys: bytes) -> None:
+        self.call(lambda: self._console.write(keys))
 
     def console_port(self) -> int:
         """The REPL gives full control of the board, so nothing listens until someone asks."""
         if self._server is None:
             server = self._server = socket.create_server(("127.0.0.1", 0))
-            self._call(lambda: self._loop.add_reader(server, self._accept, server))
+            self.call(lambda: self._loop.add_reader(server, self._accept, server))
         return int(self._server.getsockname()[1])
 
     def close(self) -> None:
@@ -57,7 +66,9 @@ class Wiring:
         self._loop.call_soon_threadsafe(self._closing.set)
         self._thread.join()
 
-    def _call(self, action: Callable[[], None]) -> None:
+    def call(self, action: Callable[[], None]) -> None:
+        """Do that on the wiring's thread, and wait for it."""
+
         async def act() -> None:
             action()
 
@@ -69,13 +80,11 @@ class Wiring:
             runner.run(self._serve())
 
     async def _serve(self) -> None:
-        opening = [asyncio.create_task(port.open()) for port in (self._console, self._link)]
+        tasks = [asyncio.create_task(part.serve()) for part in (self._console, self.network, *self._ports)]
         await self._closing.wait()
-        for task in opening:
+        for task in tasks:
             task.cancel()
-        self._console.close()
-        self._link.close()
-        self._modem.drop_connections()
+        await asyncio.wait(tasks)
         self._hang_up()
         if self._server:
             self._loop.remove_reader(self._server)
@@ -113,35 +122,30 @@ class Wiring:
             self._client = None
 
 
-class _Port:
-    """The host's end of a `Line`. Writes never block: they wait here until the emulator takes them."""
+class Port:
+    """The host's end of a serial line. Writes never block: they wait here until the emulator takes them."""
 
-    def __init__(self, line: Line, on_data: Callable[[bytes], None]) -> None:
+    def __init__(self, line: Line | socket.socket, on_data: Callable[[bytes], None]) -> None:
         self._line = line
         self._on_data = on_data
         self._files: tuple[int, int] | None = None
         self._unsent = bytearray()
 
-    async def open(self) -> None:
-        while not self._line.from_guest.exists():
-            await asyncio.sleep(0.02)
-        # A FIFO opened for both directions needs nobody at its other end yet.
-        flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY
-        self._files = os.open(self._line.from_guest, flags), os.open(self._line.to_guest, flags)
-        # QEMU drops what a FIFO won't take. The modem's credit keeps it well within this size.
-        with contextlib.suppress(OSError, AttributeError):  # only Linux's FIFOs have one to set
-            fcntl.fcntl(self._files[0], fcntl.F_SETPIPE_SZ, 256 * 1024)
-        asyncio.get_running_loop().add_reader(self._files[0], self._read)
-        self._flush()
+    async def serve(self) -> None:
+        """Carry bytes both ways until cancelled."""
+        self._files = await _open(self._line)
+        try:
+            asyncio.get_running_loop().add_reader(self._files[0], self._read)
+            self._flush()
+            await asyncio.Future()
+        finally:
+            while self._read():
+                pass
+            self._release()
 
     def write(self, data: bytes) -> None:
         self._unsent += data
         self._flush()
-
-    def close(self) -> None:
-        while self._read():
-            pass
-        self._release()
 
     def _read(self) -> bool:
         if self._files is None:
@@ -179,3 +183,19 @@ class _Port:
             for file in self._files:
                 os.close(file)
             self._files = None
+
+
+async def _open(line: Line | socket.socket) -> tuple[int, int]:
+    """A file to read from and one to write to. Neither blocks."""
+    if isinstance(line, socket.socket):
+        line.setblocking(False)
+        return os.dup(line.fileno()), os.dup(line.fileno())
+    while not line.from_guest.exists():
+        await asyncio.sleep(0.02)
+    # A FIFO opened for both directions needs nobody at its other end yet.
+    flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY
+    files = os.open(line.from_guest, flags), os.open(line.to_guest, flags)
+    # QEMU drops what a FIFO won't take. The modem's credit keeps it well within this size.
+    with contextlib.suppress(OSError, AttributeError):  # only Linux's FIFOs have one to set
+        fcntl.fcntl(files[0], fcntl.F_SETPIPE_SZ, 256 * 1024)
+    return files
