@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.keywrap import aes_key_wrap
 
 _IEEE = b"\x00\x0f\xac"
 _CCMP, _PASSWORD, _GROUP_KEY = _IEEE + b"\x04", _IEEE + b"\x02", _IEEE + b"\x01"
-# What a beacon says of the network: version 1, the cipher for broadcasts, one other cipher, one way to log in.
+# What a beacon says of the network: version 1, the cipher for broadcasts, one more cipher, one kind of login.
 SECURITY_ELEMENT = b"\x30\x14\x01\0" + _CCMP + b"\x01\0" + _CCMP + b"\x01\0" + _PASSWORD + b"\0\0"
 
 # EAPOL's version, type and length; then the key's type, flags, length, a counter, the random number,
