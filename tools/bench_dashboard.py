@@ -18,8 +18,8 @@ from byre.coordinator import alerts
 from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
 from byre.coordinator.service import Coordinator
 from byre.dashboard.accounts import Account, Accounts
-from byre.dashboard.service import attach
-from byre.dashboard.settings import DashboardSettings
+from byre.service.attachments import attach
+from byre.site.settings import DashboardSettings
 from byre.store.scores import SLOTS
 from byre.store.store import Store, now_ms
 from byre.system.broker import LocalBroker

@@ -13,8 +13,8 @@ from urllib.parse import urlencode
 from byre.coordinator.events import pack_subject
 from byre.coordinator.service import Coordinator
 from byre.dashboard.accounts import Account, Accounts
-from byre.dashboard.service import attach
-from byre.dashboard.settings import DashboardSettings
+from byre.service.attachments import attach
+from byre.site.settings import DashboardSettings
 from byre.store.store import Store, now_ms
 from byre.system.mqtt import Link
 from byre_node import alerts, frames

@@ -210,7 +210,7 @@ def fuzz_audit(scratch: Path) -> Target:
         chain.verify([first] if kept else chain.read_export(path), kept)
 
     first = chain.Entry("farm", 1, 2, 3, "alert", "{}", "")
-    first = first._replace(hash=first.digest(chain.START))
+    first = first._replace(hash=first.hash_after(chain.START))
     return _saved(
         scratch,
         read,

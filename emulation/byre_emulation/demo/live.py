@@ -9,8 +9,8 @@ import numpy as np
 
 from byre.coordinator import records
 from byre.dashboard.accounts import Account, Accounts
-from byre.dashboard.service import attach
-from byre.dashboard.settings import DashboardSettings
+from byre.service.attachments import attach
+from byre.site.settings import DashboardSettings
 from byre.store.store import now_ms
 from byre.task.fields import DAY_MS
 from byre.windowed import Compiled

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 from byre.coordinator.events import FIRST_MS, LAST_MS
 from byre.errors import ByreError
-from byre.store import chain
+from byre.store import alert_rows, animal_rows, chain
 from byre.store.store import Store
 from byre.task import Compiled
 from byre.task.words import describe_alert
 
-OPEN = "NOT ended AND until_ms IS NULL"
 MAX_NOTE = 500
 
 
@@ -26,18 +25,13 @@ class Event(NamedTuple):
 def take(compiled: Compiled, store: Store, farm: str, node: str, event: Event) -> None:
     """A repeat changes nothing."""
     db = store.db
-    insert = """INSERT OR IGNORE INTO alerts (farm, node, time_ms, subject, kind, ended, about, value)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
-    cursor = db.execute(insert, (farm, node, *event))
-    if not cursor.rowcount:
+    if (alert_id := alert_rows.add(db, farm, node, event)) is None:
         return
-    alert_id = cursor.lastrowid
     time_ms = event.time_ms if FIRST_MS <= event.time_ms < LAST_MS else store.clock()  # it has no clock
     # A start also ends the like alert before it: the node has lost power, and forgotten that one.
-    query = (
-        f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND subject = ? AND {OPEN} AND id != ?"
-    )
-    for alert in db.execute(query, (farm, event.subject, alert_id)).fetchall():
+    for alert in alert_rows.open_of(db, farm, event.subject):
+        if alert["id"] == alert_id:
+            continue
         same_place = event.subject or alert["node"] == node  # each node has its own barn
         if same_place and _matter(alert["kind"], alert["about"]) == _matter(event.kind, event.about):
             _end(store, alert, time_ms, "" if event.ended else "raised again")
@@ -46,9 +40,8 @@ def take(compiled: Compiled, store: Store, farm: str, node: str, event: Event) -
     text = describe_alert(compiled, event.kind, event.about, event.value)
     facts = {"subject": event.subject, "kind": event.kind, "about": event.about, "value": event.value}
     entry = chain.append(store, farm, "alert", time_ms, alert=alert_id, node=node, text=text, **facts)
-    db.execute("UPDATE alerts SET entry = ? WHERE id = ?", (entry, alert_id))
-    sold = "SELECT 1 FROM animals WHERE farm = ? AND subject = ? AND gone_ms NOT NULL"
-    if db.execute(sold, (farm, event.subject)).fetchone():
+    alert_rows.set_entry(db, alert_id, entry)
+    if animal_rows.is_gone(db, farm, event.subject):
         close_all(store, farm, event.subject, time_ms, "she is sold")
 
 
@@ -56,7 +49,7 @@ def acknowledge(store: Store, alert_id: int, by: str, note: str) -> None:
     """The first acknowledgement stands."""
     alert = _find(store, alert_id, note)
     if alert["acknowledged_by"] is None:
-        store.db.execute("UPDATE alerts SET acknowledged_by = ?, note = ? WHERE id = ?", (by, note, alert_id))
+        alert_rows.acknowledge(store.db, alert_id, by, note)
         chain.append(store, alert["farm"], "acknowledged", store.clock(), **_named(alert), by=by, note=note)
 
 
@@ -69,8 +62,7 @@ def close(store: Store, alert_id: int, by: str, note: str) -> None:
 
 
 def close_all(store: Store, farm: str, subject: str, time_ms: int, reason: str) -> None:
-    query = f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND subject = ? AND {OPEN}"
-    for alert in store.db.execute(query, (farm, subject)).fetchall():
+    for alert in alert_rows.open_of(store.db, farm, subject):
         _end(store, alert, time_ms, reason)
 
 
@@ -81,7 +73,7 @@ def check_note(note: str) -> None:
 
 def _find(store: Store, alert_id: int, note: str) -> sqlite3.Row:
     check_note(note)
-    if alert := store.db.execute("SELECT * FROM alerts WHERE id = ? AND NOT ended", (alert_id,)).fetchone():
+    if alert := alert_rows.find(store.db, alert_id):
         return alert
     raise ByreError(f"There is no alert {alert_id}.")
 
@@ -98,5 +90,5 @@ def _named(alert: sqlite3.Row) -> dict[str, Any]:
 def _end(store: Store, alert: sqlite3.Row, time_ms: int, reason: str) -> None:
     if alert["time_ms"] < LAST_MS:
         time_ms = max(time_ms, alert["time_ms"])
-    store.db.execute("UPDATE alerts SET until_ms = ? WHERE id = ?", (time_ms, alert["id"]))
+    alert_rows.end(store.db, alert["id"], time_ms)
     chain.append(store, alert["farm"], "alert ended", time_ms, **_named(alert), reason=reason)

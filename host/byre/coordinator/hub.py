@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from byre.coordinator.service import Coordinator
-from byre.store.store import open_for_reading
+from byre.store.store import hold_still, open_for_reading
 from byre.task import Compiled
 
 _PATIENCE_S = 20
@@ -65,7 +65,7 @@ class Hub:
     @contextmanager
     def view(self) -> Iterator[View]:
         with closing(open_for_reading(self._coordinator.store.path)) as db:
-            db.execute("BEGIN")
+            hold_still(db)
             yield View(db, self.compiled, self.now_ms(), self.fault)
 
     def act(self, action: Callable[[Coordinator], Result]) -> Result:

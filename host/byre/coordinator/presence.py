@@ -4,7 +4,7 @@ import json
 import sqlite3
 from typing import Any
 
-from byre.store import chain
+from byre.store import chain, node_rows
 from byre.store.store import Store, model_number
 from byre.task import Compiled
 from byre.task.words import limits_of
@@ -107,25 +107,22 @@ class Presence:
         return bool(old.get("online"))
 
     def flush(self) -> None:
-        update = "UPDATE nodes SET heard_ms = ?1, read_ms = iif(?2, ?1, read_ms) WHERE name = ?3 RETURNING *"
         now_ms, heard, self._heard = self._store.clock(), self._heard, {}
         for node, reading in heard.items():
-            for row in self._store.db.execute(update, (now_ms, reading, node)).fetchall():
+            for row in node_rows.mark_heard(self._store.db, node, now_ms, reading):
                 if row["trouble"]:
                     self._review(row)
 
     def review(self) -> None:
         """Notice the nodes that have gone quiet. Call it every few seconds, and before the first poll."""
-        for row in self._store.db.execute(
-            "SELECT * FROM nodes WHERE active OR trouble != 'retired'"
-        ).fetchall():
+        for row in node_rows.to_review(self._store.db):
             self._review(row)
 
     def _review(self, node: sqlite3.Row) -> None:
         store = self._store
         found, since_ms = trouble(self._compiled, node, json.loads(node["status"]), store.clock())
         if found != node["trouble"]:
-            store.db.execute("UPDATE nodes SET trouble = ? WHERE name = ?", (found, node["name"]))
+            node_rows.set_trouble(store.db, node["name"], found)
             text = f"Node {node['name']} {TROUBLES[found][0] if found else 'is monitoring'}"
             kind = "not monitored" if found else "monitored"
             chain.append(store, node["farm"], kind, since_ms, node=node["name"], reason=found, text=text)
@@ -141,5 +138,4 @@ class Presence:
             facts = {"number": model_number(store.db, version), "version": f"{version or 0:08x}"}
             ready = bool(status.get("ready"))
             chain.append(store, node["farm"], "model", store.clock(), node=name, scoring=ready, **facts)
-        update = "UPDATE nodes SET logged_model = ?, logged_limits = ? WHERE name = ?"
-        store.db.execute(update, (version, limits, name))
+        node_rows.set_logged(store.db, name, version, limits)

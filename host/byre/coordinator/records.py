@@ -1,12 +1,10 @@
 """What people record about a herd. A record is held until the farm's node has it, and is never changed."""
 
-import sqlite3
 from dataclasses import dataclass, replace
 
 from byre.coordinator import alerts, events
 from byre.errors import ByreError
-from byre.store import chain
-from byre.store.scores import animal_id
+from byre.store import animal_rows, chain, node_rows, record_rows
 from byre.store.store import Store
 from byre.task import Compiled
 from byre.task.words import describe_record
@@ -48,14 +46,12 @@ def enter(compiled: Compiled, store: Store, record: Record) -> int | None:
         subject="" if _is_barns(compiled, record.channel) else subject,
         time_ms=record.time_ms - record.time_ms % 60_000,  # a node knows an outcome by its minute
     )
-    node = _node_of(db, record)
-    query = """SELECT * FROM records
-        WHERE farm = ? AND channel = ? AND subject = ? AND time_ms = ? AND NOT superseded"""
-    same = db.execute(query, (record.farm, record.channel, record.subject, record.time_ms)).fetchone()
+    if (node := node_rows.node_for(db, record.farm, record.subject)) is None:
+        raise ByreError(f"{record.farm} has no node in service; enroll one first.")
+    same = record_rows.standing_at(db, record.farm, record.channel, record.subject, record.time_ms)
     if record.corrects is not None and not (same and same["id"] == record.corrects):
-        query = "SELECT * FROM records WHERE id = ? AND farm = ? AND NOT superseded"
-        old = db.execute(query, (record.corrects, record.farm)).fetchone()
-        if old is None:
+        old = record_rows.find(db, record.farm, record.corrects)
+        if old is None or old["superseded"]:
             raise ByreError("That record has been corrected already; correct the later one.")
         place = {name: old[name] for name in ("subject", "time_ms", "channel")}
         hold(compiled, store, replace(record, value=None, note="", **place), node, now_ms)
@@ -63,15 +59,13 @@ def enter(compiled: Compiled, store: Store, record: Record) -> int | None:
         return None
     if record.value is None and not same:
         raise ByreError("There is no such record to withdraw.")
-    return hold(compiled, store, replace(record, corrects=same and same["id"]), node, now_ms)
+    return hold(compiled, store, replace(record, corrects=same["id"] if same else None), node, now_ms)
 
 
 def hold(compiled: Compiled, store: Store, record: Record, node: str, entered_ms: int) -> int:
     events.check_record(compiled, record.channel, record.value)
     db, fields = store.db, vars(record) | {"node": node, "entered_ms": entered_ms}
-    insert = f"INSERT INTO records ({', '.join(fields)}) VALUES ({', '.join('?' * len(fields))})"
-    record_id = db.execute(insert, tuple(fields.values())).lastrowid or 0
-    db.execute("UPDATE records SET superseded = 1 WHERE id = ?", (record.corrects,))
+    record_id = record_rows.add(db, fields)
     facts = {name: fields[name] for name in ("subject", "channel", "value", "note", "corrects")}
     text = describe_record(compiled, record.channel, record.value)
     chain.append(
@@ -79,43 +73,19 @@ def hold(compiled: Compiled, store: Store, record: Record, node: str, entered_ms
     )
     if record.channel in compiled.named_channels:
         # A node keeps the value that it got last, so a newer one must follow this again.
-        newest = """SELECT id FROM records WHERE farm = :farm AND channel = :channel AND subject = :subject
-            AND time_ms > :time_ms AND value NOT NULL AND NOT superseded ORDER BY time_ms DESC LIMIT 1"""
-        db.execute(
-            f"UPDATE records SET delivered = 0, entered_ms = :entered_ms WHERE id = ({newest})", fields
-        )
+        record_rows.send_newer_again(db, fields)
     elif record.channel == events.SALE:
         gone_ms = None if record.value is None else entered_ms
-        animal = animal_id(db, record.farm, record.subject)
-        db.execute("UPDATE animals SET gone_ms = ? WHERE id = ?", (gone_ms, animal))
+        animal_rows.set_gone(db, record.farm, record.subject, gone_ms)
         if gone_ms:
             alerts.close_all(store, record.farm, record.subject, record.time_ms, "she is sold")
     return record_id
 
 
-def waiting_nodes(store: Store) -> list[str]:
-    return [row[0] for row in store.db.execute("SELECT DISTINCT node FROM records WHERE NOT delivered")]
-
-
-def next_for(store: Store, node: str) -> sqlite3.Row:
-    query = "SELECT * FROM records WHERE node = ? AND NOT delivered ORDER BY time_ms, id LIMIT 1"
-    return store.db.execute(query, (node,)).fetchone()
-
-
 def delivered(store: Store, record_id: int) -> None:
-    update = "UPDATE records SET delivered = 1 WHERE id = ? RETURNING farm, node, subject"
-    for farm, node, subject in store.db.execute(update, (record_id,)).fetchall():
+    for farm, node, subject in record_rows.mark_delivered(store.db, record_id):
         chain.append(store, farm, "delivered", store.clock(), record=record_id, node=node, subject=subject)
 
 
 def _is_barns(compiled: Compiled, name: str) -> bool:
     return name in compiled.channels and compiled.channels[name].scope == "barn"
-
-
-def _node_of(db: sqlite3.Connection, record: Record) -> str:
-    """The node that last scored her, or else the farm's first."""
-    query = """SELECT name FROM nodes WHERE farm = ?1 AND active
-        ORDER BY name IS (SELECT node FROM animals WHERE farm = ?1 AND subject = ?2) DESC, name LIMIT 1"""
-    if row := db.execute(query, (record.farm, record.subject)).fetchone():
-        return row[0]
-    raise ByreError(f"{record.farm} has no node in service; enroll one first.")

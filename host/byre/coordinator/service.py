@@ -10,10 +10,10 @@ from typing import Any, Self
 
 from byre.coordinator import alerts, events, records, summaries
 from byre.coordinator.engine import Engine
-from byre.coordinator.phases import Outcome
 from byre.coordinator.planner import planner
 from byre.coordinator.presence import Presence, read_status
 from byre.errors import ByreError
+from byre.store import record_rows, training_rows
 from byre.store.scores import Score, Scores
 from byre.store.store import Store, setting
 from byre.system.mqtt import Link
@@ -100,13 +100,10 @@ class Coordinator:
     def roll_back(self, number: int) -> None:
         """Make this the current model, from which training goes on. A campaign under way is given up."""
         store = self.store
-        query = "SELECT outcome FROM models JOIN campaigns ON id = campaign WHERE number = ? AND task = ?"
-        row = store.db.execute(query, (number, self.compiled.id)).fetchone()
-        if not (row and row["outcome"]):
+        if (outcome := training_rows.outcome_of_model(store.db, self.compiled.id, number)) is None:
             raise ByreError(f"Model {number} is no longer kept, or is for another task; choose a later one.")
         if unfinished := store.open_campaign(self.compiled.id):
             store.end_campaign(unfinished, None)
-        outcome = Outcome.model_validate_json(row["outcome"])
         store.end_campaign(store.begin_campaign(self.compiled.id, {"nodes": [], "train": False}), outcome)
         if setting(store.db, "pinned"):
             store.set("pinned", number)
@@ -221,10 +218,10 @@ class Coordinator:
     def _offer_records(self) -> None:
         """One at a time for each node, so that a correction can't overtake what it corrects."""
         now = time.monotonic()
-        for node in records.waiting_nodes(self.store):
+        for node in record_rows.waiting_nodes(self.store.db):
             sent = self._records_sent.get(node)
             if not sent or now - sent[2] > self._retry_s:
-                record = records.next_for(self.store, node)
+                record = record_rows.next_for(self.store.db, node)
                 frame = events.record_frame(self.compiled, record)
                 self._records_sent[node] = record["id"], frames.Frame(frame).checksum, now
                 self.send(node, frame)

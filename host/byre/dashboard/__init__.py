@@ -1,1 +1,1 @@
-"""The web dashboard and JSON API. `service.attach` runs them, and the integrations, beside a coordinator."""
+"""The web dashboard and JSON API. `byre.service.attachments` runs them beside a coordinator."""

@@ -20,6 +20,7 @@ from flask.typing import ResponseReturnValue
 
 from byre.coordinator.hub import Hub, View
 from byre.dashboard.accounts import Account, Accounts
+from byre.store import node_rows
 
 routes = Blueprint("access", __name__)
 
@@ -95,10 +96,7 @@ def admit() -> ResponseReturnValue | None:
     if reads and request.headers.get("X-Revision") == g.revision:
         return "", 204
     if (farm := (request.view_args or {}).get("farm")) is not None:
-        known = (
-            g.account.sees(farm)
-            and view().db.execute("SELECT 1 FROM nodes WHERE farm = ?", (farm,)).fetchone()
-        )
+        known = g.account.sees(farm) and node_rows.nodes_of(view().db, farm)
         if not known:
             abort(404, "There is no such farm.")
     return None

@@ -155,6 +155,10 @@ class Accounts:
     def revoke(self, token: str) -> None:
         self._db.execute("DELETE FROM tokens WHERE hash = ?", (_hash(token),))
 
+    def wipe_removed(self) -> None:
+        """Leave no byte of a removed account in the file."""
+        self._db.execute("VACUUM")
+
     def _known(self, name: str) -> str:
         if row := self._db.execute("SELECT name FROM accounts WHERE name = ?", (name,)).fetchone():
             return row[0]

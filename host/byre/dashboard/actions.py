@@ -8,12 +8,12 @@ from byre.coordinator import alerts, records
 from byre.coordinator.service import Coordinator
 from byre.dashboard import access
 from byre.errors import ByreError
-from byre.store import chain
+from byre.store import alert_rows, chain
 
 
 def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
-    query = "SELECT 1 FROM alerts WHERE id = ? AND farm = ? AND NOT ended"
-    if alert_id > access.MAX_ID or not access.view().db.execute(query, (alert_id, farm)).fetchone():
+    alert = alert_rows.find(access.view().db, alert_id) if alert_id <= access.MAX_ID else None
+    if not alert or alert["farm"] != farm:
         abort(404, "There is no such alert.")
     answer, by = alerts.close if close else alerts.acknowledge, access.account().name
     access.hub().act(lambda coordinator: answer(coordinator.store, alert_id, by, note.strip()))

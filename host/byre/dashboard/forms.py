@@ -13,6 +13,7 @@ from byre.coordinator.records import Record
 from byre.dashboard import access, actions, entry, pages
 from byre.dashboard.formats import counted
 from byre.errors import ByreError
+from byre.store import animal_rows
 from byre.tables import Format
 from byre.task import words
 
@@ -88,8 +89,7 @@ def steer() -> ResponseReturnValue:
 
 def _warn_of_strangers(farm: str, given: list[Record]) -> None:
     """A new heifer has no scores yet either, so an unknown tag is not refused."""
-    query = "SELECT subject FROM animals WHERE farm = ? AND node NOT NULL"
-    known = {row[0] for row in access.view().db.execute(query, (farm,))}
+    known = {row["subject"] for row in animal_rows.of_farm(access.view().db, farm) if row["node"]}
     strangers = sorted({unpack_subject(pack_subject(record.subject)) for record in given} - known - {""})
     if known and strangers:
         tags = ", ".join(strangers[:10]) + ", and more" * (len(strangers) > 10)

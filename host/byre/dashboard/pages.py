@@ -21,7 +21,7 @@ from byre.status import compliance as report
 from byre.status import fleet as farms
 from byre.status import herd
 from byre.status import learning as training
-from byre.store import chain, scores
+from byre.store import animal_rows, chain, node_rows, record_rows, scores
 
 routes = Blueprint("pages", __name__)
 
@@ -147,7 +147,7 @@ def animal(farm: str, animal: str) -> str:
 
 
 def find_record(farm: str, record_id: int | None) -> sqlite3.Row | None:
-    return view().db.execute("SELECT * FROM records WHERE id = ? AND farm = ?", (record_id, farm)).fetchone()
+    return record_rows.find(view().db, farm, record_id)
 
 
 @routes.get("/farms/<name:farm>/records")
@@ -169,13 +169,12 @@ def records(farm: str) -> str:
 def records_page(farm: str, form: dict[str, str], **problems: str) -> str:
     number = _page_number()
     rows = herd.records(view(), farm, None, PAGE_ROWS + 1, (number - 1) * PAGE_ROWS)
-    query = "SELECT subject FROM animals WHERE farm = ? AND gone_ms IS NULL ORDER BY subject"
     return render_template(
         "records.html",
         farm=farms.one(view(), farm),
         page=Page(rows[:PAGE_ROWS], number, number + (len(rows) > PAGE_ROWS)),
         undelivered=herd.undelivered(view(), farm),
-        tags=[row[0] for row in view().db.execute(query, (farm,))],
+        tags=[row["subject"] for row in animal_rows.of_farm(view().db, farm) if row["gone_ms"] is None],
         choices=entry.choices(hub().compiled),
         columns=entry.recordable(hub().compiled).values(),
         form=form,
@@ -199,7 +198,7 @@ def learning() -> str:
 
 @routes.get("/audit")
 def audits() -> ResponseReturnValue:
-    names = [row[0] for row in view().db.execute("SELECT DISTINCT farm FROM nodes ORDER BY farm")]
+    names = node_rows.farms(view().db)
     if (chosen := account().farm or request.args.get("farm")) is not None:
         period = {key: request.args[key] for key in ("from", "to") if key in request.args}
         return redirect(url_for("pages.audit", farm=chosen, **period))  # type: ignore[arg-type]

@@ -5,15 +5,20 @@ import json
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field
 
 from byre.coordinator.hub import Hub
-from byre.dashboard.settings import HomeAssistantSettings
+from byre.errors import ByreError
 from byre.integrations.worker import Worker
 from byre.status import fleet
-from byre.system.broker_url import link_options
+from byre.store import node_rows
+from byre.store.store import Store
+from byre.system.broker_url import link_options, split_broker_url
 from byre.system.files import read_text
 from byre.system.mqtt import Link
+from byre.task.fields import Section
 
 _REPEAT_S = 60
 _EXPIRE_S = 3 * _REPEAT_S  # after which Home Assistant shows "unavailable", and never a stale "OK"
@@ -28,11 +33,30 @@ _ENTITIES: dict[str, tuple[str, dict[str, str]]] = {
 }
 
 
+def _broker_url(url: str) -> str:
+    try:
+        split_broker_url(url)
+    except ByreError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+    return url
+
+
+class Settings(Section):
+    broker: Annotated[str, AfterValidator(_broker_url)]
+    user: str | None = None
+    password_file: str | None = None
+    ca: str | None = None
+    prefix: str = Field(default="homeassistant", pattern=r"^[\w-]+$")
+
+    def worker(self, hub: Hub, store: Store) -> Worker:
+        return HomeAssistant(hub, self)
+
+
 class HomeAssistant(Worker):
     name = "Home Assistant's link"
     idle_s = 2
 
-    def __init__(self, hub: Hub, settings: HomeAssistantSettings) -> None:
+    def __init__(self, hub: Hub, settings: Settings) -> None:
         self._hub, self._prefix = hub, settings.prefix
         password = settings.password_file and read_text(hub.folder / settings.password_file).strip()
         self._options = link_options(settings.broker, hub.folder / settings.ca if settings.ca else None)
@@ -51,7 +75,7 @@ class HomeAssistant(Worker):
             return False
         with self._hub.view() as view:
             farms = {farm.name: fleet.explain(view, farm) for farm in fleet.ranked(view)}
-            retired = {row[0] for row in view.db.execute("SELECT farm FROM nodes")} - farms.keys()
+            retired = set(node_rows.farms(view.db)) - farms.keys()
         if self._restarted or self._session != self._link.sessions:
             self._restarted, self._session = False, self._link.sessions
             self._told = dict.fromkeys(retired, ("", 0))

@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 
 from byre.coordinator.hub import Hub, View
 from byre.status import fleet, learning
+from byre.store import record_rows, training_rows
 from byre.store.store import setting
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -56,20 +57,11 @@ class _Fleet(Collector):
         spent = ((labels, learning.epsilon(view, node.status.get("spent", 0))) for labels, node in nodes)
         yield _gauge("node_epsilon_spent", "The most privacy spent on any reading", spent)
         if self._only is None:
-            for name, meaning, query in (
-                (
-                    "records_undelivered",
-                    "Records that no node has yet",
-                    "count(*) FROM records WHERE NOT delivered",
-                ),
-                (
-                    "model",
-                    "The current model's number",
-                    "model FROM campaigns WHERE model NOT NULL ORDER BY id DESC",
-                ),
-                ("training_round", "Rounds so far, in all campaigns", "max(step) >> 8 FROM phases"),
+            for name, meaning, value in (
+                ("records_undelivered", "Records that no node has yet", record_rows.undelivered(db)),
+                ("model", "The current model's number", training_rows.current_model(db)),
+                ("training_round", "Rounds so far, in all campaigns", training_rows.last_round(db)),
             ):
-                row = db.execute(f"SELECT {query} LIMIT 1").fetchone()
-                yield _gauge(name, meaning, [({}, row and row[0])])
+                yield _gauge(name, meaning, [({}, value)])
             held = bool(setting(db, "paused") or setting(db, "pinned"))
             yield _gauge("training_paused", "Whether training is paused, or a model pinned", [({}, held)])

@@ -7,30 +7,22 @@ from typing import Any
 
 from byre.coordinator.phases import Outcome, Standing
 from byre.report.runs import FORMAT, Run
+from byre.store import alert_rows, training_rows
 from byre.store.store import Store
 from byre.task import privacy
 
 _MASKING_ASSUMES = "a coordinator that follows the protocol"
-_TRAFFIC = """
-    SELECT node, step >> 8 AS round, sum(bytes_up) AS up, sum(bytes_down) AS down
-    FROM exchanges GROUP BY node, round
-"""
 
 
 def gather(run: Run[Any]) -> dict[str, Any]:
     compiled, settings = run.compiled, run.compiled.task.privacy
     with closing(Store(run.database)) as store:
         outcome = store.last_outcome(compiled.id) or Outcome()
-        phases = store.db.execute(
-            "SELECT step >> 8 AS round, label, notes FROM phases ORDER BY step"
-        ).fetchall()
-        traffic = store.db.execute(_TRAFFIC).fetchall()
-        refusals = dict(
-            map(tuple, store.db.execute("SELECT node, result FROM exchanges WHERE result != 'ok'"))
+        phases, traffic = (
+            training_rows.all_phases(store.db),
+            training_rows.traffic_by_node_and_round(store.db),
         )
-        alerts = dict(
-            map(tuple, store.db.execute("SELECT kind, count(*) FROM alerts WHERE NOT ended GROUP BY 1"))
-        )
+        refusals, alerts = training_rows.refusals(store.db), alert_rows.counts_by_kind(store.db)
 
     history: dict[int, dict[str, Any]] = {}
     for phase in phases:

@@ -26,6 +26,8 @@ from byre.site.authority import read_certificate
 from byre.site.folder import Site, check_vacant
 from byre.site.mosquitto import reload_other_broker
 from byre.site.roster import Roster
+from byre.store import farm_rows, node_rows, training_rows
+from byre.store.store import copy_database, is_sound, is_whole
 from byre.system.files import private_file, write_private
 
 _LABEL = "backup.json"
@@ -54,12 +56,6 @@ def _files(folder: Path) -> Iterator[Path]:
             yield name
 
 
-def _copy_database(source: Path, target: Path) -> None:
-    """One moment's view, whatever is being written."""
-    with closing(sqlite3.connect(source, timeout=30)) as old, closing(sqlite3.connect(target)) as new:
-        old.backup(new)
-
-
 def back_up(folder: Path, path: Path) -> list[str]:
     """Returns the databases that are damaged. Those are saved as they are."""
     damaged = []
@@ -74,7 +70,7 @@ def back_up(folder: Path, path: Path) -> list[str]:
             source = folder / name
             if name.suffix == ".db":
                 try:
-                    _copy_database(source, copy := Path(scratch, name.name))
+                    copy_database(source, copy := Path(scratch, name.name))
                     source = copy
                 except sqlite3.DatabaseError:
                     damaged.append(str(name))
@@ -128,7 +124,7 @@ def _unpack(path: Path, staged: Path) -> _Label:
                     with archive.open(member) as source, private_file(staged / name) as target:
                         shutil.copyfileobj(source, target)
         with closing(Site(staged).store()) as store:
-            if store.db.execute("PRAGMA quick_check").fetchone()[0] != "ok":
+            if not is_whole(store.db):
                 raise ValueError("its database is damaged")
     except (KeyError, ValidationError):
         raise ByreError(f"{path} is no backup that this Byre reads; give one from `byre backup`.") from None
@@ -149,46 +145,34 @@ def _carry_over(present: Path, staged: Path, made_s: int) -> None:
     site = Site(staged)
     gone = {mark for mark, when_s in leaving.erased(present).items() if when_s >= made_s}
     with closing(site.store()) as store:
-        for (farm,) in store.db.execute("SELECT DISTINCT farm FROM nodes").fetchall():
+        for farm in node_rows.farms(store.db):
             if leaving.mark_of(farm) in gone:
-                for node in leaving.nodes_of(store.db, farm):
+                for node in node_rows.nodes_of(store.db, farm):
                     (staged / "nodes" / f"{node}.toml").unlink(missing_ok=True)
                     (site.secrets / "nodes" / f"{node}.json").unlink(missing_ok=True)
-                leaving.erase_rows(store.db, farm)
+                farm_rows.erase(store.db, farm)
     for name in _files(present):
         if name.parts[0] in _PRESENT_WINS and _is_sound(present / name):
             (staged / name).unlink(missing_ok=True)
             write_private(staged / name, b"" if name.suffix == ".db" else (present / name).read_bytes())
             if name.suffix == ".db":
-                _copy_database(present / name, staged / name)
+                copy_database(present / name, staged / name)
     for node in Roster(site).everyone():  # one that was enrolled since keeps its wiring
         name = Path("nodes", f"{node}.toml")
         if (present / name).exists() and not (staged / name).exists():
             write_private(staged / name, (present / name).read_bytes())
     Roster(site).publish()
     with closing(site.store()) as store, store.db:
-        store.db.execute("UPDATE campaigns SET ended = 1 WHERE NOT ended")  # nodes are past its rounds
+        training_rows.abandon_campaigns(store.db)  # nodes are past its rounds
         if _is_sound(present / "site.db"):
-            with closing(sqlite3.connect(present / "site.db", timeout=30)) as now:
-                step = now.execute("SELECT coalesce(max(step), 0) FROM phases").fetchone()[0]
-                paid = now.execute("SELECT paid_step, claimed_step, status, name FROM nodes").fetchall()
-            store.db.executemany(
-                f"UPDATE nodes SET paid_step = max(paid_step, ?), claimed_step = max(?, {step:d}), "
-                "status = ? WHERE name = ?",
-                paid,
-            )
+            node_rows.carry_over_steps(store.db, present / "site.db")
 
 
 def _is_sound(path: Path) -> bool:
     """A damaged file gives way to the backup's. A damaged enrolment does not: it may be a revoked one."""
     if path.suffix != ".db":
         return bool(path.stat().st_size) or path.parent.name == "nodes"
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
-            has_tables = db.execute("PRAGMA user_version").fetchone()[0]
-            return bool(has_tables) and db.execute("PRAGMA quick_check").fetchone()[0] == "ok"
-    except sqlite3.DatabaseError:
-        return False
+    return is_sound(path)
 
 
 def _install(staged: Path, folder: Path) -> None:

@@ -24,6 +24,7 @@ from byre.site.folder import DOCTOR, Site
 from byre.site.pause import is_served
 from byre.site.roster import PASSWORD_LIFE_S, Roster
 from byre.site.settings import is_loopback
+from byre.store.store import is_whole
 from byre.system import programs
 from byre.system.mqtt import Link
 from byre.updates.orders import obstacle, statuses
@@ -119,7 +120,7 @@ def _nodes(site: Site) -> Findings:
         except ByreError as error:
             yield Finding("FAILED", str(error))
     with closing(site.store()) as store:
-        if store.db.execute("PRAGMA quick_check").fetchone()[0] != "ok":
+        if not is_whole(store.db):
             yield Finding("FAILED", f"{site.folder / 'site.db'} is damaged; restore it from a backup.")
 
 

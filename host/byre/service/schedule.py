@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 from byre.coordinator.service import Coordinator
+from byre.store import training_rows
 
 _log = logging.getLogger(__name__)
 
@@ -51,10 +52,6 @@ class Schedule:
             coordinator.welcome()
 
     def _is_due(self, now: float) -> bool:
-        query = (
-            "SELECT started_s FROM campaigns WHERE task = ? AND json_extract(plan, '$.train') "
-            "ORDER BY id DESC LIMIT 1"
-        )
-        last = self._coordinator.store.db.execute(query, (self._coordinator.compiled.id,)).fetchone()
+        last = training_rows.last_training(self._coordinator.store.db, self._coordinator.compiled.id)
         # The distance either way, so that a clock which was once far ahead can't stop training for years.
-        return self._at_once or last is None or abs(now - last[0]) >= self._every_s
+        return self._at_once or last is None or abs(now - last["started_s"]) >= self._every_s

@@ -7,14 +7,14 @@ import time
 from contextlib import ExitStack, closing
 
 from byre.coordinator.service import Coordinator
-from byre.dashboard.service import attach
-from byre.dashboard.settings import DashboardSettings
 from byre.errors import ByreError
+from byre.service.attachments import attach
 from byre.service.schedule import Schedule
 from byre.site import pause
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import SiteBroker
 from byre.site.roster import Roster
+from byre.site.settings import DashboardSettings
 from byre.system import Say
 from byre.task import Compiled
 from byre.updates.dispatcher import Desk

@@ -20,6 +20,7 @@ from byre.site import mosquitto, wiring
 from byre.site.authority import BROKER_NAME, read_certificate
 from byre.site.files import read_toml
 from byre.site.folder import Site, new_password
+from byre.store import node_rows
 from byre.system.files import read_text, write_private
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
@@ -206,10 +207,8 @@ class Roster:
 
     def _floor_s(self, enrolment: Enrolment) -> int:
         """A new board has an empty ledger. If one before it has trained, it trains on no earlier reading."""
-        query = """SELECT 1 FROM nodes WHERE farm = ? AND (name = ? OR NOT active) AND (paid_step
-            OR json_extract(status, '$.spent') OR name IN (SELECT node FROM exchanges WHERE bytes_down))"""
         with closing(self._site.store()) as store:
-            has_trained = store.db.execute(query, (enrolment.farm, enrolment.node)).fetchone()
+            has_trained = node_rows.has_trained(store.db, enrolment.farm, enrolment.node)
         return int(time.time()) if has_trained else 0
 
     def _checked_wiring(self, path: Path) -> str:

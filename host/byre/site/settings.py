@@ -3,16 +3,20 @@
 import ipaddress
 import json
 import re
+from ipaddress import IPv4Address
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, Field, IPvAnyAddress, model_validator
+from tzlocal import get_localzone
 
-from byre.dashboard import settings as dashboard_settings
-from byre.task.fields import DAY_MS, Milliseconds, Section
+from byre.integrations.channels import Channels
+from byre.task.fields import DAY_MS, Milliseconds, Section, WebUrl
 
 LOOPBACK = "127.0.0.1"
 MQTTS_PORT = 8883
+DASHBOARD_PORT = 8480
 
 _TEMPLATE = """\
 # A Byre site. `byre serve` reads this file when it starts.
@@ -38,6 +42,21 @@ port = {port}
 [training]
 # How often to train on the readings that have come since. No reading is ever spent twice.
 every = "7d"
+
+[dashboard]
+# It listens on loopback alone until you name an interface, and then it always uses TLS.
+# listen = "0.0.0.0"
+# port = {dashboard_port}
+# certificate = "fullchain.pem"  # the broker's own by default, which ca.pem vouches for
+# key = "secrets/privkey.pem"
+# url = "https://byre.example.org"  # where people reach it, if that is through a proxy
+# timezone = "Europe/Dublin"  # this machine's by default
+
+# docs/reference/integrations.md explains these two.
+# [dashboard.webhook]
+# url = "https://hooks.example.org/byre"
+# [dashboard.home_assistant]
+# broker = "mqtt://homeassistant.local:1883"
 """
 
 
@@ -108,16 +127,44 @@ class TrainingSettings(Section):
     every: Milliseconds = Field(default=7 * DAY_MS, ge=1000)
 
 
+def _zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError(f"{name!r} is not a time zone; name one such as Europe/Dublin")
+    return name
+
+
+class DashboardSettings(Channels):
+    """Paths are relative to the site's folder."""
+
+    listen: IPvAnyAddress = IPv4Address("127.0.0.1")  # type: ignore[assignment]
+    port: int | None = Field(default=None, ge=0, le=65535)  # None: the default, or a free one if it is taken
+    certificate: str | None = None
+    key: str | None = None
+    url: WebUrl | None = None
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone) if self.timezone else get_localzone()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("`certificate` and `key` go together; give both or neither")
+        return self
+
+
 class Settings(Section):
     format: Literal[1]
     task: str
     broker: BrokerSettings = BrokerSettings()
     training: TrainingSettings = TrainingSettings()
-    dashboard: dashboard_settings.DashboardSettings = dashboard_settings.DashboardSettings()
+    dashboard: DashboardSettings = DashboardSettings()
 
 
 def template(task: str, address: str | None, port: int, url: str | None) -> str:
-    return (_TEMPLATE + dashboard_settings.TEMPLATE).format(
+    return _TEMPLATE.format(
+        dashboard_port=DASHBOARD_PORT,
         task=json.dumps(task, ensure_ascii=False),
         address=f'address = "{address}"' if address else '# address = "byre.example.org"',
         port=port,

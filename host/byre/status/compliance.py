@@ -11,23 +11,10 @@ import pandas as pd
 
 from byre.coordinator.presence import SILENT_MS
 from byre.errors import ByreError
-from byre.store import chain
+from byre.store import chain, node_rows
 from byre.store.store import model_number
 from byre.tables import write_csv
 
-_STATES = "('limits', 'model', 'monitored', 'not monitored')"
-_EVENTS = "('alert', 'alert ended', 'acknowledged', 'record', 'delivered', 'training')"
-# What was in force is known only from the start of the log. Alerts from before the period may reach into it.
-_ENTRIES = f"""
-    SELECT {chain.COLUMNS}, (SELECT hash FROM audit WHERE farm = :farm AND number = a.number - 1)
-    FROM audit a WHERE farm = :farm AND number IN (
-        SELECT number FROM audit WHERE farm = :farm AND kind IN {_STATES}
-        UNION ALL SELECT number FROM audit WHERE farm = :farm AND kind IN {_EVENTS} AND time_ms >= :start
-        UNION ALL SELECT entry FROM alerts WHERE farm = :farm AND until_ms >= :start
-        UNION ALL SELECT entry FROM alerts INDEXED BY open_alerts
-            WHERE farm = :farm AND NOT ended AND until_ms IS NULL)
-    AND (time_ms < :end OR kind IN ('alert ended', 'acknowledged', 'delivered')) ORDER BY number
-"""
 _FOR_EVER = 1 << 62
 
 
@@ -70,9 +57,8 @@ def period(first: date, last: date, zone: tzinfo, now_ms: int) -> tuple[int, int
 def build(db: sqlite3.Connection, farm: str, start_ms: int, end_ms: int, now_ms: int) -> Report:
     report = Report(farm, start_ms, end_ms, chain.checkpoint(db, farm))
     log = []
-    for *fields, previous in db.execute(_ENTRIES, {"farm": farm, "start": start_ms, "end": end_ms}):
-        entry = chain.Entry(*fields)
-        if entry.digest(previous or chain.START) == entry.hash:
+    for entry, is_intact in chain.bearing_on(db, farm, start_ms, end_ms):
+        if is_intact:
             log.append((entry, json.loads(entry.facts)))
         else:
             report.broken.append(entry.number)
@@ -154,8 +140,7 @@ def _gaps(db: sqlite3.Connection, report: Report, log: Log, now_ms: int) -> list
             lapse = Line(time_ms, facts["text"], entry.number) if facts["reason"] else None
             changes.append((time_ms, facts["node"], lapse, facts["reason"] == "retired"))
     # A coordinator that is stopped logs nothing, so its last word can't stand for ever.
-    query = "SELECT name, heard_ms FROM nodes WHERE farm = ? AND trouble = '' AND heard_ms < ?"
-    for node, heard_ms in db.execute(query, (report.farm, now_ms - SILENT_MS)):
+    for node, heard_ms in node_rows.quiet_but_unlogged(db, report.farm, now_ms - SILENT_MS):
         changes.append((heard_ms, node, Line(heard_ms, f"Nothing has been heard from node {node}"), False))
 
     whole = [Line(0, "No node had connected yet")]

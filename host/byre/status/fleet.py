@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from byre.coordinator import presence
-from byre.coordinator.alerts import OPEN
 from byre.coordinator.hub import View
+from byre.store import alert_rows, node_rows
 from byre.store.scores import CLOCK_SLACK_MS
 from byre.task import Compiled, words
 from byre.task.fields import DAY_MS
@@ -17,30 +17,6 @@ State = Literal["urgent", "silent", "watch", "fine"]
 STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
 
 _NEW_MS = 3_600_000
-_URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
-_NODES = f"""
-    SELECT n.*, a.subject, a.score,
-        EXISTS (SELECT 1 FROM animals WHERE farm = n.farm AND gone_ms IS NULL) AS herd,
-        (SELECT id FROM alerts INDEXED BY alerts_by_end WHERE farm = n.farm AND until_ms > :yesterday
-            AND acknowledged_by IS NULL AND {_URGENT} ORDER BY until_ms DESC LIMIT 1) AS unseen
-    FROM nodes n LEFT JOIN animals a ON a.id = (
-        SELECT id FROM animals INDEXED BY animals_by_score
-        WHERE farm = n.farm AND gone_ms IS NULL AND time_ms BETWEEN :fresh AND :ahead
-        ORDER BY score DESC LIMIT 1)
-    WHERE n.active
-"""
-_ALERTS = f"""
-    SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
-        total(acknowledged_by IS NULL AND {_URGENT})
-    FROM alerts INDEXED BY open_alerts WHERE {OPEN}
-"""
-# The alert that stands for a farm.
-_FOREMOST = f"""
-    SELECT subject, kind, about, value, acknowledged_by FROM alerts INDEXED BY open_alerts
-    WHERE farm = :farm AND {OPEN}
-    ORDER BY {_URGENT} * (1 + (acknowledged_by IS NULL)) DESC, time_ms > :new DESC, kind LIKE 'sensor%' DESC,
-        subject IS :animal DESC, time_ms DESC LIMIT 1
-"""
 
 
 @dataclass
@@ -89,22 +65,16 @@ def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
 def ranked(view: View, only: str | None = None) -> list[Farm]:
     """Farms to check now, then silent ones, then the rest; each by risk. `explain` adds the reasons."""
     compiled, farms = view.compiled, defaultdict[str, Farm](lambda: Farm(""))
-    arguments = {
-        "fresh": view.now_ms - presence.stale_ms(compiled),
-        "ahead": view.now_ms + CLOCK_SLACK_MS,
-        "sensors": json.dumps(words.sensors(compiled)),
-        "yesterday": view.now_ms - DAY_MS,
-        "farm": only,
-    }
-    for row in view.db.execute(_NODES + ("" if only is None else " AND n.farm = :farm"), arguments):
+    fresh_ms = view.now_ms - presence.stale_ms(compiled), view.now_ms + CLOCK_SLACK_MS
+    sensors = words.sensors(compiled)
+    for row in node_rows.with_herds(view.db, only, sensors, fresh_ms, view.now_ms - DAY_MS):
         farm = farms[row["farm"]]
         farm.name, farm.unseen_alert = row["farm"], row["unseen"]
         farm.nodes.append(_node(view, row))
         if compiled.has_risk:
             farm.risk, farm.animal = row["score"], row["subject"]
             farm.sends_scores = bool(row["herd"])
-    query = f"{_ALERTS} {'' if only is None else 'AND farm = :farm'} GROUP BY farm"
-    for name, *counts in view.db.execute(query, arguments):
+    for name, *counts in alert_rows.open_counts(view.db, only, sensors):
         if name in farms:
             farms[name].alerts, farms[name].sensor_faults, farms[name].urgent_alerts = map(int, counts)
     for farm in farms.values():
@@ -131,15 +101,14 @@ def explain(view: View, farm: Farm) -> Farm:
         parts = ["It has no node in service."]
     elif farm.lacks_scores and not parts:
         parts = ["No current scores have come. Check the node's clock and sensors."]
-    arguments = {"farm": farm.name, "new": view.now_ms - _NEW_MS, "animal": farm.animal}
-    first = view.db.execute(
-        _FOREMOST, arguments | {"sensors": json.dumps(words.sensors(compiled))}
-    ).fetchone()
+    first = alert_rows.foremost(
+        view.db, farm.name, words.sensors(compiled), view.now_ms - _NEW_MS, farm.animal
+    )
     if first and (farm.urgent_alerts or not parts):
         parts.insert(0, f"{_tell(compiled, first)}{', acknowledged' if first['acknowledged_by'] else ''}.")
     parts = parts or [f"Sensor fault: {fault}." for node in farm.nodes for fault in node.faults][:1]
     if not parts and farm.unseen_alert:
-        over = view.db.execute("SELECT * FROM alerts WHERE id = ?", (farm.unseen_alert,)).fetchone()
+        over = alert_rows.find(view.db, farm.unseen_alert)
         parts = [f"{_tell(compiled, over)}, now over."]
     if not parts and farm.risk is None and compiled.has_risk:
         has_model = any(node.status.get("ready") for node in farm.nodes)

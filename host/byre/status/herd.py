@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from byre.coordinator import presence
-from byre.coordinator.alerts import OPEN
 from byre.coordinator.hub import View
 from byre.status import fleet
+from byre.store import alert_rows, animal_rows, record_rows
 from byre.task import words
 from byre.task.fields import DAY_MS
 
@@ -54,10 +54,7 @@ class Animal:
 
 def current_alerts(view: View, farm: str) -> list[Alert]:
     """Those that are open, and urgent ones that came and went in the last day with nobody seeing them."""
-    query = f"""SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ?1 AND {OPEN}
-        UNION ALL SELECT * FROM alerts WHERE farm = ?1 AND until_ms > ?2 AND acknowledged_by IS NULL
-        ORDER BY time_ms DESC"""
-    alerts = (_alert(view, row) for row in view.db.execute(query, (farm, view.now_ms - DAY_MS)))
+    alerts = (_alert(view, row) for row in alert_rows.open_or_unseen(view.db, farm, view.now_ms - DAY_MS))
     return [alert for alert in alerts if alert.until_ms is None or alert.urgent]
 
 
@@ -65,9 +62,7 @@ def past_alerts(
     view: View, farm: str, animal: str | None, limit: int, before: int | None = None
 ) -> list[Alert]:
     """The latest to arrive first. `before` is an id."""
-    query = """SELECT * FROM alerts WHERE farm = ?1 AND NOT ended AND (?2 IS NULL OR subject = ?2)
-        AND (?3 IS NULL OR id < ?3) ORDER BY id DESC LIMIT ?4"""
-    return [_alert(view, row) for row in view.db.execute(query, (farm, animal, before, limit))]
+    return [_alert(view, row) for row in alert_rows.latest(view.db, farm, animal, limit, before)]
 
 
 def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = False) -> list[Animal]:
@@ -75,7 +70,7 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
     compiled, fresh_ms = view.compiled, view.now_ms - presence.stale_ms(view.compiled)
     troubled = {node.name for node in farm.nodes if node.trouble}
     herd = {}
-    for row in view.db.execute("SELECT * FROM animals WHERE farm = ?", (farm.name,)):
+    for row in animal_rows.of_farm(view.db, farm.name):
         animal = herd[row["subject"]] = Animal(row["id"], row["subject"], row["time_ms"] or None)
         animal.sold = row["gone_ms"] is not None
         if row["score"] is not None and not animal.sold and row["node"] not in troubled:
@@ -105,20 +100,16 @@ def sensor_health(view: View, alerts: list[Alert]) -> dict[str, list[Alert]]:
 
 def records(view: View, farm: str, animal: str | None, limit: int, offset: int = 0) -> list[dict[str, Any]]:
     """Undelivered ones first, and then the latest entered."""
-    query = """SELECT id, subject AS animal, time_ms, channel, value, author, note, delivered, superseded
-        FROM records WHERE farm = ?1 AND (?2 IS NULL OR subject = ?2)
-        ORDER BY delivered, id DESC LIMIT ?3 OFFSET ?4"""
     return [
         dict(row)
         | {name: bool(row[name]) for name in ("delivered", "superseded")}
         | {"text": words.describe_record(view.compiled, row["channel"], row["value"])}
-        for row in view.db.execute(query, (farm, animal, limit, offset))
+        for row in record_rows.listed(view.db, farm, animal, limit, offset)
     ]
 
 
 def undelivered(view: View, farm: str) -> int:
-    query = "SELECT count(*) FROM records INDEXED BY undelivered WHERE NOT delivered AND farm = ?"
-    return view.db.execute(query, (farm,)).fetchone()[0]
+    return record_rows.undelivered(view.db, farm)
 
 
 def _alert(view: View, row: sqlite3.Row) -> Alert:

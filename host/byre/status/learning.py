@@ -11,35 +11,12 @@ import numpy as np
 
 from byre.coordinator.hub import View
 from byre.coordinator.phases import Fit, Standing
+from byre.store import alert_rows, node_rows, training_rows
 from byre.store.retention import KEPT_MODELS
 from byre.store.store import setting
 from byre.task import privacy, words
 from byre.task.fields import DAY_MS
 
-_LAST_OUTCOME = "campaigns WHERE task = :task AND outcome NOT NULL ORDER BY id DESC LIMIT 1"
-_OF_FARM = "(:farm IS NULL OR node IN (SELECT name FROM nodes WHERE farm = :farm))"
-_STEPS = f"""
-    SELECT step, count(*) AS asked, total(result = 'ok') AS answered,
-        max(bytes_up) AS up, max(bytes_down) AS down
-    FROM exchanges WHERE step BETWEEN :first AND :last AND {_OF_FARM} GROUP BY step
-"""
-_PART = """
-    SELECT count(DISTINCT iif(result = 'ok', step >> 8, NULL)), total(bytes_up), total(bytes_down),
-        max(nullif(result, 'ok'))
-    FROM exchanges WHERE node = :node
-        AND step IN (SELECT step FROM phases WHERE step BETWEEN :first AND :last)
-"""
-# Of the cases that the farm recorded, how many had an alert of each kind going on in the days before.
-_WARNED = """
-    SELECT count(*), total(EXISTS ({0} AND kind = 'risk')),
-        total(EXISTS ({0} AND kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))
-    FROM records r
-    WHERE farm = :farm AND channel = :target AND value = 1 AND NOT superseded AND time_ms > :since
-""".format(
-    """SELECT 1 FROM alerts WHERE farm = r.farm AND subject = r.subject AND NOT ended
-    AND time_ms BETWEEN r.time_ms - 5 * :before AND r.time_ms
-    AND coalesce(until_ms, r.time_ms) > r.time_ms - :before"""
-)
 WARNED_DAYS = 90
 _KNOTS = 16
 _VAGUE_AUC = 0.15  # a standard error over which nothing is claimed
@@ -73,31 +50,18 @@ def overview(
     view: View, only: str | None, campaign: int | None = None
 ) -> tuple[dict[str, Any], list[Member]]:
     """The rounds shown are those of `campaign`, or else of the one under way, or of the current model's."""
-    db, task = view.db, {"task": view.compiled.id, "kept": KEPT_MODELS}
-    last = db.execute(f"SELECT model, outcome FROM {_LAST_OUTCOME}", task).fetchone()
-    outcome, current = (json.loads(last["outcome"]), last["model"]) if last else ({"nodes": {}}, None)
-    query = """SELECT number, campaign, started_s * 1000 AS time_ms, (
-            SELECT json_extract(notes, '$.auc') FROM phases
-            WHERE step >= first_round << 8 AND phases.campaign = id AND label = 'evaluation' LIMIT 1) AS auc
-        FROM models JOIN campaigns ON id = campaign WHERE task = :task ORDER BY number DESC LIMIT :kept"""
-    models = [dict(row) for row in db.execute(query, task)]
-    query = """SELECT id, ended FROM campaigns WHERE task = :task AND json_extract(plan, '$.train')
-        ORDER BY id DESC LIMIT 1"""
-    latest = db.execute(query, task).fetchone()
+    db, task = view.db, view.compiled.id
+    outcome, current = training_rows.last_result(db, task)
+    models, latest = training_rows.models(db, task, KEPT_MODELS), training_rows.last_training(db, task)
     training = bool(latest and not latest["ended"])
     made = next((model for model in models if model["number"] == current), None)
     if campaign is None and latest:
         campaign = made["campaign"] if made and not training else latest["id"]
     members = [
         Member(name, farm, Standing.model_validate(outcome["nodes"].get(name, {})), json.loads(status))
-        for name, farm, status in db.execute(
-            "SELECT name, farm, status FROM nodes WHERE active AND (?1 IS NULL OR farm = ?1) ORDER BY farm",
-            (only,),
-        )
+        for name, farm, status in node_rows.in_service(db, only)
     ]
-    numbers = dict(
-        db.execute("SELECT version, model FROM versions WHERE model >= ?", (_oldest(models),)).fetchall()
-    )
+    numbers = training_rows.model_numbers(db, _oldest(models))
     holding = Counter(numbers.get(member.status.get("model")) for member in members)
     for model in models:
         model["nodes"] = holding[model["number"]]
@@ -120,16 +84,12 @@ def overview(
 
 def set_aside(view: View, nodes: list[str]) -> str | None:
     """Why the last training left out any of these nodes, if it did."""
-    query = f"""SELECT json_extract(value, '$.excluded') AS reason
-        FROM json_each((SELECT outcome FROM {_LAST_OUTCOME}), '$.nodes')
-        WHERE key IN (SELECT value FROM json_each(:nodes)) AND reason NOT NULL"""
-    row = view.db.execute(query, {"task": view.compiled.id, "nodes": json.dumps(nodes)}).fetchone()
-    return row and row[0]
+    return training_rows.reason_set_aside(view.db, view.compiled.id, nodes)
 
 
 def participation(view: View, member: Member, steps: dict[str, int]) -> dict[str, Any]:
     compiled, standing = view.compiled, member.standing
-    rounds, up, down, refusal = view.db.execute(_PART, steps | {"node": member.node}).fetchone()
+    rounds, up, down, refusal = training_rows.part_taken(view.db, member.node, steps)
     cases, by_model, by_limits = _warned(view, member.farm)
     helps, why = verdict(standing, getattr(compiled.task.strategy, "min_examples", 0))
     return {
@@ -172,14 +132,10 @@ def verdict(standing: Standing, min_examples: int) -> tuple[str, str]:
 def _warned(view: View, farm: str) -> tuple[int, ...]:
     if not view.compiled.has_risk:
         return 0, 0, 0
-    arguments = {
-        "farm": farm,
-        "target": view.compiled.target_name,
-        "before": view.compiled.warning_ms,
-        "since": view.now_ms - WARNED_DAYS * DAY_MS,
-        "sensors": json.dumps(words.sensors(view.compiled)),
-    }
-    return tuple(map(int, view.db.execute(_WARNED, arguments).fetchone()))
+    compiled, since_ms = view.compiled, view.now_ms - WARNED_DAYS * DAY_MS
+    return alert_rows.warned_cases(
+        view.db, farm, compiled.target_name, words.sensors(compiled), since_ms, compiled.warning_ms
+    )
 
 
 def _oldest(models: list[dict[str, Any]]) -> int:
@@ -189,9 +145,9 @@ def _oldest(models: list[dict[str, Any]]) -> int:
 def _rounds(
     view: View, campaign: int | None, only: str | None
 ) -> tuple[list[dict[str, Any]], dict[str, int]]:
-    phases = view.db.execute("SELECT * FROM phases WHERE campaign = ? ORDER BY step", (campaign,)).fetchall()
+    phases = training_rows.phases(view.db, campaign)
     steps = {"first": phases[0]["step"], "last": phases[-1]["step"]} if phases else {"first": 0, "last": 0}
-    traffic = {row["step"]: row for row in view.db.execute(_STEPS, steps | {"farm": only})}
+    traffic = training_rows.traffic_by_step(view.db, steps, only)
     rounds: dict[int, dict[str, Any]] = {}
     for phase in phases:
         blank = {"phases": [], "asked": 0, "answered": 0, "bytes_up": 0, "bytes_down": 0, "error": None}

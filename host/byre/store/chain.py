@@ -30,7 +30,7 @@ class Entry(NamedTuple):
     facts: str  # JSON, as it was hashed
     hash: str
 
-    def digest(self, previous: str) -> str:
+    def hash_after(self, previous: str) -> str:
         fields = [FORMAT, previous, *self[:-1]]
         return hashlib.sha256(json.dumps(fields, separators=(",", ":"), default=repr).encode()).hexdigest()
 
@@ -53,13 +53,13 @@ def append(store: Store, farm: str, entry_kind: str, time_ms: int, /, **facts: A
     count, previous = _head(store.db, farm)
     entry = Entry(farm, count + 1, time_ms, store.clock(), entry_kind, json.dumps(facts), "")
     insert = f"INSERT INTO audit ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
-    store.db.execute(insert, (*entry[:-1], entry.digest(previous)))
+    store.db.execute(insert, (*entry[:-1], entry.hash_after(previous)))
     return entry.number
 
 
 def checkpoint(db: sqlite3.Connection, farm: str) -> Checkpoint | None:
-    count, digest = _head(db, farm)
-    return Checkpoint.model_construct(farm=farm, entries=count, hash=digest) if count else None
+    count, last = _head(db, farm)
+    return Checkpoint.model_construct(farm=farm, entries=count, hash=last) if count else None
 
 
 def entries(db: sqlite3.Connection, farm: str) -> Iterator[Entry]:
@@ -79,7 +79,7 @@ def verify(log: Iterable[Entry], kept: Checkpoint | None = None) -> Checkpoint:
             )
         if entry.number != count:
             raise Broken(f"The log of {farm!r} is broken: entry {count} is missing or out of place.")
-        if entry.digest(previous) != entry.hash:
+        if entry.hash_after(previous) != entry.hash:
             raise Broken(f"The log of {farm!r} is broken: entry {count} has been changed.")
         previous = entry.hash
         if kept and count == kept.entries and previous != kept.hash:
@@ -121,3 +121,40 @@ def _head(db: sqlite3.Connection, farm: str) -> tuple[int, str]:
     query = "SELECT number, hash FROM audit WHERE farm = ? ORDER BY number DESC LIMIT 1"
     row = db.execute(query, (farm,)).fetchone()
     return (row[0], row[1]) if row else (0, START)
+
+
+_STATES = "('limits', 'model', 'monitored', 'not monitored')"
+_EVENTS = "('alert', 'alert ended', 'acknowledged', 'record', 'delivered', 'training')"
+# What was in force is known only from the start of the log. Alerts from before the period may reach into it.
+_ENTRIES = f"""
+    SELECT {COLUMNS}, (SELECT hash FROM audit WHERE farm = :farm AND number = a.number - 1)
+    FROM audit a WHERE farm = :farm AND number IN (
+        SELECT number FROM audit WHERE farm = :farm AND kind IN {_STATES}
+        UNION ALL SELECT number FROM audit WHERE farm = :farm AND kind IN {_EVENTS} AND time_ms >= :start
+        UNION ALL SELECT entry FROM alerts WHERE farm = :farm AND until_ms >= :start
+        UNION ALL SELECT entry FROM alerts INDEXED BY open_alerts
+            WHERE farm = :farm AND NOT ended AND until_ms IS NULL)
+    AND (time_ms < :end OR kind IN ('alert ended', 'acknowledged', 'delivered')) ORDER BY number
+"""
+
+
+def bearing_on(db: sqlite3.Connection, farm: str, start_ms: int, end_ms: int) -> Iterator[tuple[Entry, bool]]:
+    """The entries that a report of this period needs, each with whether it matches its hash."""
+    for *fields, previous in db.execute(_ENTRIES, {"farm": farm, "start": start_ms, "end": end_ms}):
+        entry = Entry(*fields)
+        yield entry, entry.hash_after(previous or START) == entry.hash
+
+
+def farms(db: sqlite3.Connection) -> list[str]:
+    return [row[0] for row in db.execute("SELECT DISTINCT farm FROM audit ORDER BY farm")]
+
+
+def last_id(db: sqlite3.Connection) -> int:
+    """Ids count the entries of all farms together."""
+    return db.execute("SELECT coalesce(max(id), 0) FROM audit").fetchone()[0]
+
+
+def after(db: sqlite3.Connection, entry_id: int, kinds: Iterable[str], limit: int) -> list[sqlite3.Row]:
+    query = """SELECT * FROM audit WHERE id > ? AND +kind IN (SELECT value FROM json_each(?))
+        ORDER BY id LIMIT ?"""
+    return db.execute(query, (entry_id, json.dumps(list(kinds)), limit)).fetchall()

@@ -1,7 +1,11 @@
 """The site database's tables. Whatever is held about a farm is keyed by the farm, so it outlives a node."""
 
-# Entry n takes a database from version n to n + 1. A released entry never changes.
-MIGRATIONS = [
+import sqlite3
+from collections.abc import Callable, Iterator
+
+Step = str | Callable[[sqlite3.Connection], None]  # statements, or a function. Neither may commit.
+
+_VERSION_1: list[Step] = [
     """
     CREATE TABLE site (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
     CREATE TABLE nodes (
@@ -69,3 +73,39 @@ MIGRATIONS = [
         BEGIN SELECT raise(ABORT, 'the audit log is append-only'); END
     """
 ]
+
+_VERSION_2: list[Step] = []
+
+# Entry n takes a database from version n to n + 1. A released entry never changes.
+MIGRATIONS = [_VERSION_1, _VERSION_2]
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    return db.execute("PRAGMA user_version").fetchone()[0]
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    """Bring the database up to date in one transaction, so that a failure leaves it as it was."""
+    if version_of(db) >= len(MIGRATIONS):
+        return
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        for steps in MIGRATIONS[version_of(db) :]:  # read again, as another process may have come first
+            for step in steps:
+                if isinstance(step, str):
+                    for statement in _statements(step):
+                        db.execute(statement)
+                else:
+                    step(db)
+        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """One at a time, because `executescript` would commit."""
+    statement = ""
+    for piece in script.split(";"):
+        statement += piece + ";"
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""
+    yield statement

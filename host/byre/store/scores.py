@@ -5,8 +5,9 @@ A day's peaks are a byte each, with 0 for no score. They merge by maximum, so sc
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from byre.store.animal_rows import animal_id
 from byre.store.store import Store
 from byre.task.fields import DAY_MS
 
@@ -24,15 +25,6 @@ _LATEST = """
         gone_ms = iif(?2 > gone_ms + ?8, NULL, gone_ms)
     WHERE id = ?6 AND (time_ms <= ?2 OR time_ms > ?7)
 """
-
-
-def animal_id(db: sqlite3.Connection, farm: str, subject: str) -> int:
-    """She is added if she is new."""
-    key = farm, subject
-    row = db.execute("SELECT id FROM animals WHERE farm = ? AND subject = ?", key).fetchone()
-    return (
-        row[0] if row else db.execute("INSERT INTO animals (farm, subject) VALUES (?, ?)", key).lastrowid or 0
-    )
 
 
 class Scores:
@@ -103,3 +95,12 @@ def history(db: sqlite3.Connection, owner: int | str, end_ms: int, days: int) ->
     found = dict(db.execute(query, (owner,)).fetchall())
     levels = b"".join(found.get(day, bytes(SLOTS)) for day in wanted)[slot + 1 :][: days * SLOTS]
     return [(level - 1) / _TOP if level else None for level in levels]
+
+
+def peaks_of_farm(db: sqlite3.Connection, farm: str) -> Iterator[tuple[str, int, float]]:
+    """Every peak that is kept: the animal, the start of its quarter of an hour, and the probability."""
+    query = "SELECT subject, day, peaks FROM animal_days JOIN animals ON id = animal WHERE farm = ?"
+    for subject, day, peaks in db.execute(query, (farm,)):
+        for slot, level in enumerate(peaks):
+            if level:
+                yield subject, (day * SLOTS + slot) * SLOT_MS, (level - 1) / _TOP

@@ -4,13 +4,15 @@ import json
 import sqlite3
 import time
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.errors import ByreError
-from byre.store.schema import MIGRATIONS
+from byre.store import training_rows
+from byre.store.outcome import NEWCOMER, Outcome
+from byre.store.schema import MIGRATIONS, migrate, version_of
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,49 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
         )
     try:
         db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)
-        version = db.execute("PRAGMA user_version").fetchone()[0]
+        version = version_of(db)
     except sqlite3.DatabaseError as error:
         raise ByreError(f"Cannot open the database {path} ({error}); restore it from a backup.") from error
-    if version != len(MIGRATIONS):
+    if not 0 < version <= len(MIGRATIONS):
         db.close()
         raise ByreError(f"{path} has format {version}; use the version of Byre that serves it.")
     db.row_factory = sqlite3.Row
-    return db
+    return db if version == len(MIGRATIONS) else _migrated_copy(db)
+
+
+def _migrated_copy(old: sqlite3.Connection) -> sqlite3.Connection:
+    """An older Byre may still be serving the file, so it is read through a temporary copy."""
+    copy = sqlite3.connect("")
+    copy.row_factory = sqlite3.Row
+    with closing(old):
+        old.backup(copy)
+    migrate(copy)
+    copy.execute("PRAGMA query_only = ON")
+    return copy
+
+
+def hold_still(db: sqlite3.Connection) -> None:
+    """From now on the connection sees one moment, whatever is written meanwhile."""
+    db.execute("BEGIN")
+
+
+def is_whole(db: sqlite3.Connection) -> bool:
+    return db.execute("PRAGMA quick_check").fetchone()[0] == "ok"
+
+
+def is_sound(path: Path) -> bool:
+    """Whether any of a site's database files opens, has its tables, and is undamaged."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
+            return bool(version_of(db)) and is_whole(db)
+    except sqlite3.DatabaseError:
+        return False
+
+
+def copy_database(source: Path, target: Path) -> None:
+    """One moment's view, whatever is being written."""
+    with closing(sqlite3.connect(source, timeout=30)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
 
 
 def setting(db: sqlite3.Connection, key: str) -> Any:
@@ -59,7 +96,7 @@ class Store:
         try:
             self.db = sqlite3.connect(path, timeout=30)
             self.db.row_factory = sqlite3.Row
-            version = self.db.execute("PRAGMA user_version").fetchone()[0]
+            version = version_of(self.db)
         except sqlite3.DatabaseError as error:
             raise ByreError(
                 f"Cannot open the database {path} ({error}); restore it from a backup."
@@ -67,8 +104,7 @@ class Store:
         if version > len(MIGRATIONS):
             raise ByreError(f"{path} has format {version}, from a newer Byre; upgrade Byre to open it.")
         self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
-        for number, script in enumerate(MIGRATIONS[version:], version + 1):
-            self.db.executescript(f"BEGIN; {script}; PRAGMA user_version = {number}; COMMIT")
+        migrate(self.db)
 
     def commit(self) -> None:
         self.db.commit()
@@ -108,7 +144,7 @@ class Store:
         first_round = (
             self.db.execute(f"SELECT coalesce(max(step), 0) FROM ({steps})").fetchone()[0] >> 8
         ) + 1
-        self.db.execute("UPDATE campaigns SET ended = 1 WHERE NOT ended")
+        training_rows.abandon_campaigns(self.db)
         insert = "INSERT INTO campaigns (task, plan, first_round, started_s) VALUES (?, ?, ?, ?)"
         cursor = self.db.execute(insert, (task_id, json.dumps(plan), first_round, self.clock() // 1000))
         return Campaign(cursor.lastrowid or 0, plan, first_round)

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
 
@@ -40,3 +41,20 @@ Interval = Annotated[tuple[float, float], AfterValidator(_rising)]
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=())
+
+
+def _web_url(url: str) -> str:
+    parts = urlsplit(url)
+    plain = url.isascii() and url.isprintable() and " " not in url
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.username
+        or not plain
+        or parts.port == 0
+    ):
+        raise ValueError("write it as https://HOST/PATH, with no password or spaces")
+    return url
+
+
+WebUrl = Annotated[str, AfterValidator(_web_url)]

@@ -53,18 +53,15 @@ class Desk:
     def poll(self) -> None:
         self._book.stop_unproven()
         now, due = time.monotonic(), self._book.due()
-        if self._newest_task() != self._newest:
+        if self._book.newest_task() != self._newest:
             self._learn_tasks()
         ready = {row["node"] for row in due if now - self._offered.get(row["node"], -math.inf) > _OFFER_S}
         for order in due:
             if order["node"] in ready and self._status(order["node"]).get("online"):
                 self._send(order["node"], frames.ORDER, order["signed"])
 
-    def _newest_task(self) -> int:
-        return self._book.db.execute("SELECT max(rowid) FROM tasks").fetchone()[0]
-
     def _learn_tasks(self) -> None:
-        self._newest, self._tasks = self._newest_task(), self._book.tasks()
+        self._newest, self._tasks = self._book.newest_task(), self._book.tasks()
         self._coordinator.other_tasks = {compiled.id: compiled for compiled in self._tasks.values()}
 
     def _status(self, node: str) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def versions(site: Site, book: Book) -> list[tuple[str, ...]]:
     """A table, with its headings."""
     updates = book.updates()
     rows: list[tuple[str, ...]] = [("NODE", "LINK", "FIRMWARE", "TASK", "INSTALLED (UTC)", "LAST UPDATE")]
-    notices = {row["node"]: row for row in book.db.execute("SELECT * FROM notices")}
+    notices = book.notices()
     for node, status in statuses(site).items():
         news = [outcome(updates[node])] if node in updates else []
         if notice := notices.get(node):

@@ -87,6 +87,17 @@ class Book:
             "SELECT * FROM orders WHERE node = ? AND action = 'update'", (node,)
         ).fetchone()
 
+    def outlines(self) -> list[sqlite3.Row]:
+        """Every order, without its secrets."""
+        return self.db.execute("SELECT node, number, action, state, detail FROM orders").fetchall()
+
+    def notices(self) -> dict[str, sqlite3.Row]:
+        return {row["node"]: row for row in self.db.execute("SELECT * FROM notices")}
+
+    def newest_task(self) -> int:
+        """A number that changes whenever a task is kept."""
+        return self.db.execute("SELECT max(rowid) FROM tasks").fetchone()[0]
+
     def due(self) -> list[sqlite3.Row]:
         query = f"SELECT node, number, signed FROM orders WHERE state IN {OPEN} AND NOT wave"
         return self.db.execute(query).fetchall()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from byre.coordinator import events, summaries
-from byre.store.scores import animal_id
+from byre.store.animal_rows import animal_id
 from byre.store.store import Store
 from byre.task import compile_task, load_task
 from byre_node import frames

@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from byre.dashboard.accounts import Accounts
-from byre.dashboard.app import make_app
+from byre.dashboard.website import make_website
 from byre.errors import ByreError
 from support import byre
 from support.served import PASSWORD, Visitor, serving
@@ -16,7 +16,7 @@ from support.served import PASSWORD, Visitor, serving
 
 def routes(site, method, farm="hill"):
     """Every route, so that a new one is tested without being listed."""
-    for rule in make_app(site.dashboard.hub, False).url_map.iter_rules():
+    for rule in make_website(site.dashboard.hub, False).url_map.iter_rules():
         if method in rule.methods and rule.endpoint not in ("static", "access.sign_in", "api.health"):
             path = rule.rule.replace("<name:farm>", farm).replace("<name:animal>", "c1")
             yield path.replace("<int:alert>", "1")

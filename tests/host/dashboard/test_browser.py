@@ -16,8 +16,8 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
 from byre.dashboard.accounts import Account
-from byre.dashboard.service import attach
-from byre.dashboard.settings import DashboardSettings
+from byre.service.attachments import attach
+from byre.site.settings import DashboardSettings
 from byre.store.store import now_ms
 from byre.task import compile_task, load_task
 from byre.windowed.readings import frame_readings

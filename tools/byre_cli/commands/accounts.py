@@ -59,12 +59,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _check_farm(folder: Path, farm: str | None) -> None:
+    from byre.store import node_rows
     from byre.store.store import open_for_reading
 
     farms = []
     if farm is not None and (folder / "site.db").exists():
         with closing(open_for_reading(folder / "site.db")) as db:
-            farms = [row[0] for row in db.execute("SELECT DISTINCT farm FROM nodes ORDER BY farm")]
+            farms = node_rows.farms(db)
     if farm is not None and farm not in farms:
         raise ByreError(
             f"There is no farm {farm!r}; enroll it, or name one of: {', '.join(farms[:10]) or 'none'}."

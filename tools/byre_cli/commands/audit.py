@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from byre.store import chain
-    from byre.store.store import open_for_reading
+    from byre.store.store import hold_still, open_for_reading
 
     source, farm = arguments.source, arguments.farm
     if arguments.action == "verify" and source.is_file() and source.suffix != ".db":
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         return _tell(chain.verify(chain.read_export(source), kept), kept)
     with contextlib.closing(open_for_reading(source if source.is_file() else source / "site.db")) as db:
         try:
-            db.execute("BEGIN")
+            hold_still(db)
             if arguments.action == "verify":
                 return _verify_site(db, farm, _kept(arguments.checkpoint, farm))
             _check_known(db, farm)
@@ -86,12 +86,10 @@ def _kept(given: str | None, farm: str | None) -> "Checkpoint | None":
     return chain.Checkpoint(farm=farm, entries=int(typed[1].replace(",", "")), hash=typed[2])
 
 
-def _farms(db: sqlite3.Connection) -> list[str]:
-    return [row[0] for row in db.execute("SELECT DISTINCT farm FROM audit ORDER BY farm")]
-
-
 def _check_known(db: sqlite3.Connection, farm: str) -> None:
-    if farm not in (farms := _farms(db)):
+    from byre.store import chain
+
+    if farm not in (farms := chain.farms(db)):
         raise ByreError(
             f"{farm!r} has no log here; those that do include: {', '.join(farms[:10]) or 'none'}."
         )
@@ -104,7 +102,7 @@ def _verify_site(db: sqlite3.Connection, farm: str | None, kept: "Checkpoint | N
         raise ByreError(f"The checkpoint is of {kept.farm!r}, not {farm!r}; give that farm's own.")
     if farm is not None and not kept:
         _check_known(db, farm)
-    if not (farms := [kept.farm] if kept else _farms(db) if farm is None else [farm]):
+    if not (farms := [kept.farm] if kept else chain.farms(db) if farm is None else [farm]):
         raise ByreError("No farm has a log here yet; there is nothing to verify.")
     for name in farms:
         _tell(chain.verify(chain.entries(db, name), kept), kept)
@@ -118,8 +116,8 @@ def _tell(head: "Checkpoint", kept: "Checkpoint | None") -> None:
 
 
 def _report(db: sqlite3.Connection, arguments: argparse.Namespace) -> None:
-    from byre.dashboard.settings import DashboardSettings
     from byre.site.folder import Site
+    from byre.site.settings import DashboardSettings
     from byre.status import compliance
     from byre.store import chain
     from byre.store.store import now_ms

@@ -13,6 +13,7 @@ import pandas as pd
 from byre.errors import ByreError
 from byre.images.reading.scenes import LEVELS
 from byre.report.facts import gather
+from byre.store import training_rows
 from byre.store.store import Store
 from byre.tables import Column, read_header, read_table
 from byre.task.rows import table_format
@@ -80,7 +81,7 @@ def at_level(setup: Setup, level: str, private: bool) -> dict[str, Any]:
         except ByreError as error:  # such as too few nodes to mask, which is itself an answer
             return sizes | {"problem": str(error)}
         with closing(Store(run.database)) as store:
-            up, down = store.db.execute("SELECT sum(bytes_up), sum(bytes_down) FROM exchanges").fetchone()
+            up, down = training_rows.total_traffic(store.db)
         spent = gather(run)["privacy"]
     measures = {
         key: title for key, title in family.measures(compiled).items() if figures.get(key) is not None

@@ -39,7 +39,7 @@ class _Name(BaseConverter):
         return super().to_url(re.sub(r"[%/\n]|^\.", lambda found: f"%{ord(found[0]):02X}", value))
 
 
-def make_app(hub: Hub, secure: bool) -> Flask:
+def make_website(hub: Hub, secure: bool) -> Flask:
     app = Flask(__name__)
     with closing(Accounts(hub.folder)) as accounts:
         key = accounts.cookie_key()

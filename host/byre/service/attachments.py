@@ -1,0 +1,46 @@
+"""Run the dashboard, the integrations and the site's housekeeping beside a coordinator."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from byre.coordinator.hub import Hub
+from byre.coordinator.service import Coordinator
+from byre.dashboard import server
+from byre.dashboard.accounts import Accounts
+from byre.integrations.worker import running
+from byre.service.housekeeping import Housekeeping
+from byre.site.settings import DashboardSettings
+
+
+@dataclass(frozen=True)
+class Attachments:
+    hub: Hub
+    housekeeping: Housekeeping
+
+    @property
+    def url(self) -> str:
+        return self.hub.url
+
+    def poll(self) -> None:
+        """Call it after each of the coordinator's polls."""
+        self.housekeeping.poll()
+        self.hub.poll()
+
+    def first_account(self) -> Path | None:
+        with closing(Accounts(self.hub.folder)) as accounts:
+            return accounts.ensure_operator()
+
+
+@contextmanager
+def attach(
+    coordinator: Coordinator, folder: Path, settings: DashboardSettings, host: str = ""
+) -> Iterator[Attachments]:
+    """`host` is this machine's name, for the dashboard's address."""
+    hub, housekeeping = Hub(coordinator, folder, settings.zone), Housekeeping(coordinator)
+    with ExitStack() as stack:
+        housekeeping.hourly.append(stack.enter_context(server.serving(hub, settings, host)))
+        for worker in settings.workers(hub, coordinator.store):
+            stack.enter_context(running(worker))
+        yield Attachments(hub, housekeeping)

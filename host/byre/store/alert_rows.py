@@ -1,0 +1,101 @@
+"""The table of alerts. `sensors` names the channels whose limits make an alert urgent."""
+
+import json
+import sqlite3
+from collections.abc import Sequence
+from typing import Any
+
+OPEN = "NOT ended AND until_ms IS NULL"
+URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
+
+
+def add(db: sqlite3.Connection, farm: str, node: str, event: Sequence[Any]) -> int | None:
+    """Returns the row's id, or None for a repeat."""
+    insert = """INSERT OR IGNORE INTO alerts (farm, node, time_ms, subject, kind, ended, about, value)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
+    cursor = db.execute(insert, (farm, node, *event))
+    return cursor.lastrowid if cursor.rowcount else None
+
+
+def set_entry(db: sqlite3.Connection, alert_id: int, entry: int) -> None:
+    db.execute("UPDATE alerts SET entry = ? WHERE id = ?", (entry, alert_id))
+
+
+def acknowledge(db: sqlite3.Connection, alert_id: int, by: str, note: str) -> None:
+    db.execute("UPDATE alerts SET acknowledged_by = ?, note = ? WHERE id = ?", (by, note, alert_id))
+
+
+def end(db: sqlite3.Connection, alert_id: int, time_ms: int) -> None:
+    db.execute("UPDATE alerts SET until_ms = ? WHERE id = ?", (time_ms, alert_id))
+
+
+def find(db: sqlite3.Connection, alert_id: int) -> sqlite3.Row:
+    """The row of its start, or None."""
+    return db.execute("SELECT * FROM alerts WHERE id = ? AND NOT ended", (alert_id,)).fetchone()
+
+
+def open_of(db: sqlite3.Connection, farm: str, subject: str) -> list[sqlite3.Row]:
+    query = f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND subject = ? AND {OPEN}"
+    return db.execute(query, (farm, subject)).fetchall()
+
+
+def open_or_unseen(db: sqlite3.Connection, farm: str, since_ms: int) -> list[sqlite3.Row]:
+    """Those that are open, and those that ended after `since_ms` unacknowledged. The newest come first."""
+    query = f"""SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ?1 AND {OPEN}
+        UNION ALL SELECT * FROM alerts WHERE farm = ?1 AND until_ms > ?2 AND acknowledged_by IS NULL
+        ORDER BY time_ms DESC"""
+    return db.execute(query, (farm, since_ms)).fetchall()
+
+
+def latest(
+    db: sqlite3.Connection, farm: str, subject: str | None, limit: int, before: int | None
+) -> list[sqlite3.Row]:
+    query = """SELECT * FROM alerts WHERE farm = ?1 AND NOT ended AND (?2 IS NULL OR subject = ?2)
+        AND (?3 IS NULL OR id < ?3) ORDER BY id DESC LIMIT ?4"""
+    return db.execute(query, (farm, subject, before, limit)).fetchall()
+
+
+def open_counts(db: sqlite3.Connection, only: str | None, sensors: list[str]) -> list[sqlite3.Row]:
+    """Each farm's name, its alerts of risk or limits, its other alerts, and its unseen urgent ones."""
+    query = f"""SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
+            total(acknowledged_by IS NULL AND {URGENT})
+        FROM alerts INDEXED BY open_alerts WHERE {OPEN} {"" if only is None else "AND farm = :farm"}
+        GROUP BY farm"""
+    return db.execute(query, {"farm": only, "sensors": json.dumps(sensors)}).fetchall()
+
+
+def foremost(
+    db: sqlite3.Connection, farm: str, sensors: list[str], new_ms: int, animal: str | None
+) -> sqlite3.Row | None:
+    """The open alert that stands for a farm. Among equals, one after `new_ms` or about `animal` wins."""
+    query = f"""SELECT subject, kind, about, value, acknowledged_by FROM alerts INDEXED BY open_alerts
+        WHERE farm = :farm AND {OPEN}
+        ORDER BY {URGENT} * (1 + (acknowledged_by IS NULL)) DESC, time_ms > :new DESC,
+            kind LIKE 'sensor%' DESC, subject IS :animal DESC, time_ms DESC LIMIT 1"""
+    arguments = {"farm": farm, "new": new_ms, "animal": animal, "sensors": json.dumps(sensors)}
+    return db.execute(query, arguments).fetchone()
+
+
+def counts_by_kind(db: sqlite3.Connection) -> dict[str, int]:
+    return dict(map(tuple, db.execute("SELECT kind, count(*) FROM alerts WHERE NOT ended GROUP BY 1")))
+
+
+# Of the cases that the farm recorded, how many had an alert of each kind going on in the days before.
+_WARNED = """
+    SELECT count(*), total(EXISTS ({0} AND kind = 'risk')),
+        total(EXISTS ({0} AND kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))
+    FROM records r
+    WHERE farm = :farm AND channel = :target AND value = 1 AND NOT superseded AND time_ms > :since
+""".format(
+    """SELECT 1 FROM alerts WHERE farm = r.farm AND subject = r.subject AND NOT ended
+    AND time_ms BETWEEN r.time_ms - 5 * :before AND r.time_ms
+    AND coalesce(until_ms, r.time_ms) > r.time_ms - :before"""
+)
+
+
+def warned_cases(
+    db: sqlite3.Connection, farm: str, target: str, sensors: list[str], since_ms: int, before_ms: int
+) -> tuple[int, ...]:
+    """The cases recorded, those that a risk alert warned of, and those that a limit warned of."""
+    arguments = {"farm": farm, "target": target, "before": before_ms, "since": since_ms}
+    return tuple(map(int, db.execute(_WARNED, arguments | {"sensors": json.dumps(sensors)}).fetchone()))
