@@ -31,6 +31,7 @@ import numpy as np
 
 from byre.coordinator.service import Coordinator
 from byre.store.store import Store
+from byre.system import topics
 from byre.system.broker import LocalBroker
 from byre.task import compile_task, load_task
 from byre_node import frames, sparse
@@ -88,10 +89,10 @@ class Client(asyncio.Protocol):
     def connection_made(self, transport: Any) -> None:
         self._transport, name = transport, f"node-{self.number}"
         transport.write(packet(0x10, field("MQTT") + b"\4\2\0\0" + field(name)))
-        transport.write(packet(0x82, b"\0\1" + field(f"byre/{name}/down") + b"\0"))
+        transport.write(packet(0x82, b"\0\1" + field(topics.of_node(name, topics.DOWN)) + b"\0"))
 
     def publish(self, leaf: str, frame: bytearray) -> None:
-        self._transport.write(packet(0x30, field(f"byre/node-{self.number}/{leaf}") + frame))
+        self._transport.write(packet(0x30, field(topics.of_node(f"node-{self.number}", leaf)) + frame))
 
     def data_received(self, data: bytes) -> None:
         data = self._buffer + data

@@ -22,6 +22,7 @@ from byre.service.attachments import attach
 from byre.site.settings import DashboardSettings
 from byre.store.scores import SLOTS
 from byre.store.store import Store, now_ms
+from byre.system import topics
 from byre.system.broker import LocalBroker
 from byre.system.mqtt import Link
 from byre.task import compile_task, load_task
@@ -41,13 +42,13 @@ def fill(compiled: Compiled, store: Store, farms: int, cows: int) -> None:
     status = json.dumps(
         {"online": True, "task": compiled.id, "ready": True, "model": 1, "spent": compiled.budget}
     )
-    drivers, names = bytes([0, 1] + [140] * len(compiled.modalities)), [f"farm-{n}" for n in range(farms)]
+    detail, names = bytes([0, 1] + [140] * len(compiled.modalities)), [f"farm-{n}" for n in range(farms)]
     for farm in names:
         store.add_node(farm, farm)
         insert = (
             "INSERT INTO animals (farm, subject, node, time_ms, class, score, drivers) VALUES (?,?,?,?,0,?,?)"
         )
-        db.executemany(insert, ((farm, str(cow), farm, now, rng.random(), drivers) for cow in range(cows)))
+        db.executemany(insert, ((farm, str(cow), farm, now, rng.random(), detail) for cow in range(cows)))
         for number in range(OPEN_ALERTS):
             event = alerts.Event(now - number, str(number % cows), "limit", False, "body_temp_c", 40)
             alerts.take(compiled, store, farm, farm, event)
@@ -108,13 +109,13 @@ def time_pages(url: str, link: str) -> dict[str, Any]:
 def scores_a_second(coordinator: Coordinator, sender: Link, farms: int, cows: int) -> int:
     """One score for every cow of up to 200 farms, from being published to being committed."""
     compiled, time_ms, farms = coordinator.compiled, now_ms(), min(farms, 200)
-    drivers, began = bytes([0, 1] + [140] * (compiled.detail_bytes - 2)), time.perf_counter()
+    detail, began = bytes([0, 1] + [140] * (compiled.detail_bytes - 2)), time.perf_counter()
     for first in range(0, cows, SCORES_A_FRAME):
         tags = [str(cow).encode() for cow in range(first, min(cows, first + SCORES_A_FRAME))]
-        body = b"".join(struct.pack(SCORE_FORMAT, 0, 0, 900, len(tag)) + tag + drivers for tag in tags)
+        body = b"".join(struct.pack(SCORE_FORMAT, 0, 0, 900, len(tag)) + tag + detail for tag in tags)
         frame = bytes(frames.encode(frames.SCORES, compiled.id, struct.pack("<q", time_ms) + body))
         for farm in range(farms):
-            sender.publish(f"byre/farm-{farm}/scores", frame, qos=0)
+            sender.publish(topics.of_node(f"farm-{farm}", "scores"), frame, qos=0)
     count = "SELECT count(*) FROM animals WHERE id <= ? AND time_ms = ?"
     while coordinator.store.db.execute(count, (farms * cows, time_ms)).fetchone()[0] < farms * cows:
         coordinator.poll()

@@ -61,9 +61,9 @@ def in_background(start):
 
 
 def add_accounts(folder, accounts=ACCOUNTS):
-    with closing(Accounts(folder)) as book:
-        for account in [] if book.all() else accounts:
-            book.add(account, PASSWORD)
+    with closing(Accounts(folder)) as known:
+        for account in [] if known.all() else accounts:
+            known.add(account, PASSWORD)
 
 
 @contextmanager

@@ -195,11 +195,11 @@ class Engine:
         for key, model in phase.models.items():
             self._delivery.ship(key, model, final)
         asks = {node: ask for node, ask in phase.asks.items() if node != NEWCOMER}
-        digest = zlib.crc32(
+        checksum = zlib.crc32(
             repr([(node, self._version(ask), ask.release) for node, ask in asks.items()]).encode()
         )
-        stored = self._store.open_phase(self._campaign, self.step, phase.label, digest)
-        if stored["digest"] != digest:
+        stored = self._store.open_phase(self._campaign, self.step, phase.label, checksum)
+        if stored["digest"] != checksum:
             _log.warning("The unfinished training was planned with other settings, so it is given up.")
             self._store.end_campaign(self._campaign, None)
             self.phase = None

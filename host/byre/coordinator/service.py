@@ -16,6 +16,7 @@ from byre.errors import ByreError
 from byre.store import record_rows, training_rows
 from byre.store.scores import Score, Scores
 from byre.store.store import Store, setting
+from byre.system import topics
 from byre.system.mqtt import Link
 from byre.task import Compiled
 from byre_node import frames
@@ -55,9 +56,9 @@ class Coordinator:
         }
 
     def __enter__(self) -> Self:
-        topics = [f"byre/+/{leaf}" for leaf in self.handlers]
+        filters = [topics.of_every_node(leaf) for leaf in self.handlers]
         self.link = Link(
-            *self._address, topics, lambda *message: self._inbox.put(message), **self._connection
+            *self._address, filters, lambda *message: self._inbox.put(message), **self._connection
         )
         self.link.__enter__()
         return self
@@ -148,15 +149,15 @@ class Coordinator:
         self._offer_records()
         self.store.commit()
         outbox, self._outbox = self._outbox, []
-        for node, frame in outbox:
-            self.link.publish(f"byre/{node}/down", frame, qos=0)  # whatever matters is sent until answered
+        for node, frame in outbox:  # at QoS 0, as whatever matters is sent until it is answered
+            self.link.publish(topics.of_node(node, topics.DOWN), frame, qos=0)
 
     def _training_is_held(self) -> bool:
         campaign = self.store.open_campaign(self.compiled.id) if self.paused else None
         return bool(campaign and campaign.plan["train"])
 
     def _dispatch(self, topic: str, payload: bytes) -> None:
-        _, node, leaf = topic.split("/")
+        node, leaf = topics.split(topic)
         if node not in self._farms:
             row = self.store.node(node)
             if not (row and row["active"]):

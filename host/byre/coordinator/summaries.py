@@ -17,13 +17,13 @@ class Summary:
     subject: str
     peak: float
     times_ms: list[int]  # the quarters that it stands for
-    latest: tuple[int, int, float, bytes | None] | None  # time, class, probability and perhaps drivers
+    latest: tuple[int, int, float, bytes | None] | None  # time, class, probability and perhaps its detail
 
 
-def unpack(db: sqlite3.Connection, farm: str, body: bytes, driver_bytes: int) -> Iterator[Summary]:
+def unpack(db: sqlite3.Connection, farm: str, body: bytes, detail_bytes: int) -> Iterator[Summary]:
     """An animal that is sent as a key, and is not known by it, is passed over until her name comes."""
     (quarter, form), at = struct.unpack_from("<IB", body), 5
-    width = {summaries.PLAIN: 4, summaries.WITH_DRIVERS: 4 + driver_bytes, summaries.BACKLOG: 2}.get(form)
+    width = {summaries.PLAIN: 4, summaries.WITH_DRIVERS: 4 + detail_bytes, summaries.BACKLOG: 2}.get(form)
     start_ms = quarter * summaries.QUARTER_MS
     if not width or start_ms >= LAST_MS:
         raise ValueError("it is a summary of an unknown form or time")

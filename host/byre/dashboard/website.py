@@ -40,10 +40,10 @@ class _Name(BaseConverter):
 
 
 def make_website(hub: Hub, secure: bool) -> Flask:
-    app = Flask(__name__)
+    website = Flask(__name__)
     with closing(Accounts(hub.folder)) as accounts:
         key = accounts.cookie_key()
-    app.config.update(
+    website.config.update(
         SECRET_KEY=key,
         # Cookies ignore ports, so two sites on one machine need two names.
         SESSION_COOKIE_NAME=f"byre-{hashlib.sha256(key.encode()).hexdigest()[:8]}",
@@ -55,24 +55,24 @@ def make_website(hub: Hub, secure: bool) -> Flask:
         WTF_CSRF_TIME_LIMIT=None,  # a page may stay open all day
         WTF_CSRF_SSL_STRICT=False,  # behind a proxy the host differs, and the token is the guard
     )
-    app.extensions.update(hub=hub, throttle=access.Throttle())
-    app.url_map.converters["name"] = _Name
-    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
-    app.jinja_env.filters.update(formats.filters(hub))
-    app.jinja_env.globals.update(hub=hub, charts=charts)
-    app.before_request(access.admit)
-    CSRFProtect(app).exempt(api.routes)  # which takes a bearer token, never a cookie, for any change
+    website.extensions.update(hub=hub, throttle=access.Throttle())
+    website.url_map.converters["name"] = _Name
+    website.jinja_env.trim_blocks = website.jinja_env.lstrip_blocks = True
+    website.jinja_env.filters.update(formats.filters(hub))
+    website.jinja_env.globals.update(hub=hub, charts=charts)
+    website.before_request(access.admit)
+    CSRFProtect(website).exempt(api.routes)  # which takes a bearer token, never a cookie, for any change
     for module in (access, pages, forms, api):
-        app.register_blueprint(module.routes)
-    app.after_request(_finish)
-    app.teardown_request(lambda _: g.pop("resources").close() if "resources" in g else None)
+        website.register_blueprint(module.routes)
+    website.after_request(_finish)
+    website.teardown_request(lambda _: g.pop("resources").close() if "resources" in g else None)
     for kind in (HTTPException, ByreError, Busy):
-        app.register_error_handler(kind, _explain)
-    for name in app.jinja_env.list_templates():  # or each page's first visitor would wait for this
-        app.jinja_env.get_template(name)
+        website.register_error_handler(kind, _explain)
+    for name in website.jinja_env.list_templates():  # or each page's first visitor would wait for this
+        website.jinja_env.get_template(name)
     if budget := hub.compiled.budget:
         learning.epsilon_curve(budget, hub.compiled.task.privacy.delta)
-    return app
+    return website
 
 
 def _finish(response: Response) -> Response:

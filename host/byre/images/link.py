@@ -6,9 +6,11 @@ import struct
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any, TypeVar
 
 from byre.images.node import Node
+from byre.system import topics
 from byre_node import frames
 from byre_node.boards import cpython
 from byre_node.net import mqtt
@@ -23,15 +25,15 @@ class Link:
     def __init__(self, node: Node, settings: dict[str, Any], workers: Executor | None = None) -> None:
         self.node, self._workers = node, workers
         self.health: dict[str, Any] = {}  # added to the status
-        self._topic = f"byre/{settings['node']}/"
+        self._topic = partial(topics.of_node, settings["node"])
         self._client = mqtt.Client(
             lambda: cpython.open_stream(settings["host"], settings["port"], settings.get("tls")),
             settings["node"],
-            (self._topic + "down",),
+            (self._topic(topics.DOWN),),
             self._receive,
             user=settings.get("user"),
             password=settings.get("password"),
-            will=(self._topic + "status", '{"online": false}'),
+            will=(self._topic("status"), '{"online": false}'),
             timeout_ms=120_000,  # a whole model may be on its way
             max_message_bytes=node.compiled.frame_bytes,
         )
@@ -67,7 +69,7 @@ class Link:
                 reply = None
             self._answering, self._asked_again = None, False
             if reply:
-                await self._client.publish(self._topic + "up", reply)
+                await self._client.publish(self._topic("up"), reply)
 
     async def _report(self) -> None:
         node, told, told_s = self.node, None, 0.0
@@ -76,7 +78,7 @@ class Link:
             if self._asked_again and self._answering and self._answering.kind == frames.ASK:
                 # Say that the model has come, or it is sent again with every reminder.
                 self._asked_again = False
-                await self._client.publish(self._topic + "up", node.whereabouts(self._answering))
+                await self._client.publish(self._topic("up"), node.whereabouts(self._answering))
             state = (self._client.sessions, node.model.live_version, dict(self.health))
             if state != told or time.monotonic() - told_s > _STATUS_S:
                 told, told_s = state, time.monotonic()
@@ -87,5 +89,5 @@ class Link:
                     "ready": node.model.ready,
                     "spent": node.ledger.most_spent(),
                 }
-                await self._client.publish(self._topic + "status", json.dumps(self.health | status), 1, True)
+                await self._client.publish(self._topic("status"), json.dumps(self.health | status), 1, True)
             await asyncio.sleep(_LOOK_S)

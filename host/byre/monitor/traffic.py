@@ -11,6 +11,7 @@ from typing import Any
 
 from byre.coordinator.presence import SILENT_MS, read_status
 from byre.monitor.decode import describe_foreign, describe_frame, printable
+from byre.system import topics
 from byre_node import frames
 
 TOPICS = ("#", "$SYS/#")
@@ -89,8 +90,8 @@ class Traffic:
                 counts = self._topics.setdefault(topic if fits else OTHERS, Topic())
             counts.add(len(payload), self._clock())
             frame, corrupt = None, False
-            match topic.split("/"):
-                case ["byre", node, leaf] if (leaf == "status" or leaf in _FRAME_LEAVES) and len(node) <= 256:
+            match topics.split(topic):
+                case (node, leaf) if (leaf == "status" or leaf in _FRAME_LEAVES) and len(node) <= 256:
                     try:
                         frame = self._take_byres(node, leaf, payload)
                     except ValueError:

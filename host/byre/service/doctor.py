@@ -29,7 +29,7 @@ from byre.system import programs
 from byre.system.mqtt import Link
 from byre.updates.orders import obstacle, statuses
 from byre.updates.progress import outcome
-from byre.updates.queue import FAILED, Book
+from byre.updates.queue import FAILED, OrderQueue
 from byre_node.station.clock import EARLIEST_MS
 
 _TIMEOUT_S = 5
@@ -150,8 +150,8 @@ def _certificates(site: Site) -> Findings:
 
 def _renewals(site: Site) -> Findings:
     roster, now_s, behind = Roster(site), datetime.now(UTC).timestamp(), []
-    with closing(Book(site)) as book:
-        updates = book.updates()
+    with closing(OrderQueue(site)) as queue:
+        updates = queue.updates()
     for node, status in statuses(site).items():
         if obstacle(status):
             continue

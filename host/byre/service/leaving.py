@@ -17,9 +17,10 @@ from byre.site.mosquitto import reload_other_broker
 from byre.site.roster import Roster
 from byre.store import chain, farm_rows, node_rows, scores, training_rows
 from byre.store.store import hold_still
+from byre.system import topics
 from byre.system.files import private_file, read_text, write_private
 from byre.system.mqtt import Link
-from byre.updates.queue import Book
+from byre.updates.queue import OrderQueue
 
 FORMAT = 1
 _README = """\
@@ -77,9 +78,9 @@ def _contents(site: Site, db: sqlite3.Connection, farm: str, nodes: list[str]) -
         for animal, time_ms, peak in scores.peaks_of_farm(db, farm)
     )
     contents |= {"training": farm_rows.training(db, nodes), "models": _models(db, nodes)}
-    with closing(Accounts(site.folder)) as accounts, closing(Book(site)) as book:
+    with closing(Accounts(site.folder)) as accounts, closing(OrderQueue(site)) as queue:
         contents["accounts"] = [vars(each) for each in accounts.all() if each.farm == farm]
-        contents["orders"] = [dict(row) for row in book.outlines() if row["node"] in nodes]
+        contents["orders"] = [dict(row) for row in queue.outlines() if row["node"] in nodes]
     enrolled = (each for each in Roster(site).everyone().values() if each.farm == farm)
     contents["wiring/wifi"] = [
         {"node": each.node, "wifi": [name for name, _ in each.wifi]} for each in enrolled
@@ -109,12 +110,12 @@ def erase(site: Site, farm: str, now_s: int) -> None:
     with closing(site.store()) as store:
         nodes = node_rows.nodes_of(store.db, farm)
     Roster(site).remove(farm)
-    with closing(Accounts(site.folder)) as accounts, closing(Book(site)) as book:
+    with closing(Accounts(site.folder)) as accounts, closing(OrderQueue(site)) as queue:
         for account in accounts.all():
             if account.farm == farm:
                 accounts.remove(account.name)
         for node in nodes:
-            book.forget(node)
+            queue.forget(node)
         accounts.wipe_removed()
     named = re.compile(rb"(?<![\w-])(%s)(?![\w-])" % "|".join(map(re.escape, nodes)).encode())
     for log in site.broker_folder.glob("mosquitto.log*"):
@@ -125,6 +126,6 @@ def erase(site: Site, farm: str, now_s: int) -> None:
         reload_other_broker(site)
         with Link(*site.settings.broker.local, [], print, **site.login(COORDINATOR)) as link:
             for node in nodes:
-                link.publish(f"byre/{node}/status", b"", retain=True)
+                link.publish(topics.of_node(node, "status"), b"", retain=True)
     with closing(site.store()) as store:
         farm_rows.erase(store.db, farm)

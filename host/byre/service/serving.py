@@ -17,8 +17,8 @@ from byre.site.roster import Roster
 from byre.site.settings import DashboardSettings
 from byre.system import Say
 from byre.task import Compiled
-from byre.updates.dispatcher import Desk
-from byre.updates.queue import Book
+from byre.updates.dispatcher import Dispatcher
+from byre.updates.queue import OrderQueue
 from byre_node import frames
 
 _CHORES_S = 0.2
@@ -76,7 +76,7 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
         coordinator = Coordinator(site.compiled, store, *settings.broker.local, **site.login(COORDINATOR))
         store.commit()
         _answer_statuses(site, coordinator, say)
-        desk = Desk(site, stack.enter_context(closing(Book(site))), coordinator, say)
+        dispatcher = Dispatcher(site, stack.enter_context(closing(OrderQueue(site))), coordinator, say)
         host = settings.broker.public[0]
         dashboard = stack.enter_context(attach(coordinator, site.folder, _dashboard_settings(site), host))
         password_file = dashboard.first_account()
@@ -95,9 +95,9 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
             news.poll()
             if time.monotonic() - chores_at > _CHORES_S:
                 chores_at = time.monotonic()
-                if desk.new_task or pause.is_wanted(site.folder):
-                    return desk.new_task
-                desk.poll()
+                if dispatcher.new_task or pause.is_wanted(site.folder):
+                    return dispatcher.new_task
+                dispatcher.poll()
                 schedule.poll()
                 if broker:
                     broker.poll()

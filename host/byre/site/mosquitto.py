@@ -11,10 +11,10 @@ from pathlib import Path
 from byre.errors import ByreError
 from byre.site.folder import ACCOUNTS, COORDINATOR, MONITOR, Site
 from byre.site.settings import LOOPBACK, is_loopback
+from byre.system import topics
 from byre.system.broker import LocalBroker
 from byre.system.files import write_private
 
-NODE_WRITES = ("up", "alerts", "scores", "status", "care")
 _ITERATIONS = 101  # Mosquitto's own default; the passwords are 192 random bits, so more would add nothing
 _MAX_PACKET_BYTES = 1 << 20
 _MAX_LOG_BYTES = 8 << 20
@@ -28,8 +28,8 @@ def write_access(site: Site, logins: Mapping[str, Mapping[str, str]]) -> None:
     for node, passwords in logins.items():
         accounts |= passwords
         for user in passwords:
-            rules += ["", f"user {user}", f"topic read byre/{node}/down"]
-            rules += [f"topic write byre/{node}/{leaf}" for leaf in NODE_WRITES]
+            rules += ["", f"user {user}", f"topic read {topics.of_node(node, topics.DOWN)}"]
+            rules += [f"topic write {topics.of_node(node, leaf)}" for leaf in topics.NODE_WRITES]
     write_private(site.broker_folder / "acl", "\n".join(rules) + "\n")
     lines = "".join(f"{name}:{_hashed(password)}\n" for name, password in accounts.items())
     write_private(site.broker_folder / "passwords", lines)
@@ -49,8 +49,8 @@ def reload_other_broker(site: Site) -> None:
 
 def _hashed(password: str) -> str:
     salt = os.urandom(12)
-    digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
-    return f"$7${_ITERATIONS}${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}"
+    hashed = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
+    return f"$7${_ITERATIONS}${base64.b64encode(salt).decode()}${base64.b64encode(hashed).decode()}"
 
 
 class SiteBroker(LocalBroker):

@@ -51,6 +51,7 @@ _VERSION_1: list[Step] = [
     CREATE INDEX records_of_farm ON records (farm, channel, subject, time_ms);
 
     -- Each animal's latest score. She is off the lists while `gone_ms` is set.
+    -- `drivers` holds the score's detail, such as its causes.
     CREATE TABLE animals (
         id INTEGER PRIMARY KEY, farm TEXT NOT NULL, subject TEXT NOT NULL, node TEXT,
         time_ms INTEGER NOT NULL DEFAULT 0, class INTEGER, score REAL, drivers BLOB, gone_ms INTEGER,

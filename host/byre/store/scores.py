@@ -18,7 +18,7 @@ CLOCK_SLACK_MS = 3_600_000  # a score from further ahead shows a wrong clock
 SOLD_GRACE_MS = 2 * DAY_MS  # a tag that still reads after this is on another animal
 _TOP = 254
 
-Score = tuple[int, str, int, float, bytes | None]  # as in `events.unpack_scores`; None keeps the drivers
+Score = tuple[int, str, int, float, bytes | None]  # as in `events.unpack_scores`; None keeps the detail
 
 _LATEST = """
     UPDATE animals SET node = ?1, time_ms = ?2, class = ?3, score = ?4, drivers = coalesce(?5, drivers, x''),

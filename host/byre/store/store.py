@@ -177,10 +177,10 @@ class Store:
         row = self.db.execute(query, (task_id,)).fetchone()
         return Outcome.model_validate_json(row[0]) if row else None
 
-    def open_phase(self, campaign: Campaign, step: int, label: str, digest: int) -> sqlite3.Row:
+    def open_phase(self, campaign: Campaign, step: int, label: str, checksum: int) -> sqlite3.Row:
         """The phase as stored, which may be from before a restart."""
         insert = "INSERT OR IGNORE INTO phases (step, campaign, label, digest) VALUES (?, ?, ?, ?)"
-        self.db.execute(insert, (step, campaign.id, label, digest))
+        self.db.execute(insert, (step, campaign.id, label, checksum))
         return self.db.execute("SELECT * FROM phases WHERE step = ?", (step,)).fetchone()
 
     def close_phase(self, step: int, notes: dict[str, Any], payers: Iterable[str]) -> None:

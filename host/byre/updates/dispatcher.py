@@ -17,7 +17,7 @@ from byre.site.mosquitto import reload_other_broker
 from byre.site.roster import Roster
 from byre.task import Compiled
 from byre.updates import orders
-from byre.updates.queue import FAILED, OPEN, Book
+from byre.updates.queue import FAILED, OPEN, OrderQueue
 from byre_node import frames
 from byre_node.updates import seal
 
@@ -28,18 +28,18 @@ _RENEW_AGAIN_S = 86400  # after an update that failed
 _MAX_REPORT_BYTES = 4096
 
 
-class Desk:
+class Dispatcher:
     """`new_task` is set once a farm has proved a task that is not the one being served."""
 
     def __init__(
-        self, site: Site, book: Book, coordinator: Coordinator, say: Callable[[str], object]
+        self, site: Site, queue: OrderQueue, coordinator: Coordinator, say: Callable[[str], object]
     ) -> None:
-        self._site, self._book, self._coordinator, self._say = site, book, coordinator, say
+        self._site, self._queue, self._coordinator, self._say = site, queue, coordinator, say
         self._roster = Roster(site)
         self._offered: dict[str, float] = {}  # when each node was last sent anything
         self._old_logs: dict[str, str] = {}
-        with book.db:
-            self._served = book.keep_task(site.compiled)
+        with queue.db:
+            self._served = queue.keep_task(site.compiled)
         self._learn_tasks()
         self.new_task: Compiled | None = None
         store_status = coordinator.handlers["status"]
@@ -51,9 +51,9 @@ class Desk:
         coordinator.handlers |= {"status": on_status, "care": self._on_report}
 
     def poll(self) -> None:
-        self._book.stop_unproven()
-        now, due = time.monotonic(), self._book.due()
-        if self._book.newest_task() != self._newest:
+        self._queue.stop_unproven()
+        now, due = time.monotonic(), self._queue.due()
+        if self._queue.newest_task() != self._newest:
             self._learn_tasks()
         ready = {row["node"] for row in due if now - self._offered.get(row["node"], -math.inf) > _OFFER_S}
         for order in due:
@@ -61,7 +61,7 @@ class Desk:
                 self._send(order["node"], frames.ORDER, order["signed"])
 
     def _learn_tasks(self) -> None:
-        self._newest, self._tasks = self._book.newest_task(), self._book.tasks()
+        self._newest, self._tasks = self._queue.newest_task(), self._queue.tasks()
         self._coordinator.other_tasks = {compiled.id: compiled for compiled in self._tasks.values()}
 
     def _status(self, node: str) -> dict[str, Any]:
@@ -73,11 +73,11 @@ class Desk:
         self._coordinator.send(node, bytes(frames.encode(kind, 0, body, model=number)))
 
     def _mark(self, order: sqlite3.Row, state: str, detail: str = "") -> None:
-        self._book.mark(order, state, detail)
+        self._queue.mark(order, state, detail)
         if order["action"] == "update" and state != order["state"]:
             self._say(f"{order['node']}: update {state}" + (f": {detail}" if state in FAILED else ""))
         if state == "done" and order["task"] not in (None, self._served):
-            latest = max(each["number"] for each in self._book.updates().values() if each["task"])
+            latest = max(each["number"] for each in self._queue.updates().values() if each["task"])
             if order["number"] == latest:
                 self.new_task = self._tasks.get(order["task"])
 
@@ -85,7 +85,7 @@ class Desk:
         if not status.get("online") or orders.obstacle(status) or status.get("trial"):
             return
         self._offered.pop(node, None)
-        update = self._book.update_of(node)
+        update = self._queue.update_of(node)
         if update and update["state"] != "done" and status["release"] == update["number"]:
             self._mark(update, "done")
         elif update and update["state"] in OPEN and status["release"] > update["number"]:
@@ -105,22 +105,22 @@ class Desk:
             reload_other_broker(self._site)
         trust = self._roster.trust()
         patch = enrolment.renewal() | ({} if status.get("authority") == trust["authority"] else trust)
-        last = self._book.update_of(node)
+        last = self._queue.update_of(node)
         is_busy = last and (
             last["state"] in OPEN
             or (last["state"] in FAILED and time.time() - last["number"] < _RENEW_AGAIN_S)
         )
         if patch and not is_busy:
-            with self._book.db:
-                number = self._book.next_number(status["release"])
+            with self._queue.db:
+                number = self._queue.next_number(status["release"])
                 update = orders.Update(enrolment, patch, {})
-                orders.add_update(self._book, update, number, 0, orders.TRIAL_S, None)
+                orders.add_update(self._queue, update, number, 0, orders.TRIAL_S, None)
 
     def _on_report(self, node: str, payload: bytes) -> None:
         text = payload[:_MAX_REPORT_BYTES].decode(errors="replace")
         try:
             report, end = json.JSONDecoder().raw_decode(text)
-            order = self._book.find(node, int(report.get("number", 0)))
+            order = self._queue.find(node, int(report.get("number", 0)))
             if "want" in report:
                 place, offset = map(int, report["want"])
                 return self._send_pieces(order, place, offset)
@@ -129,7 +129,7 @@ class Desk:
         state, why = report.get("state"), printable(str(report.get("why", "")))
         if not (order and order["state"] in OPEN):
             if state in ("refused", "damaged"):
-                self._book.notice(node, notice := f"refused a message: {why}")
+                self._queue.notice(node, notice := f"refused a message: {why}")
                 self._say(f"{node}: {notice}")
         elif state == "part":
             self._old_logs[node] = text[end:]
@@ -148,7 +148,7 @@ class Desk:
         if place < 2:
             content = order["patch" if place else "manifest"]
         else:
-            content = self._book.file(lines[place - 1].split()[2])
+            content = self._queue.file(lines[place - 1].split()[2])
         for at in range(offset, len(content), seal.PIECE_BYTES)[: seal.PIECES_AT_ONCE]:
             piece = seal.crypt(order["stream"], place, at, content[at : at + seal.PIECE_BYTES])
             head = struct.pack(seal.PIECE_FORMAT, place, at)

@@ -1,4 +1,4 @@
-"""Make signed orders, and put them in the book."""
+"""Make signed orders, and put them in the queue."""
 
 import json
 import secrets
@@ -13,7 +13,7 @@ from byre.flashing.chips import chip_named
 from byre.flashing.plan import NodeImage
 from byre.site.folder import Site
 from byre.site.roster import Enrolment, Roster
-from byre.updates.queue import Book, hash_of
+from byre.updates.queue import OrderQueue, hash_of
 from byre_node.updates import seal
 from byre_node.updates.install import PATCH
 
@@ -70,15 +70,17 @@ def prepare(site: Site, node: str, status: Mapping[str, Any], network_only: bool
     return Update(enrolment, patch, files)
 
 
-def add_update(book: Book, update: Update, number: int, wave: int, trial_s: int, task: str | None) -> None:
+def add_update(
+    queue: OrderQueue, update: Update, number: int, wave: int, trial_s: int, task: str | None
+) -> None:
     # The manifest's hashes are no secret to rely on, so salt keeps the Wi-Fi password from being guessed.
     patch = json.dumps({**update.patch, "salt": secrets.token_hex(16)}).encode()
     listed = {PATCH: patch, **update.files}
     manifest = "".join(f"{name} {len(data)} {hash_of(data)}\n" for name, data in listed.items()).encode()
     order = {"do": "update", "number": number, "hash": hash_of(manifest), "bytes": len(manifest)}
     order |= {"keep": not update.files, "seconds": trial_s}
-    book.keep_files(update.files)
-    book.add(
+    queue.keep_files(update.files)
+    queue.add(
         {
             "node": update.enrolment.node,
             "number": number,
@@ -93,22 +95,24 @@ def add_update(book: Book, update: Update, number: int, wave: int, trial_s: int,
     )
 
 
-def roll_out(site: Site, book: Book, updates: Sequence[Update], first: str | None, trial_s: int) -> int:
+def roll_out(
+    site: Site, queue: OrderQueue, updates: Sequence[Update], first: str | None, trial_s: int
+) -> int:
     """The farm `first` tries it before the others. Returns the update's number."""
     known = statuses(site)
-    with book.db:
-        task = book.keep_task(site.compiled)
-        number = book.next_number(max(known[update.enrolment.node]["release"] for update in updates))
+    with queue.db:
+        task = queue.keep_task(site.compiled)
+        number = queue.next_number(max(known[update.enrolment.node]["release"] for update in updates))
         for update in updates:
-            add_update(book, update, number, first not in (None, update.enrolment.farm), trial_s, task)
-        book.drop_unused_files()
+            add_update(queue, update, number, first not in (None, update.enrolment.farm), trial_s, task)
+        queue.drop_unused_files()
     return number
 
 
-def give(book: Book, enrolment: Enrolment, action: str, release: int) -> int:
+def give(queue: OrderQueue, enrolment: Enrolment, action: str, installed: int) -> int:
     """Order "logs", "reboot" or "clear". Returns the order's number."""
-    with book.db:
-        number = book.next_number(release)
+    with queue.db:
+        number = queue.next_number(installed)
         order = signed(enrolment, {"do": action, "number": number})
-        book.add({"node": enrolment.node, "number": number, "action": action, "signed": order})
+        queue.add({"node": enrolment.node, "number": number, "action": action, "signed": order})
     return number

@@ -10,7 +10,7 @@ from byre.monitor.decode import printable
 from byre.site.folder import Site
 from byre.site.pause import is_served
 from byre.updates.orders import statuses
-from byre.updates.queue import FAILED, OPEN, Book
+from byre.updates.queue import FAILED, OPEN, OrderQueue
 
 _LOOK_S = 0.1
 
@@ -21,11 +21,11 @@ def moment(time_s: object) -> str:
     return f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def versions(site: Site, book: Book) -> list[tuple[str, ...]]:
+def versions(site: Site, queue: OrderQueue) -> list[tuple[str, ...]]:
     """A table, with its headings."""
-    updates = book.updates()
+    updates = queue.updates()
     rows: list[tuple[str, ...]] = [("NODE", "LINK", "FIRMWARE", "TASK", "INSTALLED (UTC)", "LAST UPDATE")]
-    notices = book.notices()
+    notices = queue.notices()
     for node, status in statuses(site).items():
         news = [outcome(updates[node])] if node in updates else []
         if notice := notices.get(node):
@@ -52,18 +52,20 @@ def _task(site: Site, status: Mapping[str, Any]) -> str:
     return "current" if status.get("limits") in (None, site.compiled.limits_checksum) else "other limits"
 
 
-def follow(site: Site, book: Book, number: int, wait_s: float, say: Callable[[str], object]) -> list[str]:
+def follow(
+    site: Site, queue: OrderQueue, number: int, wait_s: float, say: Callable[[str], object]
+) -> list[str]:
     """Until the update has ended at every node that is within reach, or `wait_s`. Returns their states."""
     told: dict[str, str] = {}
     deadline = hopeful_until = time.monotonic() + wait_s
     while True:
-        rows = [row for row in book.updates().values() if row["number"] == number]
+        rows = [row for row in queue.updates().values() if row["number"] == number]
         for row in rows:
             if told.setdefault(row["node"], "waiting") != row["state"]:
                 told[row["node"]] = row["state"]
                 say(f"{row['node']}: {outcome(row)}")
         known, now = statuses(site), time.monotonic()
-        due = {row["node"] for row in book.due() if row["number"] == number}
+        due = {row["node"] for row in queue.due() if row["number"] == number}
         is_moving = any(
             row["node"] in due and (row["state"] != "waiting" or known.get(row["node"], {}).get("online"))
             for row in rows
@@ -76,12 +78,12 @@ def follow(site: Site, book: Book, number: int, wait_s: float, say: Callable[[st
         time.sleep(_LOOK_S)
 
 
-def await_answer(book: Book, node: str, number: int, wait_s: float) -> sqlite3.Row | None:
+def await_answer(queue: OrderQueue, node: str, number: int, wait_s: float) -> sqlite3.Row | None:
     """None if there is none in time. The order is then withdrawn, so that it can't surprise anyone later."""
     deadline = time.monotonic() + wait_s
-    while (order := book.find(node, number)) and order["state"] not in ("done", *FAILED):
+    while (order := queue.find(node, number)) and order["state"] not in ("done", *FAILED):
         if time.monotonic() > deadline:
-            book.mark(order, "stopped")
+            queue.mark(order, "stopped")
             return None
         time.sleep(_LOOK_S)
     return order

@@ -37,8 +37,8 @@ def hash_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-class Book:
-    """Use `with book.db:` for changes that go together."""
+class OrderQueue:
+    """Use `with queue.db:` for changes that go together."""
 
     def __init__(self, site: Site) -> None:
         self._path = path = site.secrets / "care.db"
@@ -141,24 +141,22 @@ class Book:
         used = "SELECT 1 FROM orders WHERE instr(CAST(manifest AS TEXT), hash)"
         self.db.execute(f"DELETE FROM files WHERE NOT EXISTS ({used})")
 
-    def file(self, digest: str) -> bytes:
-        return self.db.execute("SELECT content FROM files WHERE hash = ?", (digest,)).fetchone()[0]
+    def file(self, key: str) -> bytes:
+        return self.db.execute("SELECT content FROM files WHERE hash = ?", (key,)).fetchone()[0]
 
     def keep_task(self, compiled: Compiled) -> str:
         """So that nodes which still run it can be understood. Returns its hash."""
         text = json.dumps(compiled.task.model_dump(mode="json"))
-        self.db.execute(
-            "INSERT OR REPLACE INTO tasks VALUES (?, ?)", (digest := hash_of(text.encode()), text)
-        )
-        return digest
+        self.db.execute("INSERT OR REPLACE INTO tasks VALUES (?, ?)", (key := hash_of(text.encode()), text))
+        return key
 
     def tasks(self) -> dict[str, Compiled]:
         """The latest, by hash. One that this Byre can no longer read is left out."""
         found = {}
         query = "SELECT hash, task FROM tasks ORDER BY rowid DESC LIMIT ?"
-        for digest, text in reversed(self.db.execute(query, (_KEPT_TASKS,)).fetchall()):
+        for key, text in reversed(self.db.execute(query, (_KEPT_TASKS,)).fetchall()):
             try:
-                found[digest] = compile_task(restore_task(json.loads(text), str(self._path)))
+                found[key] = compile_task(restore_task(json.loads(text), str(self._path)))
             except ByreError:
                 continue
         return found

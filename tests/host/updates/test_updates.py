@@ -15,7 +15,7 @@ from byre.site.folder import DOCTOR, Site
 from byre.site.roster import Roster
 from byre.system.mqtt import Link
 from byre.updates import orders
-from byre.updates.queue import Book
+from byre.updates.queue import OrderQueue
 from byre_emulation.fleet.site_nodes import Relay
 from byre_emulation.windowed.bench import workload
 from byre_node import frames
@@ -145,8 +145,8 @@ def let_in(site):
 def test_bad_orders_change_nothing_and_are_reported(cli, site, served, boot, edit, monkeypatch):
     (board,) = boot("hill", heap_bytes=heap_bytes(site))
     cli("update", site.folder, "hill", "--network-only")
-    with closing(Book(site)) as book:
-        replayed = book.update_of("hill")["signed"]
+    with closing(OrderQueue(site)) as queue:
+        replayed = queue.update_of("hill")["signed"]
     cli("update", site.folder, "hill", "--network-only")
     release = status(site)["release"]
     order = json.loads(replayed[32:]) | {"number": release + 9}
@@ -176,7 +176,7 @@ def test_bad_orders_change_nothing_and_are_reported(cli, site, served, boot, edi
     edit("dairy-risk.toml", "epsilon = 9", "epsilon = 8")
     with monkeypatch.context() as patch:
         damage = "UPDATE files SET content = zeroblob(length(content))"
-        patch.setattr(Book, "drop_unused_files", lambda book: book.db.execute(damage))
+        patch.setattr(OrderQueue, "drop_unused_files", lambda queue: queue.db.execute(damage))
         edit("dairy-risk.toml", "[alerts]", "[alerts]\ncalm = 7")
         assert "task.json keeps arriving damaged" in cli("update", site.folder, "hill", status=1)
     assert status(site)["release"] == release and board.console_log.read_text().count("trying update") == 2
@@ -265,13 +265,13 @@ async def scenario(station):
 
 def test_a_rollout_stops_if_its_first_farm_is_given_something_else(site):
     updates = [orders.Update(each, {}, {}) for each in Roster(site).everyone().values()]
-    with closing(Book(site)) as book:
+    with closing(OrderQueue(site)) as queue:
         for wave, update in enumerate(updates):
-            orders.add_update(book, update, 1, wave, 60, None)
-        assert [order["node"] for order in book.due()] == ["hill"]
-        orders.add_update(book, updates[0], 2, 0, 60, None)
-        book.stop_unproven()
-        assert book.update_of("vale")["state"] == "stopped"
+            orders.add_update(queue, update, 1, wave, 60, None)
+        assert [order["node"] for order in queue.due()] == ["hill"]
+        orders.add_update(queue, updates[0], 2, 0, 60, None)
+        queue.stop_unproven()
+        assert queue.update_of("vale")["state"] == "stopped"
 
 
 def test_a_spectra_node_takes_an_update(cli, site, daemon, boot, edit, monkeypatch):

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from byre.site.pause import is_served
     from byre.site.roster import Roster
     from byre.updates import orders, progress
-    from byre.updates.queue import Book
+    from byre.updates.queue import OrderQueue
 
     site = Site(arguments.site)
     enrolment = Roster(site).find(arguments.farm)
@@ -44,9 +44,9 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if not is_served(site):
         raise ByreError(f"{arguments.site} is not being served; start `byre serve`, and try again.")
-    with closing(Book(site)) as book:
-        number = orders.give(book, enrolment, arguments.action, status["release"])
-        answer = progress.await_answer(book, node, number, arguments.wait)
+    with closing(OrderQueue(site)) as queue:
+        number = orders.give(queue, enrolment, arguments.action, status["release"])
+        answer = progress.await_answer(queue, node, number, arguments.wait)
     if not answer:
         raise ByreError(
             f"{node} did not answer in {arguments.wait} s; check that it is online, or --wait longer."

@@ -14,7 +14,7 @@ from byre_cli.columns import print_columns
 
 if TYPE_CHECKING:
     from byre.site.folder import Site
-    from byre.updates.queue import Book
+    from byre.updates.queue import OrderQueue
 
 _UNFINISHED = 3
 
@@ -43,18 +43,20 @@ def run(arguments: argparse.Namespace) -> int:
     from byre.site.folder import Site
     from byre.site.pause import is_served
     from byre.updates import progress
-    from byre.updates.queue import FAILED, OPEN, Book
+    from byre.updates.queue import FAILED, OPEN, OrderQueue
 
     site, states = Site(arguments.site), []
     if arguments.cancel and arguments.farms:
         raise ByreError("--cancel stops the updates of all farms; leave their names out.")
-    with closing(Book(site)) as book:
+    with closing(OrderQueue(site)) as queue:
         if arguments.cancel:
-            print(f"Cancelled at {book.cancel()} nodes.")
+            print(f"Cancelled at {queue.cancel()} nodes.")
         elif not arguments.status:
-            number = _begin(site, book, arguments)
-            states = progress.follow(site, book, number, arguments.wait, lambda line: print(line, flush=True))
-        print_columns(progress.versions(site, book))
+            number = _begin(site, queue, arguments)
+            states = progress.follow(
+                site, queue, number, arguments.wait, lambda line: print(line, flush=True)
+            )
+        print_columns(progress.versions(site, queue))
     if set(states) & {*FAILED, "stopped"}:
         raise ByreError("The update was stopped, and nodes that lack it run what they ran; see why above.")
     if set(states) & set(OPEN):
@@ -64,7 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _begin(site: "Site", book: "Book", arguments: argparse.Namespace) -> int:
+def _begin(site: "Site", queue: "OrderQueue", arguments: argparse.Namespace) -> int:
     from byre.site.roster import Roster
     from byre.updates import orders
 
@@ -87,4 +89,4 @@ def _begin(site: "Site", book: "Book", arguments: argparse.Namespace) -> int:
         raise ByreError(f"--first {arguments.first} is not among the farms to update; name one that is.")
     if len(set(farms)) > 1 and not arguments.together:
         print(f"{first} goes first.", flush=True)
-    return orders.roll_out(site, book, updates, None if arguments.together else first, arguments.trial)
+    return orders.roll_out(site, queue, updates, None if arguments.together else first, arguments.trial)
