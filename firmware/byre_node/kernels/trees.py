@@ -157,7 +157,7 @@ def residuals(
         out[k] = size
         square += size * size
         k += 1
-    norm = clip
+    norm = clip if clip else 1
     while norm * norm < square:
         norm += 1
     k = 0

@@ -29,16 +29,22 @@ class Masks:
         self._storage.write(_FILE, secret, public, durable=True)
         return public
 
+    def forget(self) -> None:
+        self._storage.remove(_FILE)
+
+    def check(self, keys: bytes) -> None:
+        """Raises ValueError for a list of neighbours that would not hide this node."""
+        others = _split(keys) - {self._held()[KEY_BYTES:]}
+        if len(keys) != KEY_BYTES * len(others) or not LEAST_MEMBERS - 1 <= len(others) <= MOST_NEIGHBOURS:
+            raise ValueError("bad neighbours")
+
     async def agree(self, keys: bytes) -> None:
-        """The first list stands. Raises ValueError for one that would not hide this node."""
+        """The first list stands."""
         held = self._held()
         if len(held) != 2 * KEY_BYTES:
             return
         secret, public, pairs = held[:KEY_BYTES], held[KEY_BYTES:], b""
-        others = {keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)} - {public}
-        if len(keys) != KEY_BYTES * len(others) or not LEAST_MEMBERS - 1 <= len(others) <= MOST_NEIGHBOURS:
-            raise ValueError("bad neighbours")
-        for other in sorted(others):
+        for other in sorted(_split(keys)):
             await asyncio.sleep(0)
             shared = x25519(secret, other)
             if not any(shared):
@@ -65,3 +71,7 @@ class Masks:
         held = bytearray(self._storage.size(_FILE))
         self._storage.read(_FILE, held)
         return bytes(held)
+
+
+def _split(keys: bytes) -> set[bytes]:
+    return {keys[at : at + KEY_BYTES] for at in range(0, len(keys), KEY_BYTES)}

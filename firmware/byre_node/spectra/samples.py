@@ -1,8 +1,12 @@
 """Spectra on flash: those with laboratory values, and those that await them."""
 
+from hashlib import sha256
+from struct import pack, unpack
+
 from byre_node.compat import const, ptr32, zeros
 from byre_node.privacy.history import History, minute_of, subject_key
 from byre_node.privacy.ledger import Ledger
+from byre_node.spectra.kernels import START
 from byre_node.spectra.task import LABELS_AT, UNKNOWN, Task
 from byre_node.storage import Storage
 
@@ -11,6 +15,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 MATCH_MINUTES = const(360)  # the most that a laboratory value's time may be from its spectrum's
+# Two files of marks, eight bytes for each spectrum that was stored. Each file starts with a floor: the
+# minute up to which no spectrum is taken, because the marks of those times are gone.
+_MARKS = const("marks")
+_OLDER = const("older")
+_MARKS_BYTES = const(32768)
 
 
 def key_of(sample: ptr32) -> int:
@@ -18,12 +27,41 @@ def key_of(sample: ptr32) -> int:
     return sample[0] | sample[1] << 16
 
 
+def _mark(sample: ptr32) -> bytes:
+    return sha256(memoryview(sample)[START:]).digest()[:8]
+
+
 class Samples(History):
-    """The history, with a sample as its unit."""
+    """The history, with a sample as its unit. It takes no spectrum twice, whatever its animal and time."""
 
     def __init__(self, storage: Storage, task: Task, ledger: Ledger) -> None:
         self._sample = task.blank_sample()
         super().__init__(storage, task, ledger)
+        if not storage.size(_MARKS):  # they were wiped with the history, or it is older than they are
+            floor, marks = self.newest_minute + 1, bytearray()
+            for sample in self.units(ledger.blocks() + [ledger.open_block]):
+                floor = min(floor, minute_of(sample))
+                marks.extend(_mark(sample))
+            nothing_lost = not self.newest_minute or storage.size(0)  # the very first block is still there
+            storage.write(_MARKS, pack("<q", -1 if nothing_lost else floor - 1), marks, durable=True)
+
+    def append(self, unit: ptr32, subject: bytes, minute: int) -> None:
+        storage, mark = self._storage, _mark(unit)
+        oldest = _OLDER if storage.size(_OLDER) else _MARKS
+        for name in (_OLDER, _MARKS):
+            if storage.size(name):
+                with storage.open(name) as file:
+                    if minute <= unpack("<q", file.read(8))[0] and name == oldest:
+                        return
+                    while part := file.read(256):
+                        if mark in part:
+                            return
+        if storage.size(_MARKS) >= _MARKS_BYTES:
+            storage.rename(_MARKS, _OLDER)
+            storage.write(_MARKS, pack("<q", self.newest_minute), durable=True)
+        # The mark goes first, so a power cut can lose the sample but never let it in twice.
+        storage.append(_MARKS, bytes(-storage.size(_MARKS) % 8) + mark, durable=True)
+        super().append(unit, subject, minute)
 
     def hold(self, unit: ptr32) -> None:
         """Straight to flash: the heap has no room for a copy."""

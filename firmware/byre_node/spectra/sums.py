@@ -1,6 +1,7 @@
 """The sums that training is made of, each over the samples that were selected for the fit."""
 
 import asyncio
+from struct import pack, unpack
 
 from byre_node.compat import const, ptr16, ptr32, zeros
 from byre_node.kernels.numbers import ZERO
@@ -27,7 +28,11 @@ MOST_SCORE = const(0x1FFFFFFF)
 CLIPPED = const(256)  # what a sample as long as the radius is scaled to
 MAX_COLUMNS = const(72)
 BUCKETS = const(40)  # of distance, two to an octave
-_PROJECTED = const("projected")  # a count of columns; for each sample, its value in each, and its fold
+# This file has the first of its blocks, a count of columns and the digest of their rows. Then it has, for
+# each sample, its value in each column, and its fold.
+_PROJECTED = const("projection")
+_HEAD_FORMAT = const("<IB32s")
+_HEAD_BYTES = const(37)
 _MISSING = const(0)
 _AT_A_TIME = const(16)
 
@@ -45,8 +50,9 @@ def whole_root(value: int) -> int:
 class Sums:
     """Each sum is left in `lanes`, and its method returns their count."""
 
-    def __init__(self, node: "Node") -> None:
+    def __init__(self, node: "Node", masked: bool) -> None:
         self._node = node
+        self._masked = masked
         self._row = Row(node.task, 2)
         self.lanes = zeros("I", 2 * node.task.lanes)
 
@@ -56,17 +62,22 @@ class Sums:
     def put(self, lane: int, value: int) -> None:
         self.lanes[2 * lane], self.lanes[2 * lane + 1] = value & WORD, value >> 30 & WORD
 
-    def choose_folds(self) -> bool:
-        """By animal if each fold then has every target, or else by sample. False if neither does."""
-        task, storage = self._node.task, self._node.storage
+    def choose_folds(self) -> bytes:
+        """Deal by animal if each fold then has every target, or else by sample. Empty if neither does.
+
+        Returns how many samples in each fold have never been in any sum, up to 255.
+        """
+        task, ledger = self._node.task, self._node.ledger
+        unspent = [block for block, at in zip(ledger.blocks(1), ledger.places(1)) if not ledger.table[at]]
         for by_sample in (b"", b"1"):
-            storage.write("by_sample", by_sample)
-            seen = set()
+            self._node.storage.write("by_sample", by_sample)
+            seen, new = set(), bytearray(task.folds)
             for fold, sample in self._samples():
                 seen.update([fold << 4 | i for i in range(task.targets) if sample[LABELS_AT + i] != UNKNOWN])
+                new[fold] = min(255, new[fold] + (self._block in unspent))
             if len(seen) == task.folds * task.targets:
-                return True
-        return False
+                return bytes(new)
+        return b""
 
     async def of_rows(self) -> int:
         """For each row of the draft."""
@@ -92,13 +103,11 @@ class Sums:
                 lane = after
         return lane
 
-    async def project(self, columns: int) -> None:
+    async def project(self, columns: int, draft_digest: bytes) -> None:
         """Keep each sample's value in each row of the draft, for the sums below."""
-        if not 0 < columns <= MAX_COLUMNS:
-            raise ValueError("bad size")
         node, row, values = self._node, self._row, zeros("H", columns + 1)
         with node.storage.open("projecting", "wb") as out:
-            out.write(bytes([columns]))
+            out.write(pack(_HEAD_FORMAT, node.ledger.blocks(1)[0], columns, draft_digest))
             for fold, sample in self._samples():
                 await asyncio.sleep(0)
                 with node.model.open(DRAFT) as file:
@@ -109,14 +118,25 @@ class Sums:
                 out.write(values)
         node.storage.rename("projecting", _PROJECTED)
 
+    def projection(self) -> bytes:
+        """What was projected: its count of columns, and the digest of their rows."""
+        head = bytearray(_HEAD_BYTES)
+        # Once its oldest block has been dropped, it holds samples that the ledger could not charge.
+        found = self._node.storage.read(_PROJECTED, head)
+        if not found or [unpack(_HEAD_FORMAT, head)[0]] != self._node.ledger.blocks(1)[:1]:
+            raise ValueError("no projection")
+        return bytes(head[4:])
+
+    def check(self, inputs: int, first: int, labels: int) -> None:
+        """Raises ValueError unless those columns were projected, and their products fit the lanes."""
+        width = inputs + 1 + labels
+        if not inputs <= first <= self.projection()[0] - labels or width * (width + 1) > len(self.lanes):
+            raise ValueError("bad columns")
+
     def projected(self, inputs: int, first: int, labels: int, fold: int = NONE) -> "Iterator[ptr16]":
         """The first `inputs` columns, UNIT, and `labels` columns from `first`, of samples that have them."""
-        if not self._node.storage.size(_PROJECTED):
-            raise ValueError("no projection")
         with self._node.storage.open(_PROJECTED) as file:
-            values = zeros("H", file.read(1)[0] + 1)
-            if not inputs <= first <= len(values) - 1 - labels:
-                raise ValueError("bad columns")
+            values = zeros("H", file.read(_HEAD_BYTES)[4] + 1)
             one = zeros("H", 1)
             one[0] = 32768 + UNIT
             while file.readinto(values) == 2 * len(values):  # type: ignore[attr-defined]
@@ -128,8 +148,6 @@ class Sums:
         """The lower triangle of the products of those columns. A `radius` clips each sample."""
         width = inputs + 1 + labels
         count = width * (width + 1) // 2
-        if 2 * count > len(self.lanes):
-            raise ValueError("bad size")
         fill(self.lanes, 2 * count, 0)
         # `accumulate` takes no negative levels, so they are biased, and the bias is taken off below.
         levels, totals = zeros("I", width), [0] * width
@@ -171,13 +189,22 @@ class Sums:
         self._node.storage.remove(_PROJECTED)
 
     def _samples(self) -> "Iterator[tuple[int, ptr32]]":
-        """Each with its fold. Animals are dealt to folds in turn, so that every node is in every fold."""
+        """Each with its fold. Animals are dealt to folds in turn, so that every node is in every fold.
+
+        Masks with no noise take only samples that have every label. Otherwise two targets' totals could
+        differ by one spectrum.
+        """
         node = self._node
-        by_sample = node.storage.size("by_sample")
+        by_sample, place = node.storage.size("by_sample"), 0
+        whole_only = self._masked and node.ledger.budget is None
         turns: dict[int, int] = {}
-        for place, sample in enumerate(node.history.units(node.ledger.blocks(selected=1))):
-            turn = place if by_sample else turns.setdefault(key_of(sample), len(turns))
-            yield turn % node.task.folds, sample
+        for block in node.ledger.blocks(1):
+            self._block = block
+            for sample in node.history.units([block]):
+                if not whole_only or max(sample[LABELS_AT : LABELS_AT + node.task.targets]) != UNKNOWN:
+                    turn = place if by_sample else turns.setdefault(key_of(sample), len(turns))
+                    place += 1
+                    yield turn % node.task.folds, sample
 
 
 def add_all(noise: Noise, sums: ptr32, sigma: int) -> None:

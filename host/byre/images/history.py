@@ -30,6 +30,7 @@ class History:
         # One file without the other means that part of the record was lost, or made for other inputs.
         self._in_doubt = bool(self._blocks) if ledger.fresh else bool(ledger.blocks() and not self._blocks)
         self._digests: list[int] = []
+        self.in_use = False  # the gate sets it; here nothing seals a block while a request is answered
 
     def show(self, inputs: NDArray[Any]) -> None:
         """The examples that the node now has."""

@@ -1,5 +1,7 @@
-"""A gateway's side of a round: compute, add noise, sparsify, pay, and only then reply. No network here."""
+"""A gateway's side of a round: compute, add noise and sparsify. The gate does the rest. No network here."""
 
+import asyncio
+import logging
 import struct
 from collections.abc import Callable
 from pathlib import Path
@@ -19,12 +21,14 @@ from byre.images.task import Compiled
 from byre.images.wire import Kind, Order
 from byre_node import frames, sparse
 from byre_node.compat import zeros
+from byre_node.privacy.gate import Gate, Refusal
 from byre_node.privacy.ledger import MAX_BLOCKS, Ledger
 from byre_node.storage import Storage
 from byre_node.windowed.model import DRAFT, LIVE, Model
 
+_log = logging.getLogger(__name__)
+
 _MOST_SCORED = 500  # examples behind a score with no noise
-_END_OF_TIME = 1 << 30  # minutes
 
 
 class Node:
@@ -33,90 +37,91 @@ class Node:
     def __init__(
         self, compiled: Compiled, settings: dict[str, Any], folder: Path, entropy: Callable[[], bytes]
     ) -> None:
-        self.compiled, self._entropy = compiled, entropy
-        self._permitted = set(settings["releases"].split())
+        self.compiled, self.entropy = compiled, entropy
+        self.permitted: str = settings["releases"]
         storage = Storage(str(folder))
-        form: Any = SimpleNamespace(**compiled.form, max_blocks=MAX_BLOCKS, baseline_cost=0)
-        self.model = Model(storage, form, bytearray(compiled.parameters))
-        self.ledger = Ledger(storage, form, settings["budget"])
-        self._history = History(storage, self.ledger)
-        self._learner = Learner(compiled)
+        self.task: Any = SimpleNamespace(**compiled.form, max_blocks=MAX_BLOCKS, baseline_cost=0)
+        self.model = Model(storage, self.task, bytearray(compiled.parameters))
+        self.ledger = Ledger(storage, self.task, settings["budget"])
+        self.history = History(storage, self.ledger)
+        self.learner = Learner(compiled)
+        self.trainer = Trainer(self)
         self._scratch = zeros("H", 0 if compiled.dense else compiled.parameters)
         self.examples: Examples | None = None
-        self._selected: Examples | None = None
-        # These are functions of what was paid for, and a restart may lose them.
-        self._unsent: Weights | float = 0
-        self._searcher: fedlo.Searcher | None = None
 
     def show(self, examples: Examples | None) -> None:
         """The labelled examples that the farm now has."""
-        self.examples, self._selected = examples, None
-        self._history.show(examples.inputs if examples else np.zeros(0))
+        self.examples, self.trainer.selected = examples, None
+        self.history.show(examples.inputs if examples else np.zeros(0))
 
     def receive(self, frame: frames.Frame) -> bytes | None:
         """The reply, if the frame has one."""
-        ledger, model = self.ledger, self.model
-        if frame.kind not in (frames.ASK, frames.ADOPT):
-            is_model = frame.kind in (frames.CHUNK, frames.SCALING) or (
-                frame.kind == frames.DELTA and self._scratch
-            )
-            if is_model and frame.task == self.compiled.id:
-                model.receive(frame, self._scratch)
-            return None
-        if frame.task != self.compiled.id:
-            return self._refuse(frame, frames.OTHER_TASK)
-        if frame.kind == frames.ASK and frame.step <= ledger.step:
-            return ledger.reply_to(frame.checksum) or self._refuse(frame, frames.OLD_ROUND)
-        if frame.model != model.draft_version:
-            return self.whereabouts(frame)
-        if frame.kind == frames.ADOPT:
-            model.adopt()
-            return self._frame(frames.REPLY, frame, b"")
-        try:
-            return self._release(frame)
-        except (ValueError, struct.error):
-            return self._refuse(frame, frames.MALFORMED)
+        if frame.kind in (frames.ASK, frames.ADOPT):
+            return bytes(asyncio.run(self.trainer.answer(frame)))
+        is_model = frame.kind in (frames.CHUNK, frames.SCALING) or (
+            frame.kind == frames.DELTA and self._scratch
+        )
+        if is_model and frame.task == self.compiled.id:
+            self.model.receive(frame, self._scratch)
+        return None
 
     def whereabouts(self, request: frames.Frame) -> bytes:
-        return self._frame(frames.BEHIND, request, self.model.whereabouts())
+        return bytes(self.trainer.frame(frames.BEHIND, request, self.model.whereabouts()))
 
     def live_learner(self) -> Learner:
         """Holding the model that scores, until the node next trains."""
         self.model.use(LIVE)
-        self._learner.hold(self.model.parameters, bytes(self.model.scaling))
-        return self._learner
+        self.learner.hold(self.model.parameters, bytes(self.model.scaling))
+        return self.learner
 
-    def _release(self, request: frames.Frame) -> bytes:
-        ledger = self.ledger
-        number, selection, need, cost, seen, limit_bytes = struct.unpack_from(frames.ASK_FORMAT, request.body)
-        kind, room = Kind(number), limit_bytes - frames.OVERHEAD
-        if room < 2 * sparse.MIN_BYTES:
+
+class Trainer(Gate):
+    node: Node
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        self.compiled, self._learner = node.compiled, node.learner
+        self.forget_selection()
+
+    def forget_selection(self) -> None:
+        self.selected: Examples | None = None
+        # These are functions of what was paid for, and a restart may lose them.
+        self._unsent: Weights | float = 0
+        self._searcher: fedlo.Searcher | None = None
+
+    def has_data(self) -> bool:
+        examples = self.node.examples
+        if examples and self.selected is None:
+            chosen = self.node.history.selected()
+            self.selected = examples if len(chosen) == len(examples) else examples[chosen]
+        return bool(self.selected)
+
+    def prepare(self, kind: int, arguments: bytes, cost: int, limit_bytes: int) -> int:
+        self._kind, self._room, self._arguments = Kind(kind), limit_bytes - frames.OVERHEAD, arguments
+        self._cost = 0 if self.ledger.budget is None else cost
+        if self._room < 2 * sparse.MIN_BYTES:
             raise ValueError("bad size")
-        if not self._permitted >= wire.NEEDS[kind]:
-            return self._refuse(request, frames.NOT_PERMITTED)
-        if seen > ledger.step:
-            self._history.seal()
-            ledger.write_off(seen)
-        if selection != ledger.selection:
-            self._history.seal()
-            ledger.select(selection, need, _END_OF_TIME)
-            self._selected, self._unsent, self._searcher = None, 0, None
-        if self.examples and self._selected is None:
-            chosen = self._history.selected()
-            self._selected = self.examples if len(chosen) == len(self.examples) else self.examples[chosen]
-        if not self._selected or (kind == Kind.UPLOAD and not self._searcher):
-            return self._refuse(request, frames.NO_DATA)
-        if ledger.budget is None:
-            cost = 0
-        elif cost < 1 + (kind == Kind.TRIAL) or not ledger.affords(cost):
-            return self._refuse(request, frames.OVER_BUDGET)
+        self.permit(*wire.NEEDS[self._kind])
+        if kind in (Kind.UPDATE, Kind.TRIAL):
+            try:
+                Order.unpack(arguments)
+            except struct.error as error:
+                raise ValueError("bad order") from error
+        if kind == Kind.UPLOAD and not self._searcher:
+            raise Refusal(frames.NO_DATA)
+        if kind == Kind.TRIAL and self._cost == 1:  # its score would take all of it
+            raise Refusal(frames.OVER_BUDGET)
+        return 1
 
-        noise = Noise(self._entropy(), struct.pack("<II", request.step, request.checksum))
-        arguments = bytes(request.body[frames.ASK_BYTES :])
-        body = self._compute(kind, arguments, self._selected, noise, cost, room)
-        reply = self._frame(frames.REPLY, request, body)
-        ledger.charge(cost, request.step, request.checksum, reply)
-        return reply
+    async def compute(self, request: frames.Frame, occasion: bytes) -> bytearray:
+        assert self.selected
+        noise = Noise(self.node.entropy(), occasion)
+        try:
+            body = self._compute(self._kind, self._arguments, self.selected, noise, self._cost, self._room)
+        except Exception as error:
+            _log.warning("Training failed: %s", error)  # the gate tells the coordinator nothing of why
+            raise
+        return self.frame(frames.REPLY, request, body)
 
     def _compute(
         self, kind: Kind, arguments: bytes, examples: Examples, noise: Noise, cost: int, room: int
@@ -128,9 +133,9 @@ class Node:
             counts = noise.add(scaling.histogram(examples.inputs), sensitivity, cost)
             return wire.compress(counts.astype(np.float32), room)[0]
 
-        self.model.use(DRAFT)
-        learner = self._learner
-        shared = learner.hold(self.model.parameters, bytes(self.model.scaling))
+        model, learner = self.node.model, self._learner
+        model.use(DRAFT)
+        shared = learner.hold(model.parameters, bytes(model.scaling))
         if kind == Kind.SCORE:
             return wire.pack_number(self._score(examples, noise, cost))
         if kind == Kind.UPLOAD:
@@ -163,9 +168,3 @@ class Node:
         some = examples if cost else examples[:: -(-len(examples) // _MOST_SCORED)]
         merit = self._learner.merit(some.inputs, some.labels) * len(examples) / len(some)
         return float(noise.add(merit, 1, cost))
-
-    def _refuse(self, request: frames.Frame, reason: int) -> bytes:
-        return self._frame(frames.REFUSED, request, struct.pack("<BI", reason, self.ledger.step))
-
-    def _frame(self, kind: int, request: frames.Frame, body: bytes) -> bytes:
-        return bytes(frames.encode(kind, self.compiled.id, body, request.step, self.model.draft_version))

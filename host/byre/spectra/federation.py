@@ -50,6 +50,7 @@ class Federation:
         self.compiled, self.masked = compiled, compiled.task.privacy.masking
         self.members: list[str] = []
         self.stamps: dict[str, int] = {}  # each moves when its member's samples change
+        self.new: dict[str, bytes] = {}  # each member's count, in each fold, of samples that no sum has held
         self.spent = 0
         self.notes: dict[str, Any] = {}  # of the latest phase
         self._phases = 0
@@ -61,11 +62,14 @@ class Federation:
         """Those that answer are the members, to the end of the fit."""
         release = Release(trainer.JOIN, 1, 0)
         replies = yield from self.ask("join", dict.fromkeys(nodes, release), need=self.compiled.budget or 0)
-        offers = {node: reply.body for node, reply in replies.items() if len(reply.body) == KEY_BYTES + 4}
+        folds, end = self.compiled.task.model.folds, KEY_BYTES + 4
+        # The first release's nodes send no counts. Their masks are made differently, and would not cancel.
+        sizes = (end + folds,) if self.masked else (end, end + folds)
+        offers = {node: reply.body for node, reply in replies.items() if len(reply.body) in sizes}
         self.members = sorted(offers)
-        self.stamps = {node: int.from_bytes(offer[KEY_BYTES:], "little") for node, offer in offers.items()}
+        self.stamps = {node: int.from_bytes(offer[KEY_BYTES:end], "little") for node, offer in offers.items()}
+        self.new = {node: offer[end:] for node, offer in offers.items()}
         if len(offers) < (least := LEAST_MEMBERS if self.masked else 1):
-            folds = self.compiled.task.model.folds
             raise Abandoned(
                 f"{least} or more nodes that each have {folds} spectra with every laboratory value, "
                 f"and has {len(offers)}"

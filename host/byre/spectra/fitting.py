@@ -63,9 +63,19 @@ class Fitting(ABC):
             raise Abandoned(f"a new fit, as the nodes' sums in this one are impossible ({error})") from error
 
     def _check_change(self, before: dict[str, int]) -> None:
-        """Two fits' totals differ by the sums of the nodes that changed, so those must be several."""
-        now = self.fleet.stamps
-        changed = sum(before.get(node) != now.get(node) for node in before | now)
-        retries = not changed and not (self._previous and self._previous.memory.get("ready"))
-        if self.compiled.protection == "masking" and changed < LEAST_MEMBERS and not retries:
-            raise Abandoned(f"new laboratory values from {LEAST_MEMBERS} nodes, and has them from {changed}")
+        """A fold's total, less the last fit's, is the sum of its new samples, so those must be a crowd.
+
+        A fit sums the spectra, their squares, and their products with each label. So there must be more new
+        spectra than those sums could be solved for, and they must come from several nodes.
+        """
+        fleet, least = self.fleet, len(self.task.targets) + 3
+        retries = before == fleet.stamps and not (self._previous and self._previous.memory.get("ready"))
+        if self.compiled.protection != "masking" or retries:
+            return
+        folds = list(zip(*fleet.new.values(), strict=True))
+        samples, nodes = min(map(sum, folds)), min(len(fold) - fold.count(0) for fold in folds)
+        if samples < least or nodes < LEAST_MEMBERS:
+            raise Abandoned(
+                f"{least} new spectra with every laboratory value in each of its {len(folds)} folds, from "
+                f"{LEAST_MEMBERS} nodes or more; the poorest fold has {samples}, from {nodes}"
+            )

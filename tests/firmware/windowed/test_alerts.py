@@ -157,7 +157,7 @@ def test_history_waits_until_its_labels_can_have_come(tmp_path):
     compiled = small_task("targets.ill={source='outcomes', before='1h', late='5h'}")
     table = small_table(1, 200).drop(columns="ill")
     node = Farm(compiled, tmp_path, block_units=10).feed(table).node
-    node.ledger.select(1, 0, node.pipeline.now_minute - node.task.late_minutes)
+    node.trainer.select(1, 0)
     assert (node.ledger.blocks(), node.ledger.blocks(selected=1)) == ([0, 1, 2, 3, 4], [0, 1, 2])
 
 

@@ -49,8 +49,8 @@ def sums_of(compiled, folder, table):
     declared = Scaling.declared(compiled)
     farm = Farm(compiled, folder).feed(table).give_model(scaling=Scaling(declared.centre, declared.scale / 4))
     node, everything = farm.node, bytes(range(compiled.node.features))
-    node.history.seal()
-    node.ledger.select(1, 0, 1 << 29)
+    node.task.late_minutes = 0
+    node.trainer.select(1, 0)
     gradient = gradient_release(compiled, 1, 1, 1, [255] * compiled.task.classes).arguments
     found = {}
     for kind in releases.RELEASES:

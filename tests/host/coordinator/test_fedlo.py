@@ -7,7 +7,7 @@ import pytest
 
 from byre.coordinator.fedlo import Contest, risk_rate
 from byre_node import frames
-from byre_node.privacy.ledger import Ledger
+from byre_node.windowed.training.trainer import Trainer
 from support.rig import Site, small_table, small_task
 
 FEDLO = "strategy.name=fedlo", "strategy.local_steps=2"
@@ -36,7 +36,7 @@ def test_it_learns_from_four_byte_scores_and_one_upload_a_round(tmp_path):
     )
 
 
-def test_a_trial_that_was_not_paid_for_cannot_be_uploaded(tmp_path, monkeypatch):
+def test_a_trial_whose_score_was_not_kept_cannot_be_uploaded(tmp_path, monkeypatch):
     site = Site(small_task(*FEDLO), tmp_path, small_table(2, 400))
     site.begin(insist=True)
     while site.engine.phase.label != "score":
@@ -45,7 +45,7 @@ def test_a_trial_that_was_not_paid_for_cannot_be_uploaded(tmp_path, monkeypatch)
     def power_cut(*_):
         raise OSError
 
-    monkeypatch.setattr(Ledger, "charge", power_cut)
+    monkeypatch.setattr(Trainer, "keeps", power_cut)
     with pytest.raises(OSError):
         site.exchange()
     assert site.engine.phase.label == "gradient"

@@ -37,7 +37,7 @@ def untidy(spectra):
 @pytest.mark.parametrize(
     ("overrides", "change"),
     [
-        ((), untidy),
+        (("privacy.masking=false",), untidy),
         (("spectrum.scale=true", "model.components=4"), lambda _: None),
         (("spectrum.to_absorbance=true", "spectrum.drop=[[1045, 1075]]"), lambda _: None),
     ],
@@ -111,12 +111,12 @@ def test_a_member_that_drops_out_is_waited_for_through_restarts(tmp_path):
 def test_no_fit_differs_from_the_last_by_fewer_than_three_nodes(tmp_path):
     rig, _, more = start(tmp_path)
     first = rig.train().vector(NEWCOMER)
-    feed(rig.compiled, rig.nodes["farm-1"], more[:5])
+    feed(rig.compiled, rig.nodes["farm-1"], more[:20])
     rig.replies.clear()
     assert "from 3 nodes" in rig.train().waiting and rig.engine.outcome.vector(NEWCOMER) == first
     assert {label for label, _, _ in rig.replies} == {"join", "members"}
     for name in ("farm-2", "farm-3"):
-        feed(rig.compiled, rig.nodes[name], more[5:10])
+        feed(rig.compiled, rig.nodes[name], more[20:40])
     assert rig.train().vector(NEWCOMER) != first
 
 
@@ -144,7 +144,7 @@ def test_a_node_takes_two_or_more_neighbours(tmp_path):
     own, second, third = (bytes(ask(name, 1, trainer.JOIN).body[:32]) for name in rig.nodes)
     for keys in (b"", second, second * 2, own + second, second + bytes(32)):
         assert ask("farm-1", 2, trainer.MEMBERS, keys).kind == frames.REFUSED
-    assert ask("farm-1", 2, trainer.MEMBERS, second + third).kind == frames.REPLY
+    assert ask("farm-1", 3, trainer.MEMBERS, second + third).kind == frames.REPLY
 
 
 @pytest.mark.parametrize("kind", ["pls", "nnpls"])
@@ -174,11 +174,10 @@ def test_one_changed_sample_moves_each_noisy_sum_within_its_sensitivity(tmp_path
     for name, samples in (("x", own), ("y", changed)):
         node = boot(rig.compiled, tmp_path / name)
         feed(rig.compiled, node, samples)
-        node.history.seal()
-        node.ledger.select(1, 0, 1 << 29)
+        node.trainer.select(1, 0)
         (tmp_path / name / "draft").write_bytes((tmp_path / "farm-1" / "draft").read_bytes())
-        totals = sums.Sums(node)
-        asyncio.run(totals.project(10))
+        totals = sums.Sums(node, False)
+        asyncio.run(totals.project(10, bytes(32)))
         grams.append([totals.get(i) for i in range(asyncio.run(totals.gram(8, 8, 2, 255, 3000)))])
         with (tmp_path / "network").open("rb") as file, pytest.MonkeyPatch.context() as patch:
             patch.setattr(learning, "adam", lambda _, __, gradient, *rest: gradients.append(list(gradient)))

@@ -1,6 +1,6 @@
 """FedLO's releases. A node trains a model of its own and sends its score; only a winner sends the model.
 
-The trainer checks the permission and the budget, calls `compute`, pays, and then calls `paid`.
+The trainer calls `price` before it pays, `compute` after, and `released` once the reply is on flash.
 """
 
 from struct import pack, unpack_from
@@ -8,6 +8,7 @@ from struct import pack, unpack_from
 from byre_node import sparse
 from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels.numbers import SHORT_ZERO, ZERO, move
+from byre_node.privacy.ledger import STEP
 from byre_node.privacy.noise import Noise
 from byre_node.task import Task
 from byre_node.windowed.model import DRAFT, LOCAL
@@ -17,7 +18,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
+    from byre_node.privacy.gate import Gate
     from byre_node.windowed.node import Node
+    from byre_node.windowed.training.trainer import Trainer
 
 SCORE_FORMAT = const("<i")
 SCORE_SHARE = const(16)  # a trial's score takes this fraction of its cost
@@ -44,20 +47,24 @@ class Score(Gradient):
         elif self._learner.score(unit, at) >= 0:
             self.total += (self._weights[label] * self._learner.probabilities[label] >> 15) // ways
 
-    async def compute(self, node: "Node", noise: Noise, cost: int, limit_bytes: int) -> "bytes | bytearray":
-        return await self.score(node, DRAFT, noise, cost * self.steps)
+    def price(self, gate: "Gate", cost: int) -> None:
+        self.score_sigma = gate.sigma(255 * 255, cost * self.steps)
 
-    def paid(self, node: "Node", body: "bytes | bytearray") -> None:
+    async def compute(self, trainer: "Trainer", noise: Noise, limit_bytes: int) -> "bytes | bytearray":
+        return await self.score(trainer, DRAFT, noise)
+
+    def released(self, node: "Node") -> None:
         pass
 
-    async def score(self, node: "Node", copy: str, noise: Noise, cost: int) -> bytes:
+    async def score(self, trainer: "Trainer", copy: str, noise: Noise) -> bytes:
         self.scoring = True
-        await node.trainer.add_up(self, copy)
+        await trainer.add_up(self, copy)
         total = zeros("I", 1)
         total[0] = ZERO + self.total
-        while not noise.add(total, 0, 1, node.ledger.sigma(255 * 255, cost)):
+        while not noise.add(total, 0, 1, self.score_sigma):
             pass
-        return pack(SCORE_FORMAT, total[0] - ZERO)
+        self.body = pack(SCORE_FORMAT, total[0] - ZERO)
+        return self.body
 
 
 class Trial(Score):
@@ -65,26 +72,30 @@ class Trial(Score):
 
     name = "gradient"
 
-    async def compute(self, node: "Node", noise: Noise, cost: int, limit_bytes: int) -> "bytes | bytearray":
-        model, score_cost = node.model, max(1, cost // SCORE_SHARE)
-        if node.ledger.budget is not None and cost - score_cost < 2:
-            raise ValueError("the cost is too small")
+    def price(self, gate: "Gate", cost: int) -> None:
+        score_cost = max(1, cost // SCORE_SHARE)
+        Gradient.price(self, gate, cost - score_cost)
+        Score.price(self, gate, score_cost)
+
+    async def compute(self, trainer: "Trainer", noise: Noise, limit_bytes: int) -> "bytes | bytearray":
+        node = trainer.node
+        model = node.model
         if not self.risk or node.storage.size(_BEST) != 4 + self.count:
             node.storage.remove(_BEST)
         model.use(DRAFT)
         self._leap(node)
         model.save(_START)
-        shift = (await node.trainer.descend(self, noise, cost - score_cost, _START))[1]
+        shift = (await trainer.descend(self, noise, _START))[1]
         model.use(_START)
-        move(model.parameters, node.trainer.sums, self.count, (self.divisor >> shift) + 1)
+        move(model.parameters, trainer.sums, self.count, (self.divisor >> shift) + 1)
         model.save(LOCAL)
-        return await self.score(node, LOCAL, noise, score_cost * self.steps)
+        return await self.score(trainer, LOCAL, noise)
 
-    def paid(self, node: "Node", body: "bytes | bytearray") -> None:
+    def released(self, node: "Node") -> None:
         """Only now may a later request reach the model."""
+        body, best = self.body, bytearray(4)
         node.model.use(LOCAL)
         node.storage.write(_POSITION, body, node.model.parameters)
-        best = bytearray(4)
         if not node.storage.read(_BEST, best) or unpack_from(SCORE_FORMAT, body) >= unpack_from(
             SCORE_FORMAT, best
         ):
@@ -93,7 +104,9 @@ class Trial(Score):
     def _leap(self, node: "Node") -> None:
         """The lemur's leap from the shared model, at most as far as that is from the node's best."""
         parameters = node.model.parameters
-        random = (unpack_from("<H", node.board.entropy())[0] + node.ledger.step) % 65521  # not for privacy
+        random = (
+            unpack_from("<H", node.board.entropy())[0] + node.ledger.table[STEP]
+        ) % 65521  # not for privacy
         for at, best in _stored(node, _BEST):
             random = (random * 75 + 74) % 65537
             if random & 255 < self.risk:
@@ -106,11 +119,14 @@ class Upload(Score):
 
     name = "gradient"
 
-    async def compute(self, node: "Node", noise: Noise, cost: int, limit_bytes: int) -> "bytes | bytearray":
-        if node.storage.size(_POSITION) != 4 + self.count:
+    def price(self, gate: "Gate", cost: int) -> None:
+        if gate.node.storage.size(_POSITION) != 4 + self.count:
             raise ValueError("there has been no trial")
+
+    async def compute(self, trainer: "Trainer", noise: Noise, limit_bytes: int) -> "bytes | bytearray":
+        node = trainer.node
         node.model.use(DRAFT)
-        sums, parameters = node.trainer.sums, node.model.parameters
+        sums, parameters = trainer.sums, node.model.parameters
         for at, own in _stored(node, _POSITION):
             sums[at] = SHORT_ZERO + own - parameters[at]
         return sparse.compress(sums, self.count, limit_bytes, self.top_k)

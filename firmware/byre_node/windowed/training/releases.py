@@ -14,9 +14,11 @@ from byre_node.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from byre_node.privacy.gate import Gate
     from byre_node.windowed.learners import Learner
 
 UNIT = const(60)  # what one unit counts for
+ERROR_SHARE = const(32)  # a gradient's count of errors takes this fraction of its cost
 BINS = const(32)
 HISTOGRAMS = const(12)  # the most features in one release of them
 _REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
@@ -44,6 +46,10 @@ class Census:
 
     def _prepare(self, task: Task, arguments: bytes) -> None:
         pass
+
+    def price(self, gate: "Gate", cost: int) -> None:
+        """Settle the noise that `cost` buys, before anything is paid."""
+        self.sigma = gate.sigma(self.sensitivity_squared, cost)
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.look(unit, at):
@@ -138,6 +144,11 @@ class Gradient(Census):
             raise ValueError("bad gradient arguments")
         self.count, self.errors = task.parameters, 0
         self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)
+
+    def price(self, gate: "Gate", cost: int) -> None:
+        error_cost = max(1, cost // ERROR_SHARE)
+        self.sigma = gate.sigma(self.sensitivity_squared, cost - error_cost)
+        self.error_sigma = gate.sigma(255 * 255, error_cost)
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         best = self._learner.score(unit, at, turn)
