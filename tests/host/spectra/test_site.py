@@ -32,15 +32,15 @@ def test_spectra_and_late_laboratory_values_arrive_as_lines(tmp_path, piece):
     compiled = small("history.waiting=2")
     node, wiring = boot(compiled, tmp_path), station_settings(Wiring.model_validate(LINES), compiled)
     lines = SpectrumLines(SimpleNamespace(wiring=wiring, clock=SimpleNamespace(now_ms=lambda: NOW)), node)
-    points = "spectrum=" + " ".join(["0.98765"] * 21)
-    checked = f"cow=3,keep=1,{points}"
+    points, *own = ("spectrum=" + " ".join([f"0.9{cow}765"] * 21) for cow in range(8))
+    checked = f"cow=3,keep=1,{own[3]}"
     good = [
         f"cow=1,fat=5,protein=4,{points}",
         f"cow=2,{points}",
         f"{checked}*{reduce(xor, checked.encode()):02X}",
         f"cow=3,time={NOW + 3_600_000},fat=2.5",
         "Cow=3;protein=2,0",
-        *(f"cow={cow},keep=1,fat=10,{points}" for cow in (4, 5, 6)),
+        *(f"cow={cow},keep=1,fat=10,{own[cow]}" for cow in (4, 5, 6)),
     ]
     bad = [
         f"cow=1,{points} 1",
@@ -65,7 +65,7 @@ def test_values_limits_and_flags_show_and_laboratory_values_go_back(tmp_path, br
     rig.train()
     node = rig.nodes["farm-1"]
     with serving(compiled, broker, tmp_path) as site:
-        for cow, shift in ((b"214", 0), (b"215", 0.2)):
+        for cow, shift in ((b"214", 0.001), (b"215", 0.2)):
             spectra.raw[0, 9] += shift
             node.take(cow.ljust(16, b"\0"), site.now_ms(), raw(compiled, spectra.raw[0]), [65535] * 2, True)
         site.status("n1", **node.status())
