@@ -15,6 +15,7 @@ import pandas as pd
 import time_machine
 from byre.readings import frame_readings
 from byre_emulation.field import flashed_board
+from spectra_rig import as_table
 
 from byre import image
 from byre.coordinator.events import pack_subject
@@ -23,8 +24,10 @@ from byre.flashing.chips import CHIPS
 from byre.flashing.plan import NodeImage
 from byre.site import authority
 from byre.site.folder import Site
+from byre.task import compile_task, load_task
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.simulator import Fever, Outbreak, simulate
+from byre_emulation.spectra.synthetic import synthetic_spectra
 from byre_node import frames
 from promises import looking
 from promises.looking import LAST_READING_S, STORED, command, running, served
@@ -180,6 +183,21 @@ def make_run(work, rows):
     return run
 
 
+def make_spectra_run(work):
+    (run := work / "spectra-run").mkdir()
+    compiled = compile_task(load_task("milk-nir"))
+    as_table(compiled, synthetic_spectra(compiled, 90, 3)).to_csv(work / "milk.csv", index=False)
+    as_table(compiled, synthetic_spectra(compiled, 6, 3, seed=1)).to_csv(run / "today.csv", index=False)
+    command("fleet", "milk-nir", "--data", work / "milk.csv", "--out", run / "run", "--seed", 1)
+    shutil.rmtree(run / "run" / "private")  # the nodes' own samples, which are large
+    return run
+
+
+def make_study(work):
+    command("study", "milk", "--quick", "--workers", 1, "--out", work / "study")
+    return work / "study"
+
+
 def some_frames():
     event = struct.pack(frames.EVENT_FORMAT, 1000 * LAST_READING_S, b"1003", 0, 0, 23000)
     bodies = {
@@ -220,6 +238,7 @@ def look(work):
         seen["board"] = looking.board_facts(live)
         board.stop()
     seen |= {"scores": looking.scores_of(run, work / "scores.csv"), "frames": some_frames()}
+    seen["spectra scores"] = looking.scores_of(looking.unpack("spectra-run", work), work / "spectra.csv")
     (STORED / "seen.json").write_text(json.dumps(seen, separators=(",", ":")) + "\n")
 
 
@@ -233,5 +252,9 @@ if __name__ == "__main__":
                 pack(folder)
     if "run" in sys.argv:
         pack(make_run(Path(tempfile.mkdtemp()), simulated()))
+    if "spectra" in sys.argv:
+        pack(make_spectra_run(Path(tempfile.mkdtemp())))
+    if "study" in sys.argv:
+        pack(make_study(Path(tempfile.mkdtemp())))
     with time_machine.travel(looking.OPENED_S), tempfile.TemporaryDirectory() as scratch:
         look(Path(scratch))

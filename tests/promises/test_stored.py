@@ -64,9 +64,21 @@ def test_an_inspectors_copy_of_an_audit_log():
     command("audit", "verify", STORED / "hill-log.jsonl", "--checkpoint", STORED / "hill-checkpoint.json")
 
 
-def test_a_run_scores_the_same(tmp_path):
-    scores = looking.scores_of(unpack("run", tmp_path), tmp_path / "scores.csv")
-    assert [looking.pick(row, SEEN["scores"][0]) for row in scores] == SEEN["scores"]
+@pytest.mark.parametrize(("run", "seen"), [("run", "scores"), ("spectra-run", "spectra scores")])
+def test_a_run_scores_the_same(tmp_path, run, seen):
+    scores = looking.scores_of(unpack(run, tmp_path), tmp_path / "scores.csv")
+    assert [looking.pick(row, SEEN[seen][0]) for row in scores] == SEEN[seen]
+
+
+def test_a_study_that_was_stopped_before_its_report_resumes(tmp_path):
+    study = unpack("study", tmp_path)
+    report, jobs = study / "report.json", files_in(study / "jobs")
+    results = json.loads(report.read_text())["results"]
+    report.unlink()
+    command("study", "milk", "--quick", "--workers", 1, "--out", study)
+    assert files_in(study / "jobs") == jobs
+    again = json.loads(report.read_text())["results"]
+    assert [looking.pick(new, old) for new, old in zip(again, results, strict=True)] == results
 
 
 def check_history(stored, now):

@@ -10,11 +10,17 @@ from typing import Any
 import serial
 
 from byre.errors import ByreError
-from byre.flashing.ports import open_port
+from byre.flashing.ports import NativeUsb, native_usb, open_port
 
 Say = Callable[[str], object]
 _MAX_LINE_BYTES = 16384
 _ASK_AGAIN_S = 1
+# System RAM is what MicroPython's heap leaves for Wi-Fi and TLS.
+_LEAST_SYSTEM_BYTES = 20 * 1024  # free with the link up
+_TLS_BYTES = 27 * 1024  # a session holds this; its handshake borrows 5 KiB more from the margin above
+_TLS_BUFFER_BYTES = 17 * 1024  # of that, in one piece
+_HANDSHAKE_S = 5
+_RAM_FOUND = 0.9  # of --ram-kb, since the system keeps some for itself
 
 
 def printable(text: str) -> str:
@@ -23,16 +29,26 @@ def printable(text: str) -> str:
 
 
 class Console:
-    """It opens the port again whenever that goes, as a chip's own USB port does at each restart."""
+    """It opens the port again whenever that goes, as a chip's own USB port does at each restart.
 
-    def __init__(self, port: str) -> None:
-        self.port = port
+    Give `usb` if the board may have restarted since `port` was its name.
+    """
+
+    def __init__(self, port: str, usb: NativeUsb | None = None) -> None:
+        self.port, self._usb = port, usb or native_usb(port)
         self._serial: serial.Serial | None = None
         self._partial = b""
         self._heard: deque[str] = deque(maxlen=20)
 
     def open(self) -> None:
-        self._serial = self._serial or open_port(self.port)
+        if self._serial:
+            return
+        if self._usb:
+            port = self._usb.port()
+            if port is None and self._usb.socket:  # its old name may be another board's by now
+                raise ByreError(f"The board that was on {self.port} has gone; plug it in again.")
+            self.port = port or self.port
+        self._serial = open_port(self.port)
 
     def close(self) -> None:
         if self._serial:
@@ -95,9 +111,12 @@ class Console:
         )
 
 
-def self_test(console: Console, say: Say, link_wait_s: float, boot_wait_s: float = 60) -> bool:
-    """Print each sensor's reading and the link's state. False if a part has failed.
+def self_test(
+    console: Console, say: Say, link_wait_s: float, boot_wait_s: float = 60, ram_bytes: int | None = None
+) -> bool:
+    """Print each sensor's reading, the link's state and the memory. False if a part or the memory fails.
 
+    `ram_bytes` is the RAM that the board was said to have.
     A link that is down is no failure: the farm's Wi-Fi is seldom within reach of the bench.
     """
     state = console.await_node(boot_wait_s)
@@ -119,5 +138,47 @@ def self_test(console: Console, say: Say, link_wait_s: float, boot_wait_s: float
     say("  link: up" if state["linked"] else f"  link: down ({state['link_error'] or 'still trying'})")
     now = state["time_ms"] and datetime.fromtimestamp(state["time_ms"] // 1000, UTC)
     say(f"  time: {now:%Y-%m-%d %H:%M:%S} UTC" if now else "  time: not known until the link is up")
-    say(f"  free heap: {state['heap_free'] // 1024} KiB")
-    return not any(fault for _, _, fault in sensors) and others.get("clock") != "no answer"
+    has_room = _test_memory(console, state, say, ram_bytes)
+    return has_room and not any(fault for _, _, fault in sensors) and others.get("clock") != "no answer"
+
+
+def _test_memory(console: Console, state: dict[str, Any], say: Say, ram_bytes: int | None) -> bool:
+    # In the middle of a handshake the link is down and yet TLS holds its RAM, so look more than once.
+    deadline = time.monotonic() + _HANDSHAKE_S
+    while (shortage := _shortage(state)) and not state["linked"] and time.monotonic() < deadline:
+        time.sleep(0.2)
+        state = console.ask("state")
+    heap, system = state.get("heap_bytes"), state.get("system_free")  # older firmware gives neither
+    say(f"  Python's heap: {_kib(state['heap_free'])} free" + (f" of {_kib(heap)}" if heap else ""))
+    if system is None:
+        say("  system RAM: not reported by this board")
+    else:
+        line = f"  system RAM: {_kib(system)} free, {_kib(state['system_largest'])} in one piece"
+        say(f"{line}; FAILED, {shortage}; use fewer trees, animals or sensors" if shortage else line)
+    if not ram_bytes:
+        return not shortage
+    found = (heap or state["heap_free"]) + (system or 0)
+    if found < _RAM_FOUND * ram_bytes:
+        say(
+            f"  PSRAM: FAILED, the board has {_kib(found)} of RAM, not {_kib(ram_bytes)}; correct --ram-kb, "
+            "or give the image for its kind of PSRAM with --firmware"
+        )
+        return False
+    say(f"  PSRAM: on, with {_kib(found)} of RAM in all")
+    return not shortage
+
+
+def _shortage(state: dict[str, Any]) -> str | None:
+    """What the system RAM lacks, if anything."""
+    if state.get("system_free") is None:
+        return None
+    least = _LEAST_SYSTEM_BYTES + (0 if state["linked"] else _TLS_BYTES)
+    if state["system_free"] < least:
+        return f"Wi-Fi and TLS need {_kib(least)} free with the link {'up' if state['linked'] else 'down'}"
+    if not state["linked"] and state["system_largest"] < _TLS_BUFFER_BYTES:
+        return f"TLS needs {_kib(_TLS_BUFFER_BYTES)} in one piece"
+    return None
+
+
+def _kib(size_bytes: int) -> str:
+    return f"{size_bytes // 1024:,} KiB"

@@ -9,9 +9,10 @@ from esptool.util import FatalError, flash_size_bytes
 
 from byre.errors import ByreError
 from byre.flashing.chips import chip_named
-from byre.flashing.ports import CONSOLE_BAUD, open_port
+from byre.flashing.ports import CONSOLE_BAUD, native_usb, open_port
 
 _HINT = "hold its BOOT button while you plug it in, or try another cable or a lower --baud"
+_PSRAM_MB = {1: 8, 2: 2, 3: 16, 4: 4}  # by the code in an ESP32-S3's fuses
 
 
 @contextmanager
@@ -29,7 +30,7 @@ class Loader:
     """Closing it restarts the board."""
 
     def __init__(self, port: str, baud: int) -> None:
-        self.port = port
+        self.port, self.usb = port, native_usb(port)
         self._serial = open_port(port)
         try:
             with _quietly(port, "reach"):
@@ -50,6 +51,13 @@ class Loader:
             self._serial.close()
             raise
 
+    def built_in_psram_bytes(self) -> int:
+        """Only an ESP32-S3 says, and only of PSRAM inside its own package. Otherwise this is 0."""
+        if not hasattr(self._esp, "get_psram_cap"):
+            return 0
+        with _quietly(self.port, "read"):
+            return _PSRAM_MB.get(self._esp.get_psram_cap(), 0) << 20
+
     def read(self, offset: int, size: int) -> bytes:
         with _quietly(self.port, "read"):
             return self._esp.read_flash(offset, size)
@@ -62,4 +70,12 @@ class Loader:
 
     def close(self) -> None:
         with closing(self._serial), suppress(ByreError), _quietly(self.port, "restart"):
-            esptool.cmds.reset_chip(self._esp)
+            if not self.usb:
+                esptool.cmds.reset_chip(self._esp)
+                return
+            # A reset over the chip's own USB does not read the BOOT pin again, so a board that was plugged
+            # in with BOOT held would stay in its loader. The watchdog resets the whole chip.
+            esp = self._esp
+            if hasattr(esp, "RTC_CNTL_FORCE_DOWNLOAD_BOOT_MASK"):  # which `machine.bootloader()` sets
+                esp.write_reg(esp.RTC_CNTL_OPTION1_REG, 0, esp.RTC_CNTL_FORCE_DOWNLOAD_BOOT_MASK)
+            esptool.cmds.reset_chip(esp, "watchdog-reset")

@@ -30,7 +30,7 @@ class NodeImage:
 
     def __init__(self, site: Site, name: str, ram_bytes: int | None = None) -> None:
         roster = Roster(site)
-        self.compiled, self.enrolment, self._ram_bytes = site.compiled, roster.find(name), ram_bytes
+        self.compiled, self.enrolment, self.ram_bytes = site.compiled, roster.find(name), ram_bytes
         self.name = self.enrolment.node
         if not self.compiled.runs_on_board:
             raise ByreError(
@@ -52,9 +52,9 @@ class NodeImage:
         }
 
     def check_chip(self, chip: Chip) -> None:
-        check_pins(self._wiring, chip, self._place)
+        check_pins(self._wiring, chip, self._place, has_psram=bool(self.ram_bytes))
         needed = footprint.heap_bytes(self.compiled, self.settings["station"])
-        room = (self._ram_bytes or chip.ram_bytes) - WIFI_AND_TLS_BYTES
+        room = (self.ram_bytes or chip.ram_bytes) - WIFI_AND_TLS_BYTES
         room -= footprint.MACHINE_CODE_BYTES * chip.code_in_ram
         if needed > room:
             raise ByreError(
@@ -75,7 +75,7 @@ class NodeImage:
 
     def files(self, chip: Chip, slot: str = image.SLOT) -> dict[str, bytes]:
         return image.slot_files(
-            slot, self.compiled, chip.arch, self.settings | {"chip": [chip.name, self._ram_bytes]}, {}
+            slot, self.compiled, chip.arch, self.settings | {"chip": [chip.name, self.ram_bytes]}, {}
         )
 
 
@@ -95,10 +95,11 @@ def merged_image(node: NodeImage, firmware: Firmware, flash_bytes: int) -> bytes
 
 
 def plan_for(node: NodeImage, loader: Loader, firmware: Firmware | None, wipe: bool) -> Plan:
-    """With no `firmware`, a suitable MicroPython on the board stays, and any other is replaced."""
+    """With no `firmware`, a suitable MicroPython on the board stays, unless PSRAM must be turned on."""
     chip = loader.chip
-    if firmware:
-        firmware.check_for(chip)
+    if firmware or node.ram_bytes:
+        psram_bytes = node.ram_bytes and (loader.built_in_psram_bytes() or node.ram_bytes)
+        firmware = images.choose(chip, firmware, psram_bytes)
     node.check_chip(chip)
     table = images.partitions(loader.read(images.TABLE_AT, images.TABLE_BYTES))
     version = _installed_version(loader, table)

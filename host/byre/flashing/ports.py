@@ -4,6 +4,7 @@ import contextlib
 import errno
 import grp
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import serial
@@ -11,9 +12,39 @@ from serial.tools import list_ports
 
 from byre.errors import ByreError
 
-# The makers of the USB bridges on ESP32 boards: Silicon Labs, WCH, FTDI, Prolific and Espressif itself.
-_VENDORS = {0x10C4, 0x1A86, 0x0403, 0x067B, 0x303A}
+_ESPRESSIF = 0x303A
+# The other makers are those of the USB bridges on ESP32 boards: Silicon Labs, WCH, FTDI and Prolific.
+_VENDORS = {_ESPRESSIF, 0x10C4, 0x1A86, 0x0403, 0x067B}
 CONSOLE_BAUD = 115200
+
+
+@dataclass(frozen=True)
+class NativeUsb:
+    """A chip that is its own USB device. At a restart it leaves, and may come back under another name.
+
+    Its product id and serial number can change too, so it is known by the socket that it is plugged into.
+    """
+
+    socket: str  # empty where the system does not say
+
+    def port(self) -> str | None:
+        """Its name now, or None while it is away."""
+        found = [port for port, usb in _native_ports().items() if usb == self]
+        return found[0] if len(found) == 1 else None
+
+
+def _native_ports() -> dict[str, NativeUsb]:
+    return {
+        port.device: NativeUsb((port.location or "").partition(":")[0])  # what follows is the interface
+        for port in list_ports.comports()
+        if port.vid == _ESPRESSIF
+    }
+
+
+def native_usb(port: str) -> NativeUsb | None:
+    """None for a port that goes through a USB bridge, whose name outlasts a restart."""
+    ports = _native_ports()
+    return ports.get(port) or ports.get(os.path.realpath(port))
 
 
 def board_ports() -> list[str]:

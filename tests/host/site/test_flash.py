@@ -1,19 +1,22 @@
 """`byre flash`, with real esptool and a stand-in for the chip's loader."""
 
 import functools
+import hashlib
 import http.server
 import json
 import os
 import threading
+from importlib.metadata import version
 
 import pytest
 import serial
+from esptool.targets import ESP32S3ROM
 
 from byre.build import filesystem
 from byre.flashing import firmware
 from byre.flashing.chips import CHIPS
 from byre.site.roster import Roster
-from byre_emulation.rom import RomLoader
+from byre_emulation.rom import RomLoader, stand_in_image
 
 AT = 0x200000
 DATA = {"data/ledger": b"spent" * 100, "data/history/3": bytes(range(256)) * 70}
@@ -185,29 +188,98 @@ def test_several_boards_are_found_and_all_checked_before_any_is_written(cli, sit
     assert [json.loads(files_on(rom)["settings.json"])["node"] for rom in (first, second)] == ["hill", "vale"]
 
 
-def test_a_merged_image_of_a_downloaded_micropython(cli, site, micropython, tmp_path, monkeypatch):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    command = (
-        "flash",
-        site.folder,
-        "hill",
-        "--chip",
-        "esp32",
-        "--flash-size",
-        "8MB",
-        "--out",
-        tmp_path / "all.bin",
-    )
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A folder of downloads, served on loopback. Calling it puts an image of 1.28.0 there."""
+    (folder := tmp_path / "mirror").mkdir()
+
+    def offer(name, chip):
+        content = stand_in_image(CHIPS[chip], board=f"The download {name}")
+        (folder / f"{name}-20260406-v1.28.0.bin").write_bytes(content)
+        return content
+
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("BYRE_FIRMWARE_URL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setattr(firmware, "cache_dir", lambda: tmp_path / "cache")
-        assert "--firmware" in cli(*command, status=1)
-        image = micropython("esp32").rename(tmp_path / "ESP32_GENERIC-20260406-v1.28.0.bin")
-        assert "Downloading" in cli(*command)
+        yield offer
         server.shutdown()
-    assert "Downloading" not in cli(*command)
+
+
+@pytest.fixture
+def merge(cli, site, tmp_path):
+    def run(*options, status=0):
+        return cli("flash", site.folder, "hill", "--out", tmp_path / "all.bin", *options, status=status)
+
+    return run
+
+
+def test_a_merged_image_of_a_downloaded_micropython(merge, mirror, tmp_path):
+    options = "--chip", "esp32", "--flash-size", "8MB"
+    assert "--firmware" in merge(*options, status=1)
+    image = mirror("ESP32_GENERIC", "esp32")
+    assert "Downloading" in merge(*options)
+    assert "Downloading" not in merge(*options)
     merged = (tmp_path / "all.bin").read_bytes()
-    assert len(merged) == 8 << 20 and merged[0x1000:].startswith(image.read_bytes())
+    assert len(merged) == 8 << 20 and merged[0x1000:].startswith(image)
     assert "main.py" in filesystem.read_image(merged[AT:])
+
+
+def test_a_download_that_is_not_the_tested_image_is_refused_and_not_kept(merge, mirror, tmp_path):
+    mirror("ESP32_GENERIC_C3", "esp32c3")
+    assert "SHA-256 differs" in merge("--chip", "esp32c3", status=1)
+    assert not list(tmp_path.glob("cache/**/*.bin"))
+
+
+@pytest.mark.parametrize(("chip", "megabytes"), [("esp32", 4), ("esp32s3", 8), ("esp32c3", 16)])
+def test_a_merged_image_of_no_stated_size_mounts_on_any_flash(
+    merge, flash, micropython, tmp_path, chip, megabytes
+):
+    assert "4MB or more" in merge("--firmware", micropython(chip))
+    merged = (tmp_path / "all.bin").read_bytes()
+    rows, checksum = merged[0x8000:0x8080], merged[0x8080:0x80A0]
+    assert rows[96:] == b"\xaa\x50\x01\x81\0\0\x20\0\0\0\x20\0vfs".ljust(32, b"\0")  # as in 1.25's table
+    assert checksum == b"\xeb\xeb" + b"\xff" * 14 + hashlib.md5(rows).digest()
+    with RomLoader(chip, megabytes << 20) as rom:
+        rom.flash[: len(merged)] = merged
+        add_data(rom)
+        assert "the app alone, keeping its history" in flash(rom)
+    assert DATA.items() <= files_on(rom, 2 << 20).items()
+
+
+@pytest.mark.parametrize(
+    ("chip", "ram_kb", "fuse", "name"),
+    [
+        ("esp32", 4000, 0, "ESP32_GENERIC-SPIRAM"),
+        ("esp32s3", 8000, 0, "ESP32_GENERIC_S3-SPIRAM_OCT"),
+        ("esp32s3", 2000, 0, "ESP32_GENERIC_S3"),  # which drives quad PSRAM
+        ("esp32s3", 2000, 1, "ESP32_GENERIC_S3-SPIRAM_OCT"),  # the chip says that it holds 8 MB
+    ],
+)
+def test_ram_kb_writes_the_image_that_turns_psram_on(flash, mirror, micropython, chip, ram_kb, fuse, name):
+    mirror(name, chip)
+    with RomLoader(chip) as rom:
+        rom.fuses[ESP32S3ROM.EFUSE_BLOCK1_ADDR + 16] = fuse << 3
+        image, at = micropython(chip).read_bytes(), CHIPS[chip].offset
+        rom.flash[at : at + len(image)] = image
+        rom.flash[AT:] = filesystem.build_image(DATA, 2 << 20)
+        flash(rom, "--ram-kb", ram_kb)
+    assert f"The download {name} with".encode() in rom.flash and DATA.items() <= files_on(rom).items()
+
+
+def test_ram_kb_is_refused_where_it_would_give_no_ram(merge, site, micropython):
+    def with_psram(chip, board, status):
+        return merge("--ram-kb", 8000, "--firmware", micropython(chip, board=board), status=status)
+
+    assert "cannot have PSRAM" in with_psram("esp32c3", "ESP32C3 module", 1)
+    assert "use the ESP32_GENERIC-SPIRAM image" in with_psram("esp32", "Generic ESP32 module", 1)
+    assert "ESP32_GENERIC_S3-SPIRAM_OCT image" in with_psram("esp32s3", "Generic ESP32S3 module", 1)
+    with_psram("esp32", "Generic ESP32 module with SPIRAM", 0)
+    Roster(site).wiring_file("hill").write_text("led_pin = 16")
+    assert "belongs to the PSRAM" in with_psram("esp32", "Generic ESP32 module with SPIRAM", 1)
+
+
+def test_the_compiler_is_one_whose_viper_code_is_sound_on_rv32():
+    assert tuple(map(int, version("mpy-cross").split(".")[:2])) >= (1, 28)

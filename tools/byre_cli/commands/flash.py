@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--baud", type=shared.whole(9600, 2_000_000), default=460800, help="for writing (default: 460800)")
     add("--wait", type=shared.whole(0, 3600), default=30, metavar="S", help="for the link (default: 30 s)")
     add("--no-test", action="store_true", help="do not wait for the self-test")
-    add("--ram-kb", type=shared.whole(64, 65536), metavar="N", help="the free RAM of a board with PSRAM")
+    add("--ram-kb", type=shared.whole(64, 65536), metavar="N", help="the KiB of a board's PSRAM, to use it")
     add("--out", type=Path, metavar="FILE.bin", help="write one merged image, for offset 0, and no board")
     add("--chip", help="for --out: esp32, esp32s3 or esp32c3 (default: that of --firmware)")
-    add("--flash-size", choices=_SIZES, type=str.upper, help="for --out (default: 4MB)")
+    add("--flash-size", choices=_SIZES, type=str.upper, help="for --out (default: an image for any size)")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _write_file(nodes: "list[NodeImage]", firmware: "Firmware | None", arguments: argparse.Namespace) -> bool:
     from byre.flashing.chips import chip_named
-    from byre.flashing.firmware import download
+    from byre.flashing.firmware import choose
     from byre.flashing.plan import merged_image
     from byre.system.files import write_private
 
@@ -81,14 +81,15 @@ def _write_file(nodes: "list[NodeImage]", firmware: "Firmware | None", arguments
         raise ByreError(f"--out {arguments.out} is the --firmware file; choose another name.")
     if not (firmware or arguments.chip):
         raise ByreError("--out has no board to ask; give --chip, or an image with --firmware.")
-    if arguments.chip:
-        nodes[0].check_chip(chip := chip_named(arguments.chip))
-        firmware = firmware or download(chip)
-        firmware.check_for(chip)
-    assert firmware
-    size = arguments.flash_size or "4MB"
-    write_private(arguments.out, merged_image(nodes[0], firmware, _SIZES[size]))
-    print(f"Wrote {arguments.out} for an {firmware.chip.name} with {size} of flash. It holds passwords.")
+    [node], size = nodes, arguments.flash_size
+    chip = firmware.chip if firmware and not arguments.chip else chip_named(arguments.chip)
+    node.check_chip(chip)  # before a download, which takes time
+    firmware, flash_bytes = choose(chip, firmware, node.ram_bytes), _SIZES[size or "4MB"]
+    if not size:
+        firmware = firmware.with_fixed_filesystem(flash_bytes)
+    write_private(arguments.out, merged_image(node, firmware, flash_bytes))
+    fits = f"exactly {size}" if size else "4MB or more"
+    print(f"Wrote {arguments.out} for an {chip.name} with {fits} of flash. It holds passwords.")
     print(f"It replaces all that a board holds: esptool write-flash 0 {arguments.out}")
     return True
 
@@ -139,12 +140,12 @@ def _flash(
                 loader.write(offset, data)
             print(f"{node.name}: written and verified", flush=True)
     passed = True
-    for node, port in [] if arguments.no_test else pairs:
+    for node, loader, _ in [] if arguments.no_test else plans:
         print(f"{node.name}: self-test", flush=True)
-        with closing(Console(port)) as console:
-            if not self_test(console, print, arguments.wait):
+        with closing(Console(loader.port, loader.usb)) as console:
+            if not self_test(console, print, arguments.wait, ram_bytes=node.ram_bytes):
                 print(
-                    f"{node.name}: flashed, but a part failed; check its wiring, then run `byre logs --test`."
+                    f"{node.name}: flashed, but the self-test failed; mend that and run `byre logs --test`."
                 )
                 passed = False
     return passed
