@@ -66,7 +66,8 @@ def add_set(parser: argparse.ArgumentParser, example: str = "privacy.epsilon=4")
 
 def add_fleet(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--target", choices=("unix", "qemu", "renode"), default="unix", help="what the nodes run on")
+    targets = ("unix", "qemu", "renode", "esp32c3")
+    add("--target", choices=targets, default="unix", help="what the nodes run on")
     add("--rounds", type=whole(1, 1000), metavar="N", help="rounds of training (default: the task's)")
     text = "make the run repeatable; whoever knows N can remove its privacy noise"
     add("--seed", type=whole(0, 2**63), metavar="N", help=text)

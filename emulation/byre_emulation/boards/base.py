@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 
 class Board(ABC):
@@ -25,10 +25,6 @@ class Board(ABC):
     def missing_tools(cls) -> str | None:
         """Why this board can't run here and what to install, or None if it can."""
         return None
-
-    def network_settings(self, host: str) -> dict[str, Any]:
-        """The part of a node's settings with which this board reaches `host`, a loopback address."""
-        return {"host": host}
 
     @abstractmethod
     def write_files(self, files: Mapping[str, bytes]) -> None:

@@ -9,7 +9,7 @@ TASK = "dairy-risk"
 CASE_RATE = 10  # times the realistic rate of illness, so that a few weeks of small herds have cases enough
 TEST_SHARE = 1 / 3
 # Cows and days by target. The slower the emulator, the smaller the farms.
-SIZES = {"unix": (8, 21), "qemu": (3, 12), "renode": (2, 6)}
+SIZES = {"unix": (8, 21), "qemu": (3, 12), "renode": (2, 6), "esp32c3": (3, 12)}
 
 
 def demo_readings(compiled: Compiled, farms: int, target: str, seed: int) -> tuple[Readings, Readings]:

@@ -25,8 +25,9 @@ from byre_emulation.fleet.feed import Feed
 from byre_emulation.fleet.proxy import FaultyProxy
 
 MAX_NODES = 500
-_RETRY_S = {"unix": 10.0, "qemu": 60.0, "renode": 240.0}  # so long that a sound link never needs it
-_FAULTY_RETRY_S = {"unix": 0.05, "qemu": 0.5, "renode": 2.0}
+# So long that a sound link never needs it.
+_RETRY_S = {"unix": 10.0, "qemu": 60.0, "renode": 240.0, "esp32c3": 120.0}
+_FAULTY_RETRY_S = {"unix": 0.05, "qemu": 0.5, "renode": 2.0, "esp32c3": 2.0}
 _INSPECT_S = 0.25
 
 
@@ -51,7 +52,7 @@ def check_fleet(compiled: Compiled, readings: Data, options: Options) -> None:
     planner(compiled)
     if (runs_on := family_of(compiled).runs_on) and options.target != Options.target:
         raise ByreError(f"{compiled.task.name} runs on {runs_on}, not on boards; remove --target.")
-    if reason := getattr(board_class(options.target), "missing_tools", lambda: None)():
+    if reason := board_class(options.target).missing_tools():
         raise ByreError(reason)
     if (count := sum(1 for _ in readings.by_node())) > MAX_NODES:
         raise ByreError(

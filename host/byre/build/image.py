@@ -23,7 +23,8 @@ from byre_node.windowed.node import SETTINGS_FORMAT
 
 SLOT = "a"
 _BENCH_ONLY = tuple(
-    f"byre_node/{name}" for name in ("boards/cpython", "boards/unix", "windowed/replay", "windowed/feed")
+    f"byre_node/{name}"
+    for name in ("boards/cpython", "boards/unix", "boards/emulated_c3", "windowed/replay", "windowed/feed")
 )
 _LOADER = b"""\
 import sys

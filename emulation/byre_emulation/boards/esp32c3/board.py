@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from byre.build import filesystem
 from byre.errors import ByreError
@@ -18,7 +17,6 @@ from byre_emulation.boards.emulated import EmulatedBoard
 from byre_emulation.boards.esp32c3 import files
 from byre_emulation.boards.esp32c3.access_point import AccessPoint
 from byre_emulation.boards.esp32c3.panel import Panel, Stats
-from byre_emulation.boards.esp32c3.router import HOST_ADDRESS
 from byre_emulation.boards.wiring import Port, Wiring
 
 FLASH_SIZES = tuple(megabytes << 20 for megabytes in (4, 8, 16))
@@ -69,9 +67,6 @@ class Esp32c3Board(EmulatedBoard):
         if not 0.01 <= speed <= 1e6:
             raise ByreError(f"Idle time can pass from 0.01 to a million times as fast, not {speed:g} times.")
         self._panel.idle_speed = speed
-
-    def network_settings(self, host: str) -> dict[str, Any]:
-        return {"host": HOST_ADDRESS, "wifi": [list(self.wifi or DEFAULT_WIFI)]}
 
     def write_image(self, image: bytes) -> None:
         """Replace the whole flash. It grows to the smallest size that holds the image, if it must."""
