@@ -46,3 +46,15 @@ def browser():
         options.add_argument("--no-sandbox")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as running:
         yield running
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Writes text or bytes to a file, and gives its path."""
+
+    def write(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write

@@ -9,18 +9,6 @@ PACKAGE = "http://schemas.openxmlformats.org/package/2006/relationships"
 STYLES = {"date": 1, "clock": 2}
 
 
-@pytest.fixture
-def save(tmp_path):
-    """Writes text or bytes to a file, and gives its path."""
-
-    def write(content):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write
-
-
 def cell_xml(value, place):
     if isinstance(value, str):
         return f'<c r="{place}" t="inlineStr"><is><t>{escape(value)}</t></is></c>'

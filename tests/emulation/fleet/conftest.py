@@ -1,0 +1,3 @@
+from support.mqtt import node
+
+__all__ = ["node"]

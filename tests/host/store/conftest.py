@@ -1,0 +1,3 @@
+from support.dashboards import dairy, quick_passwords, site
+
+__all__ = ["dairy", "quick_passwords", "site"]
