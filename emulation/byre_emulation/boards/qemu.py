@@ -26,14 +26,20 @@ class QemuBoard(Rv32Board):
 
     The board's clock then runs at a nanosecond an instruction while it computes, and falls behind a
     broker's. Without it the clock is the host's, and `ticks_cpu` means nothing.
+
+    QEMU still adds the host's time to that clock whenever the board is not running, as while QEMU starts, and
+    other times can cost a few instructions more or fewer. With `repeatable` the clock owes nothing to the
+    host, so every run counts the same. A sleep then ends at once, which suits no board with a link.
     """
 
     _on_renode = False
     _programs: ClassVar[dict[str, str]] = {_QEMU: "qemu-system-misc"}
 
-    def __init__(self, folder: Path, *, count_instructions: bool = False, **options: Any) -> None:
+    def __init__(
+        self, folder: Path, *, count_instructions: bool = False, repeatable: bool = False, **options: Any
+    ) -> None:
         super().__init__(folder, **options)
-        self.count_instructions = count_instructions
+        self.count_instructions, self.repeatable = count_instructions, repeatable
 
     def _make_lines(self, scratch: Path) -> tuple[Line, Line]:
         console, link = (
@@ -45,6 +51,8 @@ class QemuBoard(Rv32Board):
         return console, link
 
     def _launch(self, scratch: Path) -> subprocess.Popen[bytes]:
-        command = [_QEMU, *_MACHINE.split(), *(["-icount", "shift=0"] if self.count_instructions else [])]
+        command = [_QEMU, *_MACHINE.split()]
+        if self.count_instructions:
+            command += ["-icount", "shift=0,sleep=off" if self.repeatable else "shift=0"]
         with self.emulator_log.open("wb") as log:
             return spawn(command, cwd=scratch, stdout=log, stderr=log)

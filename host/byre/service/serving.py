@@ -76,7 +76,9 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
         coordinator = Coordinator(site.compiled, store, *settings.broker.local, **site.login(COORDINATOR))
         store.commit()
         _answer_statuses(site, coordinator, say)
-        dispatcher = Dispatcher(site, stack.enter_context(closing(OrderQueue(site))), coordinator, say)
+        dispatcher = Dispatcher(
+            site, stack.enter_context(closing(OrderQueue(site))), coordinator, broker, say
+        )
         host = settings.broker.public[0]
         dashboard = stack.enter_context(attach(coordinator, site.folder, _dashboard_settings(site), host))
         password_file = dashboard.first_account()

@@ -13,7 +13,7 @@ from byre.coordinator.service import Coordinator
 from byre.errors import ByreError
 from byre.monitor.decode import printable
 from byre.site.folder import Site
-from byre.site.mosquitto import reload_other_broker
+from byre.site.mosquitto import SiteBroker, reload_other_broker
 from byre.site.roster import Roster
 from byre.task import Compiled
 from byre.updates import orders
@@ -32,10 +32,15 @@ class Dispatcher:
     """`new_task` is set once a farm has proved a task that is not the one being served."""
 
     def __init__(
-        self, site: Site, queue: OrderQueue, coordinator: Coordinator, say: Callable[[str], object]
+        self,
+        site: Site,
+        queue: OrderQueue,
+        coordinator: Coordinator,
+        broker: SiteBroker | None,
+        say: Callable[[str], object],
     ) -> None:
         self._site, self._queue, self._coordinator, self._say = site, queue, coordinator, say
-        self._roster = Roster(site)
+        self._roster, self._broker = Roster(site), broker
         self._offered: dict[str, float] = {}  # when each node was last sent anything
         self._old_logs: dict[str, str] = {}
         with queue.db:
@@ -101,8 +106,10 @@ class Dispatcher:
         if status.get("login") == enrolment.login + 1 and enrolment.password:
             self._coordinator.store.commit()  # the roster writes to it too
             enrolment = self._roster.promote(node, status["login"])
-            self._say(f"{node}: its password is renewed")
+            if self._broker:  # now, so that the old password has stopped working when this is said
+                self._broker.poll()
             reload_other_broker(self._site)
+            self._say(f"{node}: its password is renewed")
         trust = self._roster.trust()
         patch = enrolment.renewal() | ({} if status.get("authority") == trust["authority"] else trust)
         last = self._queue.update_of(node)

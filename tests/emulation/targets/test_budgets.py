@@ -55,10 +55,7 @@ def test_no_count_regresses(task):
 
 def test_counts_are_the_same_each_time():
     compiled = compile_task(load_task("farms20"))
-    first, second = bench.count_instructions(compiled), bench.count_instructions(compiled)
-    for name, count in first.items():  # a write to flash can differ by ten or so, which may tip the rounding
-        step = 10_000 if name in ("worst_tick_instructions", "round_instructions") else 5
-        assert second[name] == pytest.approx(count, abs=step), name
+    assert bench.count_instructions(compiled) == bench.count_instructions(compiled)
 
 
 @pytest.mark.parametrize("task", ["cow-behaviour", "mastitis"])

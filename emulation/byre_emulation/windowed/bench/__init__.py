@@ -62,11 +62,10 @@ def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES)
     }
     source = Path(__file__).with_name("probe.py").read_text(encoding="utf-8") + f"\nmain({warm_up})"
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
-        board = QemuBoard(Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True)
+        board = QemuBoard(
+            Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True, repeatable=True
+        )
         counts: dict[str, int] = json.loads(run_on(board, source, files, timeout_s=1800, linked=True))
-    # These two take in writes to flash, whose count can differ by ten or so from run to run.
-    for name in ("worst_tick_instructions", "round_instructions"):
-        counts[name] = round(counts[name], -4)
     passes = workload.windows(compiled) * compiled.task.strategy.local_steps
     counts["train_instructions_per_example"] = -(-counts["round_instructions"] // passes)
     return dict(sorted(counts.items()))
