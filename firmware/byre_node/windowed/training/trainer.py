@@ -32,6 +32,7 @@ class Trainer(Gate):
 
     def forget_selection(self) -> None:
         self.node.storage.remove("unsent")
+        self.node.storage.remove("owed")
 
     def spare_the_past(self) -> None:
         self.node.pipeline.spare_the_past()
@@ -69,16 +70,21 @@ class Trainer(Gate):
                     shift += 1
             narrow(wide, count, shift, sums, 0)
         # From here on, all is a function of noisy sums, so it costs nothing more.
-        self._add_file("unsent", count, release.feedback)
+        # What the reply leaves out goes to flash first, as "owed" with its step. It becomes "unsent" at the
+        # next step, so a step that a power cut makes the node repeat starts from the same remainder.
+        storage, step = self.node.storage, bytearray(4)
+        if release.feedback and storage.read("owed", step) and step != pack("<I", request.step):
+            storage.rename("owed", "unsent")
+        self._add_file("unsent", count, release.feedback, 4)
         body = sparse.compress(sums, count, self._limit_bytes, release.top_k)
+        if release.feedback:
+            storage.write("owed", pack("<I", request.step), memoryview(sums)[:count])
         return self.frame(frames.REPLY, request, body, pack(frames.REPLY_FORMAT, errors, shift))
 
     def released(self) -> None:
         release, self._asked = self._asked, None
         if self._plugged_in:
             release.released(self.node)
-        elif release.feedback:
-            self.node.storage.write("unsent", memoryview(self.sums)[: release.count])
 
     async def descend(self, release: Gradient, noise: Noise, start: str) -> tuple[int, int]:
         """Leave the sum of the local steps in `sums`. Returns the first's errors, and the sum's shift."""
@@ -134,9 +140,10 @@ class Trainer(Gate):
             at = noise.add(self._wide, at, count, sigma)
         await asyncio.sleep(0)
 
-    def _add_file(self, name: str, count: int, weight: int) -> None:
-        if weight and self.node.storage.size(name) == 2 * count:
+    def _add_file(self, name: str, count: int, weight: int, start: int = 0) -> None:
+        if weight and self.node.storage.size(name) == start + 2 * count:
             part = zeros("H", 64)
             with self.node.storage.open(name) as file:
+                file.seek(start)
                 for at in range(0, count, 64):
                     blend(self.sums, at, part, file.readinto(part) >> 1, weight)  # type: ignore[attr-defined]

@@ -28,7 +28,7 @@ def data_files(task: Task, uplink_bytes: int) -> list[int]:
         task.max_subjects * (NAME_BYTES + 1),
         task.barn_words * 2,
         *[model_bytes] * 4,  # live, draft, local and incoming
-        *[2 * task.parameters] * 3,  # unsent, local steps, and one being replaced
+        *[2 * task.parameters + 4] * 4,  # unsent, owed, local steps, and one being replaced
         *[backlog.MAX_BYTES // 2] * 2,
         intake.MAX_BYTES,
         intake.BUSY_BYTES,  # what arrives while those are taken in
