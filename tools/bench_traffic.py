@@ -13,6 +13,9 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
+from typing import Any
+
+import tomlkit
 
 from byre.site.folder import Site, create_site
 from byre.site.roster import Roster
@@ -68,10 +71,10 @@ def measure(folder: Path, days: int) -> dict[str, float]:
         server = spawn(command, stdout=out, stderr=subprocess.STDOUT)
     try:
         _wait(lambda: "broker: " in log.read_text())
-        with Relay(port := site.settings.broker.port) as relay:
-            site.settings_file.write_text(
-                site.settings_file.read_text().replace(f"= {port}", f"= {relay.port}")
-            )
+        with Relay(site.settings.broker.port) as relay:
+            settings: Any = tomlkit.parse(site.settings_file.read_text())
+            settings["broker"]["port"] = relay.port
+            site.settings_file.write_text(tomlkit.dumps(settings))
             board = flashed_board(
                 Site(site.folder), "hill", folder / "board", f"DAYS = {days}\n{LEAPING}{_SCENARIO}"
             )

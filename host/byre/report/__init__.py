@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from byre.report.runs import Run
+from byre.system.files import write_whole
 
 
 def write_json(run: Run[Any], facts: dict[str, Any]) -> None:
-    (run.folder / "report.json").write_text(json.dumps(facts, indent=1, allow_nan=False), encoding="utf-8")
+    write_whole(run.folder / "report.json", json.dumps(facts, indent=1, allow_nan=False))
 
 
 def render(template: str, title: str, **values: Any) -> str:
@@ -22,4 +23,4 @@ def write_html(run: Run[Any], facts: dict[str, Any]) -> None:
     from byre.report import plots
 
     page = render("report.html", facts["task"], facts=facts, plots=plots.draw(facts), task=run.compiled.task)
-    (run.folder / "report.html").write_text(page, encoding="utf-8")
+    write_whole(run.folder / "report.html", page)

@@ -11,20 +11,21 @@ site.db                the coordinator's store
 import secrets
 import shutil
 import socket
-import tomllib
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from byre.errors import ByreError
 from byre.site import settings
 from byre.site.authority import Authority
 from byre.site.files import read_toml
 from byre.store.store import Store
-from byre.system.files import read_text, write_private
+from byre.system.files import read_text, write_private, write_whole
 from byre.system.processes import free_port
 from byre.task import Compiled, compile_task, load_task
-from byre.task.loading import task_path
+from byre.task.loading import profile_path, task_path
 
 # The broker's accounts that are no node's. A node's name can't start with "@".
 ACCOUNTS = COORDINATOR, DOCTOR, MONITOR = "@coordinator", "@doctor", "@monitor"
@@ -94,24 +95,21 @@ def create_site(
     for account in ACCOUNTS:
         write_private(folder / "secrets" / f"{account[1:]}.password", new_password() + "\n")
     text = settings.template(_copy_task(task_path(task), folder), address, port or _default_port(), url)
-    (folder / "byre.toml").write_text(text, encoding="utf-8")
+    write_whole(folder / "byre.toml", text)
     return Site(folder)
 
 
 def _copy_task(source: Path, folder: Path) -> str:
     """The site keeps a copy, so that an upgrade of Byre's examples can't change a running fleet's task."""
-    profile = tomllib.loads(read_text(source)).get("profile")
+    document = tomlkit.parse(read_text(source))
+    profile = document.get("profile")
     if source.name == "byre.toml" or (profile and "/" in profile):
         return str(source.absolute())  # a copy would clash, or lose its profile
-    shutil.copyfile(source, folder / source.name)
-    for beside in (source.parent / str(profile), source.parent / "profiles" / f"{profile}.toml"):
-        if beside.is_file():
-            shutil.copyfile(beside, folder / beside.name)
-            copy = folder / source.name
-            copy.write_text(
-                read_text(copy).replace(f'profile = "{profile}"', f'profile = "{beside.name}"'), "utf-8"
-            )
-            break
+    if profile:
+        found = profile_path(source, str(profile))
+        document["profile"] = name = f"{found.stem}-profile.toml" if found.name == source.name else found.name
+        shutil.copyfile(found, folder / name)
+    write_whole(folder / source.name, tomlkit.dumps(document))
     return source.name
 
 

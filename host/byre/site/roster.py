@@ -21,7 +21,7 @@ from byre.site.authority import BROKER_NAME, read_certificate
 from byre.site.files import read_toml
 from byre.site.folder import Site, new_password
 from byre.store import node_rows
-from byre.system.files import read_text, write_private
+from byre.system.files import read_text, write_private, write_whole
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
 _MAX_FARM_LETTERS = 80
@@ -129,7 +129,7 @@ class Roster:
                     "add another with --node NAME, or renew its credentials with --rekey."
                 )
             if wired or not self.wiring_file(node).exists():
-                self.wiring_file(node).write_text(text, encoding="utf-8")
+                write_whole(self.wiring_file(node), text)
             return self._save(Enrolment(node=node, farm=farm, password=new_password(), wifi=wifi))
 
     def change(
@@ -154,7 +154,7 @@ class Roster:
             if len(enrolment.wifi) > _MAX_NETWORKS:
                 raise ByreError(f"A node keeps {_MAX_NETWORKS} networks; drop one with --forget-wifi.")
             if text is not None:
-                self.wiring_file(enrolment.node).write_text(text, encoding="utf-8")
+                write_whole(self.wiring_file(enrolment.node), text)
             if rekey:
                 kept = enrolment.model_dump(include={"node", "farm", "wifi"})
                 enrolment = Enrolment(password=new_password(), **kept)

@@ -2,17 +2,18 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from byre.coordinator.events import pack_subject, unpack_subject
 from byre.errors import ByreError
+from byre.site.parts import read_sensor
+from byre.site.parts.base import BaseSensor, Pin, Use
 from byre.task import Compiled
 from byre.task.fields import Milliseconds, Section
-from byre_node.drivers import ds3231, lis3dh, mpu6050
+from byre_node.drivers import ds3231
 
 TEMPLATE = """\
 # What is wired to this node. Numbers are GPIO numbers.
@@ -46,77 +47,8 @@ baud = 9600
 # animal = "214"
 """
 
-Pin = Annotated[int, Field(strict=True, ge=0)]
-Use = Literal["input", "output", "analogue"]
 
-
-@dataclass(frozen=True)
-class _Part:
-    channel: str | None  # what it feeds unless told
-    needs: tuple[str, ...] = ()
-    may_have: tuple[str, ...] = ()
-    addresses: tuple[int, ...] = ()  # on the I2C bus; the first is the usual one
-
-
-PARTS = {
-    "ds18b20": _Part("body_temp_c", ("pin",), ("rom",)),
-    "lis3dh": _Part("activity_g", addresses=(0x18, 0x19)),
-    "mpu6050": _Part("activity_g", addresses=(0x68, 0x69)),
-    "ezo_ph": _Part("milk_ph", may_have=("temperature_c",), addresses=(0x63, *range(8, 0x78))),
-    "ze03": _Part("nh3_ppm", ("rx", "tx")),
-    "sht3x": _Part("humidity_pct", may_have=("temperature_channel",), addresses=(0x44, 0x45)),
-    "analogue": _Part(None, ("pin", "points", "channel"), ("valid_mv",)),
-}
-_RATES_HZ = {"lis3dh": lis3dh.RATES_HZ, "mpu6050": mpu6050.RATES_HZ}
-
-
-class Sensor(Section):
-    part: str
-    channel: str | None = None
-    animal: str | int | None = None
-    pin: Pin | None = None
-    rx: Pin | None = None
-    tx: Pin | None = None
-    address: int | None = None
-    rom: str | None = Field(default=None, pattern="^28[0-9a-fA-F]{14}$")
-    temperature_c: float | None = Field(default=None, ge=0, le=100)
-    temperature_channel: str | None = None
-    points: tuple[tuple[float, float], ...] | None = Field(default=None, min_length=2, max_length=16)
-    valid_mv: tuple[int, int] | None = None
-
-    @property
-    def channels(self) -> list[str]:
-        """In the order of its driver's values."""
-        return list(filter(None, (self.channel or PARTS[self.part].channel, self.temperature_channel)))
-
-    @property
-    def bus_address(self) -> int | None:
-        addresses = PARTS[self.part].addresses
-        return (self.address or addresses[0]) if addresses else None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if (part := PARTS.get(self.part)) is None:
-            raise ValueError(f"there is no part {self.part!r}; use {', '.join(PARTS)}")
-        allowed = {
-            "part",
-            "channel",
-            "animal",
-            *part.needs,
-            *part.may_have,
-            *["address"] * bool(part.addresses),
-        }
-        if lacking := set(part.needs) - self.model_fields_set:
-            raise ValueError(f"{self.part} needs `{min(lacking)}`; add it")
-        if extra := self.model_fields_set - allowed:
-            raise ValueError(f"{self.part} takes no `{min(extra)}`; remove it")
-        if self.address is not None and self.address not in part.addresses:
-            raise ValueError(
-                f"{self.part} can't be at {self.address:#x}; it is usually at {part.addresses[0]:#x}"
-            )
-        if self.points and len({millivolts for millivolts, _ in self.points}) < len(self.points):
-            raise ValueError("two `points` have the same millivolts; each is [millivolts, value]")
-        return self
+Sensor = Annotated[SerializeAsAny[BaseSensor], BeforeValidator(read_sensor)]
 
 
 class I2c(Section):
@@ -147,16 +79,14 @@ class Wiring(Section):
         if self.lines:
             yield "lines.rx", self.lines.rx, "input"
             yield "lines.tx", self.lines.tx, "output"
-        wires = set()
+        shared = set()
         for number, sensor in enumerate(self.sensor, 1):
-            if sensor.rom and sensor.pin in wires:
-                continue
-            wires.add(sensor.pin if sensor.rom else None)
-            uses: dict[str, Use] = {"rx": "input", "tx": "output"}
-            uses["pin"] = "analogue" if sensor.part == "analogue" else "output"
-            for key, use in uses.items():
-                if (pin := getattr(sensor, key)) is not None:
+            for key, use in sensor.uses.items():
+                pin = getattr(sensor, key)
+                if not (sensor.shares_pins and pin in shared):
                     yield f"sensor.{number}.{key}", pin, use
+                if sensor.shares_pins:
+                    shared.add(pin)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -186,7 +116,7 @@ def check_channels(wiring: Wiring, compiled: Compiled, place: Path) -> None:
         )
     burst = compiled.burst_rate_hz
     for number, sensor in enumerate(wiring.sensor, 1):
-        at, rates = f"{place}, sensor.{number}", _RATES_HZ.get(sensor.part)
+        at, rates = f"{place}, sensor.{number}", sensor.rates_hz
         if burst and rates and burst not in rates:
             raise ByreError(f"{at}: {sensor.part} can't sample at {burst} Hz; set burst.rate_hz to 25.")
         for name in sensor.channels:
@@ -213,14 +143,12 @@ def station_settings(wiring: Wiring, compiled: Compiled) -> dict[str, Any]:
     uarts, names, sensors = itertools.count(1), list(compiled.channels), []
     lines = wiring.lines and {"uart": next(uarts), **wiring.lines.model_dump(), **_columns(compiled)}
     for number, sensor in enumerate(wiring.sensor, 1):
-        own = sensor.model_dump(exclude={"channel", "temperature_channel"}, exclude_none=True)
+        own = sensor.driver_settings(compiled.channels)
         own["name"] = f"sensor {number} ({sensor.part})"
         own["channels"] = [names.index(name) for name in sensor.channels]
         is_barn = all(compiled.channels[name].scope == "barn" for name in sensor.channels)
         own["animal"] = "" if is_barn else unpack_subject(pack_subject(_animal(sensor, compiled)))
-        own |= {"address": sensor.bus_address} if sensor.bus_address else {}
-        own |= {"uart": next(uarts)} if sensor.rx is not None else {}
-        own |= {"points": sorted(sensor.points)} if sensor.points else {}
+        own |= {"uart": next(uarts)} if sensor.needs_uart else {}
         sensors.append(own)
     fixed = wiring.model_dump(include={"alarm_pin", "led_pin", "clock", "i2c"})
     return fixed | {"alarm_ms": wiring.alarm_for, "lines": lines, "sensors": sensors}

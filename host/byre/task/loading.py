@@ -29,6 +29,11 @@ def task_path(source: str | Path) -> Path:
     return _locate(str(source), Path(), _examples(), "task")
 
 
+def profile_path(task: Path, profile: str) -> Path:
+    """A file beside the task's, or else a built-in profile."""
+    return _locate(profile, task.parent, _examples() / "profiles", f"{task}: profile")
+
+
 def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Any:
     """`overrides` are "section.key=value". A `profile` in the file supplies what the file leaves out.
 
@@ -39,8 +44,7 @@ def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Any:
     settings.setdefault("name", path.stem)
     overridden = [_override(settings, override) for override in overrides]
     if (profile := settings.pop("profile", None)) is not None:
-        found = _locate(str(profile), path.parent, _examples() / "profiles", f"{source}: profile")
-        settings = _merge(_read(found), settings)
+        settings = _merge(_read(profile_path(path, str(profile))), settings)
     return _validate(settings, str(source), overridden)
 
 

@@ -145,6 +145,8 @@ class Rig:
             part = machine.wired["i2c", sensor["address"]] = _ON_I2C[kind](None)
         elif kind == "ze03":
             part = machine.wired["uart", sensor["rx"]] = models.Ze03()
-        else:
+        elif kind == "analogue":
             part = machine.wired["adc", sensor["pin"]] = models.Part()
+        else:  # it has no model here, so a scenario wires its own
+            part = models.Part()
         return part
