@@ -1,0 +1,270 @@
+"""Score each animal by how far she is from her own usual, and list as many as the farmer chose.
+
+A sign is one sensor's change from her usual, less the herd's change, in standard deviations. A condition's
+distance is the length of its signs that point towards it. A trained model adds a correction to that.
+
+What is learnt here (the herd's change, the deviations and the threshold) comes from many readings and has
+no noise, so training never sees it: training measures its own distance with `of_window`.
+"""
+
+from binascii import crc32
+
+from byre_node import alerts
+from byre_node.compat import const, ptr16, zeros
+from byre_node.kernels.numbers import ZERO, root
+from byre_node.kernels.readings import AGE, CALM, LAST, RISK, TOP
+from byre_node.kernels.trees import softmax
+from byre_node.windowed.model import READY, THRESHOLD
+from byre_node.windowed.scorer import Scorer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.windowed.node import Node
+
+SIGMA = const(64)  # one standard deviation, as a sign or a distance
+CENTRE = const(16384)  # the bias of a change
+NO_SIGN = const(31)
+LEAST_HERD = const(8)  # fewer animals say too little of what the herd did
+_FARTHEST = const(768)
+_NOTABLE = const(96)  # a sign that is worth naming
+_LEAST_SCALE = const(16)
+_LEAST_THRESHOLD = const(16)  # a herd in which nothing changes has an empty list
+_FIRST_THRESHOLD = const(192)
+_BINS = const(64)
+
+# A row of `task.signs`. It starts with where the channel's section does.
+FEATURE = const(1)  # that holds her change, or 255
+_MEASURE = const(2)  # signs that measure the same thing share a number
+STEP = const(3)  # of a reason's size; 0 where changes are relative, and a step is 5%
+_CHANNEL = const(4)
+SIGN = const(5)
+
+# The memory: a header, a row for each sign, and two histograms of the animals' daily peaks.
+_DAY = const(1)
+_MODEL = const(2)
+_LISTED_FROM = const(3)
+_REVIEWS = const(4)
+HERD = const(5)  # the herd's change
+SCALE = const(6)  # an animal's standard deviation, in 4096ths
+_SAMPLES = const(7)
+_SWING = const(8)  # how far the herd usually moves, in 256ths
+_MOVED = const(9)  # whether the herd's alert is open
+
+
+class Lister(Scorer):
+    """In an animal's state, RISK holds the day and her peak on it, and CALM the hour when she was listed."""
+
+    hours_listed = 25
+    most_samples = 16384  # over which a standard deviation is averaged
+    reviews_a_day = 24
+
+    def __init__(self, node: "Node", shares_scores: bool) -> None:
+        super().__init__(node, shares_scores)
+        task = node.task
+        self.count = len(task.signs) // SIGN
+        self.changes: list[int | None] = [None] * self.count
+        self._signs = [0] * self.count
+        self._totals = [0] * (len(task.conditions) // 3)
+        self._today = HERD + SIGN * self.count
+        self._from_ms = self._until_ms = self.hour = 0
+        self._storage = node.storage.folder("herd")
+        memory = self.memory = zeros("I", self._today + 2 * _BINS)
+        stamp = crc32(task.signs) >> 2 | 1
+        self._storage.read("list", memory)
+        if memory[0] != stamp:
+            for i in range(len(memory)):
+                memory[i] = CENTRE if HERD <= i < self._today and i % SIGN == 0 else 0
+            memory[0], memory[_LISTED_FROM] = stamp, _FIRST_THRESHOLD
+        node.learner.start = self.of_window
+
+    def settle(self, time_ms: int) -> None:
+        if not self._from_ms <= time_ms < self._until_ms:
+            self.end_hour()
+            self.hour = time_ms // 3600000
+            self._from_ms = self.hour * 3600000
+            self._until_ms = self._from_ms + 3600000
+            if not 0 <= self.memory[_DAY] - self.hour // 24 <= 2:
+                self._end_day()
+
+    def take(self, subject: bytes, time_ms: int, state: ptr16, values: ptr16, steps: int) -> bool:
+        """Her usual is her baseline. The herd's change is a running median, which each reading nudges."""
+        if steps < 0:
+            return False
+        pipeline, memory = self._node.pipeline, self.memory
+        window, animals = pipeline.extract(state), pipeline.herd.count
+        for i in range(self.count):
+            row = i * SIGN
+            level = window[self._node.task.signs[row + FEATURE]]
+            self.changes[i] = level - CENTRE if level <= TOP else None
+            if level <= TOP:
+                if animals >= LEAST_HERD:
+                    nudge = (memory[row + SCALE] >> 13) // animals + 1
+                    herd = memory[row + HERD]
+                    memory[row + HERD] = min(level, herd + nudge) if level > herd else max(level, herd - nudge)
+                self.learn_scale(row, level - CENTRE)
+        return self.judge(subject, time_ms, state, window)
+
+    def learn_scale(self, row: int, change: int) -> None:
+        """From the mean distance to the herd's change. An animal that is far out counts as less so."""
+        memory = self.memory
+        size, scale = abs(change + CENTRE - memory[row + HERD]) * 5120, memory[row + SCALE]
+        samples = memory[row + _SAMPLES] = min(memory[row + _SAMPLES] + 1, self.most_samples)
+        if samples > LEAST_HERD:
+            size = min(size, 4 * max(scale, _LEAST_SCALE << 12))
+        memory[row + SCALE] = scale + (size - scale + (samples >> 1)) // samples
+
+    def judge(self, subject: bytes, time_ms: int, state: ptr16, window: ptr16) -> bool:
+        """Score her by `changes` and her window's features, list her if need be, and report it."""
+        node, memory = self._node, self.memory
+        self.has_usual = False
+        for i in range(self.count):
+            change, sign = self.changes[i], 0
+            if change is not None:
+                self.has_usual = True
+                scale = max(memory[i * SIGN + SCALE] >> 12, _LEAST_SCALE)
+                sign = (change + CENTRE - memory[i * SIGN + HERD]) * SIGMA // scale
+            self._signs[i] = sign
+        self._add_up(0, state)
+        rank, other = self._distance(1), self._distance(0)
+        learner, scaling = node.learner, node.model.scaling
+        if node.model.ready and node.pipeline.score(window, rank):
+            weight = scaling[READY] >> 1
+            logit = learner.logits[1] - ZERO + 32768
+            rank = (logit - scaling[THRESHOLD]) * 8 // weight if weight else logit - scaling[-4] >> 5
+        elif self.has_usual:  # a distance of five is an even chance
+            learner.logits[0], learner.logits[1] = ZERO, ZERO + 32 * (max(rank, other) - 5 * SIGMA)
+            self.best = softmax(learner.logits, 2, -1, learner.probabilities)
+            self.probability = learner.probabilities[1]
+        else:
+            return False
+        rank = max(rank, other)
+        self.at_risk = rank >= memory[_LISTED_FROM]
+        self._note_peak(state, min(_BINS - 1, rank >> 3))
+        self.blank_drivers()
+        reason = self._reason(state) if self.at_risk else 0
+        if not state[CALM] or (self.hour - state[CALM] + 1) % 65535 >= self.hours_listed:
+            if self.at_risk or state[CALM]:
+                kind = alerts.LISTED + (not self.at_risk)
+                node.alerts.add(time_ms, subject, kind, reason >> 16, reason & 65535)
+            state[CALM] = self.at_risk and self.hour % 65535 + 1
+        self.publish(subject, time_ms)
+        return True
+
+    def of_window(self, features: ptr16, at: int) -> int:
+        """The distance that training starts from. It reads one window and the model's public scaling, and
+        makes no object."""
+        task, scaling = self._node.task, self._node.model.scaling
+        for i in range(self.count):
+            feature, sign = task.signs[i * SIGN + FEATURE], 0
+            if feature < task.features and features[at + feature] <= TOP:
+                sign = (features[at + feature] - scaling[feature] >> 1) * (scaling[task.features + feature] >> 1)
+            self._signs[i] = (sign >> 10) * 3
+        self._add_up(0, None)
+        return self._distance(1)
+
+    def end_hour(self) -> None:
+        if self.hour:
+            self.review_herd(True)
+
+    def review_herd(self, learns: bool) -> None:
+        """Alert when the whole herd has moved much further than it usually does."""
+        memory = self.memory
+        reviews = memory[_REVIEWS] = min(memory[_REVIEWS] + learns, 28 * self.reviews_a_day)
+        settled = reviews > 4 * self.reviews_a_day
+        for row in range(0, self.count * SIGN, SIGN):
+            change, swing = memory[row + HERD] - CENTRE, memory[row + _SWING]
+            bar = max(memory[row + SCALE] >> 12, _LEAST_SCALE) + 4 * (swing >> 8)
+            size = self._size(row, change)
+            moved = settled and size > 0 and abs(change) > bar >> memory[row + _MOVED]
+            if learns:
+                usual = min(abs(change), bar >> 1) if settled else abs(change)
+                memory[row + _SWING] = swing + ((usual << 8) - swing) // reviews
+            if moved != memory[row + _MOVED]:
+                memory[row + _MOVED] = moved
+                kind, channel = alerts.HERD_MOVED + (not moved), self._node.task.signs[row + _CHANNEL]
+                self._node.alerts.add(self._from_ms, bytes(16), kind, channel, (change < 0) << 7 | size)
+                self.remember()
+
+    def remember(self) -> None:
+        self._storage.write("list", self.memory)
+
+    def _add_up(self, least: int, state: ptr16 | None) -> None:
+        """Each condition's weighted squares, of the signs beyond `least`. Her days in milk may rule it out."""
+        task, totals, signs = self._node.task, self._totals, self._signs
+        terms, conditions = task.terms, task.conditions
+        for i in range(len(totals)):
+            totals[i] = 0
+        for at in range(0, len(terms), 3):  # a condition, twice a sign plus 1 for down, a weight in 16ths
+            sign = terms[at + 1]
+            sign = -signs[sign >> 1] if sign & 1 else signs[sign >> 1]
+            if sign > least:
+                totals[terms[at]] += min(sign, _FARTHEST) ** 2 * terms[at + 2] >> 4
+        if state and task.stage_at and state[task.stage_at + AGE]:
+            for i in range(len(totals)):
+                if not conditions[3 * i + 1] <= state[task.stage_at + LAST] <= conditions[3 * i + 2]:
+                    totals[i] = 0
+
+    def _distance(self, trained: int) -> int:
+        """To the nearest of the conditions that training corrects, or of the others. Past four it counts half."""
+        most = 0
+        for i in range(len(self._totals)):
+            if self._node.task.conditions[3 * i] == trained:
+                most = max(most, self._totals[i])
+        most = root(most)
+        return min(most, (most >> 1) + 2 * SIGMA)
+
+    def _note_peak(self, state: ptr16, level: int) -> None:
+        memory, day = self.memory, self.memory[_DAY] % 255 + 1
+        if state[RISK] >> 8 == day:
+            before = state[RISK] & (_BINS - 1)
+            if level <= before:
+                return
+            memory[self._today + before] = max(0, memory[self._today + before] - 256)
+        memory[self._today + level] += 256
+        state[RISK] = day << 8 | level
+
+    def _end_day(self) -> None:
+        """The new threshold is what `task.listed` in 10,000 of the last month's daily peaks have passed."""
+        memory, past = self.memory, self._today + _BINS
+        model = self._node.model.live_version >> 2
+        for i in range(past, past + _BINS):  # a new model's scores may lie elsewhere, so the old ones fade fast
+            kept = memory[i] * 31 >> 5 if model == memory[_MODEL] else memory[i] >> 2
+            memory[i], memory[i - _BINS] = kept + memory[i - _BINS], 0
+        left, level = sum(memory[past:]) // 100 * self._node.task.listed // 100, _BINS - 1
+        if left:
+            while level and memory[past + level] < left:
+                left -= memory[past + level]
+                level -= 1
+            memory[_LISTED_FROM] = max(_LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
+        memory[_DAY], memory[_MODEL] = self.hour // 24, model
+        self.remember()
+
+    def _reason(self, state: ptr16) -> int:
+        """From the top: the condition (3 bits), the leading sign (5), whether it is down (1), its size (7),
+        two spare bits, whether the next sign is down (1), and that sign (5). Of equal conditions the last wins."""
+        task, terms = self._node.task, self._node.task.terms
+        self._add_up(_NOTABLE, state)
+        best = 0
+        for i, total in enumerate(self._totals):
+            best = i if total >= self._totals[best] else best
+        reason, named = best << 21 | NO_SIGN << 16 | NO_SIGN, -1
+        for place in (0, 1):
+            most, found = 0, 0
+            for at in range(0, len(terms), 3):
+                term = terms[at + 1]
+                sign = self._signs[term >> 1] * (1 - 2 * (term & 1))
+                is_new = terms[at] == best and task.signs[(term >> 1) * SIGN + _MEASURE] != named
+                if is_new and sign > _NOTABLE and sign * sign * terms[at + 2] > most:
+                    most, found = sign * sign * terms[at + 2], term
+            if most:
+                i, down = found >> 1, found & 1
+                change, named = self.changes[i] or 0, task.signs[i * SIGN + _MEASURE]
+                size = self._size(i * SIGN, change) if (change < 0) == down else 0
+                reason ^= down << 5 | i ^ NO_SIGN if place else (i ^ NO_SIGN) << 16 | down << 15 | size << 8
+                self.drivers[place] = task.signs[i * SIGN + FEATURE]
+        return reason
+
+    def _size(self, row: int, change: int) -> int:
+        step = self._node.task.signs[row + STEP]
+        halves = 4 * abs(change) // step if step else 80 * abs(change) // max(1, CENTRE - change)
+        return min(127, halves + 1 >> 1)
