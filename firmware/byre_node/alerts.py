@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # Kinds 0 to 7 are the limit and sensor events of kernels.readings. An odd kind ends the even one before it.
 AT_RISK = const(8)
 HERD_FULL = const(10)
+LISTED = const(20)  # its channel and value hold the reason
+HERD_MOVED = const(22)
 
 _BATCH_BYTES = const(224)
 MAX_BYTES = const(244720)  # 8,740 alerts

@@ -81,6 +81,14 @@ class Task:
     sustain: int
     calm: int
 
+    lister = ""  # the module of `windowed.listing` that makes the day's list, if there is one
+    listed: int  # animals in 10,000, on an ordinary day
+    averages: int
+    stage_at: int  # the section that holds days in milk, or 0
+    signs: ptr16  # see listing.lister
+    terms: ptr8
+    conditions: ptr16  # for each: whether training corrects it, and its first and last days in milk
+
     def __init__(self, compiled: "dict[str, Any]") -> None:
         if compiled["format"] != FORMAT:
             raise ValueError("task format %s needs other firmware" % compiled["format"])

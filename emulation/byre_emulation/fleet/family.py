@@ -71,8 +71,15 @@ class Family(ABC):
         """All three again, with whatever only the training data can settle."""
         return compiled, data, test
 
-    def load_with_outcomes(self, compiled: Any, paths: list[Path], outcomes: Path) -> Sequence[Data]:
-        """For `--outcomes`: as `load` for each of `paths`, with labels from another file."""
+    def load_all(self, compiled: Any, paths: list[Path]) -> Data:
+        """As `load`, for a `--data` that may name several files."""
+        return self.load(compiled, _only(compiled, paths))
+
+    def score_files(self, run: Run[Any], paths: list[Path], out: Path, progress: Progress) -> str:
+        return self.score_file(run, _only(run.compiled, paths), out, progress)
+
+    def load_with_outcomes(self, compiled: Any, parts: list[list[Path]], outcomes: Path) -> Sequence[Data]:
+        """For `--outcomes`: as `load_all` for each of `parts`, with labels from another file."""
         raise ByreError(f"{compiled.task.name} has its labels in the table itself; leave out --outcomes.")
 
     def bench(self, compiled: Any, progress: Progress) -> dict[str, Any]:
@@ -96,6 +103,14 @@ class Family(ABC):
     def pack(self, compiled: Any, data: Any | None) -> bytes:
         """For the feed, which slices `data` and reads its `times_ms`. None stands for a pause."""
         raise NotImplementedError("this family's nodes are not fed")
+
+
+def _only(compiled: Compiled, paths: list[Path]) -> Path:
+    if len(paths) > 1:
+        raise ByreError(
+            f"{compiled.task.name} reads one --data at a time, and {len(paths)} were given; give one."
+        )
+    return paths[0]
 
 
 def family_of(compiled: Compiled) -> Family:

@@ -1,6 +1,7 @@
 """Windows of sensor readings, scored by trees."""
 
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import pandas as pd
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.tables import write_csv
+from byre.task.fields import format_duration
 from byre.task.rows import spelt_as
 from byre.windowed import Compiled
+from byre.windowed.joining import files_in, load_all
 from byre.windowed.outcomes import load_with_outcomes
-from byre.windowed.readings import Readings, load_readings
+from byre.windowed.readings import ONLY_NODE, Readings, load_readings
 from byre_emulation.fleet.family import Family, Progress
 from byre_emulation.windowed import holdout as holding
 from byre_emulation.windowed import scoring
@@ -33,10 +36,15 @@ _MEASURES = {
 
 class Windowed(Family):
     def load(self, compiled: Compiled, path: Path) -> Readings:
-        return load_readings(compiled, path)
+        return self.load_all(compiled, [path])
 
-    def load_with_outcomes(self, compiled: Compiled, paths: list[Path], outcomes: Path) -> list[Readings]:
-        return load_with_outcomes(compiled, paths, outcomes)
+    def load_all(self, compiled: Compiled, paths: list[Path]) -> Readings:
+        return load_all(paths, partial(load_readings, compiled))
+
+    def load_with_outcomes(
+        self, compiled: Compiled, parts: list[list[Path]], outcomes: Path
+    ) -> list[Readings]:
+        return load_with_outcomes(compiled, parts, outcomes)
 
     def split(self, compiled: Compiled, data: Readings, holdout: str) -> tuple[Readings, Readings]:
         return holding.split(compiled, data, holdout)
@@ -51,15 +59,27 @@ class Windowed(Family):
                 )
 
     def score_file(self, run: Run[Compiled], path: Path, out: Path, progress: Progress) -> str:
-        readings = load_readings(run.compiled, path, labelled=False)
+        return self.score_files(run, [path], out, progress)
+
+    def score_files(self, run: Run[Compiled], paths: list[Path], out: Path, progress: Progress) -> str:
+        compiled, is_trained = run.compiled, scoring.model_of(run) is not None
+        only_node = None if len(run.nodes) > 1 else next(iter(run.nodes), ONLY_NODE)
+        files = [path for path in files_in(paths) if path.resolve() != out.resolve()]
+        readings = load_all(files, partial(load_readings, compiled, labelled=False, only_node=only_node))
         readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
-        scores = scoring.score(run, readings, progress)
+        scores, series = scoring.score(run, readings, progress), readings.series()
+        needs_usual = compiled.scores_untrained and (compiled.task.window.spans_days or not is_trained)
+        if needs_usual:  # a score with nothing to compare her with would look like good news
+            scores = scores[np.isin(series[scores.at], series[scores.at[scores.has_usual]])]
         if not len(scores.at):
-            needs = f"{run.compiled.task.window.least_readings} or more readings with no gap"
-            needs += ", and a deviation needs the animal's baseline" * bool(run.compiled.node.baseline_slots)
-            raise ByreError(f"{path} has no window to score; one needs {needs}.")
-        write_csv(scoring.predictions(run, readings, scores), out)
-        return f"Scored {len(scores.at):,} windows from {len(readings):,} readings into {out}"
+            raise ByreError(f"{readings.source} has {_too_little(compiled, needs_usual)}.")
+        table = scoring.predictions(run, readings, scores)
+        write_csv(table, out)
+        line = f"Scored {len(table):,} windows from {len(readings):,} readings into {out}"
+        line += "" if is_trained else ", by each animal's own usual and with no trained model"
+        if needs_usual and (unscored := len(set(series)) - len(set(series[scores.at]))):
+            line += f"\nLeft out {unscored:,} animals with too few readings to know their usual"
+        return line
 
     def measures(self, compiled: Compiled) -> dict[str, str]:
         return _MEASURES
@@ -91,6 +111,18 @@ class Windowed(Family):
 
 
 FAMILY = Windowed()
+
+
+def _too_little(compiled: Compiled, needs_usual: bool) -> str:
+    window = compiled.task.window
+    if needs_usual and window.spans_days:
+        return (
+            "too little history: a score compares an animal with her own earlier readings, and none has any "
+            f"in the {format_duration(window.max_step * window.period)} before; add earlier files to --data"
+        )
+    needs = f"{window.least_readings} or more readings with no gap"
+    needs += f", after {window.baseline_readings} for her baseline" * bool(compiled.node.baseline_slots)
+    return f"no window to score; one needs {needs}"
 
 
 def _gaps(compiled: Compiled, readings: Readings) -> np.ndarray:

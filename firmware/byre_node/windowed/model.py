@@ -21,8 +21,8 @@ DRAFT = const("draft")
 LOCAL = const("local")  # the draft after this node's own steps in a round
 
 # The scaling is the learner's, but it ends with these.
-THRESHOLD = const(-2)  # the probability that counts as at risk
-READY = const(-1)  # whether there was evidence enough to show scores
+THRESHOLD = const(-2)  # the probability that counts as at risk; with a list, an ordinary animal's logit
+READY = const(-1)  # 1 if it may score, plus twice the weight of the first-week distance, in 256ths
 
 
 def stamp(task: Task) -> bytes:
@@ -98,4 +98,4 @@ class Model:
 
     def _note_live(self) -> None:
         self.live_version = crc32(self.parameters) ^ crc32(self.scaling)
-        self.ready = bool(self.scaling[READY])
+        self.ready = bool(self.scaling[READY] & 1)

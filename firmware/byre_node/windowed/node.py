@@ -65,7 +65,8 @@ class Node:
         self.history = History(blocks, task, self.ledger)
         self.labels = Labels(storage, task)
         self.alerts = Alerts(storage, self.wake)
-        self.scorer = Scorer(self, settings["shares_scores"])
+        kind = plug_in("windowed.listing", task.lister).Lister if task.lister else Scorer
+        self.scorer: Scorer = kind(self, settings["shares_scores"])
         self.pipeline = Pipeline(self, trains)
 
     def take_record(self, body: memoryview) -> None:
@@ -91,7 +92,7 @@ class Node:
     def status(self) -> "dict[str, Any]":
         return {
             "limits": crc32(self.task.animal_rules, crc32(self.task.barn_rules)),
-            "ready": self.model.ready,
+            "ready": self.model.ready or bool(self.task.lister and self.task.signs),
             "readings": self.pipeline.readings,
             "animals": self.pipeline.herd.count,
             "turned_away": self.pipeline.turned_away,

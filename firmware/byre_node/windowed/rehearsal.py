@@ -22,6 +22,9 @@ def rehearse(node: "Any") -> None:
         values = array("H", [TOP // 2 + turn] * (task.animal_channels + task.barn_channels))
         values[task.label_channel] = MISSING
         scored = node.pipeline.take(b"rehearsal" + bytes(7), 1700000000000 + turn * task.period_ms, values)
+    if task.lister == "daily":  # which scores only when it saves
+        node.scorer.save()
+        scored = node.scorer.score(node.pipeline.window)
     if not scored:
         raise RuntimeError("it did not score")
 

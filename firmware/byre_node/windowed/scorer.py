@@ -3,9 +3,11 @@
 from struct import pack
 
 from byre_node import alerts
-from byre_node.compat import const, ptr16
+from byre_node.compat import const, lock_heap, ptr16, unlock_heap
+from byre_node.kernels.explain import NO_FEATURE
 from byre_node.kernels.readings import CALM, RISK
-from byre_node.windowed.model import THRESHOLD
+from byre_node.kernels.trees import CERTAIN
+from byre_node.windowed.model import LIVE, THRESHOLD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +21,9 @@ _BATCH_BYTES = const(320)
 
 class Scorer:
     """Scores gather in `batch` until the link takes it. A full batch drops scores, never alerts."""
+
+    has_usual = True  # whether the last score had her usual to go by, if it needs that
+    reason = 0  # why she is listed
 
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         self._node = node
@@ -34,23 +39,51 @@ class Scorer:
     def crowded(self) -> bool:
         return len(self.batch) > _BATCH_BYTES // 2
 
-    def score(self, features: ptr16) -> bool:
-        """False with nothing to go on. The live model must be in the heap. This makes no object."""
+    def take(self, subject: bytes, time_ms: int, state: ptr16, values: ptr16, steps: int) -> bool:
+        """Her reading has moved her window `steps` slots on. True if that gave a score."""
         node = self._node
-        self.best = node.learner.score(features, 0)
-        if self.best < 0:
+        if steps < 0 or not node.model.ready or not self.score(node.pipeline.extract(state)):
             return False
-        yes_no = node.task.classes == 2
-        self.probability = node.learner.probabilities[1 if yes_no else self.best]
-        self.at_risk = yes_no and self.probability >= node.model.scaling[THRESHOLD]
-        if self._shares or self.at_risk:
+        self.at_risk = node.task.classes == 2 and self.probability >= node.model.scaling[THRESHOLD]
+        if not self.at_risk:
+            self.hide_drivers()
+        else:
+            lock_heap()
             node.learner.explain(self.best, self.drivers)
+            unlock_heap()
+        if steps and self._follow(subject, time_ms, state):
+            node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
+        self.publish(subject, time_ms)
         return True
 
-    def report(self, subject: bytes, time_ms: int, state: ptr16, new_slot: bool) -> None:
-        if new_slot and self._follow(subject, time_ms, state):
-            self._node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
+    def settle(self, time_ms: int) -> None:
+        """A reading of this time is about to come. A list may have work to do first."""
+
+    def save(self) -> None:
+        """Or before the node saves."""
+
+    def score(self, features: ptr16, distance: int = -1) -> bool:
+        """By the live model. False with nothing to go on."""
+        node = self._node
+        node.model.use(LIVE)
+        lock_heap()
+        try:
+            self.best = node.learner.score(features, 0, 0, distance)
+        finally:
+            unlock_heap()
+        if self.best < 0:
+            return False
+        self.probability = node.learner.probabilities[1 if node.task.classes == 2 else self.best]
+        return True
+
+    def hide_drivers(self) -> None:
+        """They tell of her readings, so they leave the farm only for an animal who is at risk."""
+        for i in range(len(self.drivers)):
+            self.drivers[i] = NO_FEATURE if i < 2 else 128
+
+    def publish(self, subject: bytes, time_ms: int) -> None:
         if self._shares:
+            self.probability = (self.probability * 100 + 16383) // CERTAIN * CERTAIN // 100  # as it is shown
             self.share(subject.rstrip(b"\0"), time_ms)
 
     def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:

@@ -9,7 +9,7 @@ private/NODE/  what never leaves a node: its history, ledger and baselines
 import json
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
 
@@ -22,6 +22,7 @@ from byre.task.loading import restore_task
 
 FORMAT = 1
 _MARK = "run.json"
+_FREE = ("table.", "alerts.per_hundred")
 _CONTENTS = (_MARK, "site.db", "site.db-wal", "site.db-shm", "report.json", "report.html", "private")
 _Parts = tuple[dict[str, Any], int, int, dict[str, str]]  # the task, its id and layout, and the nodes
 _Compiled = TypeVar("_Compiled", bound=Compiled, default=Compiled)
@@ -69,7 +70,7 @@ class Run(Generic[_Compiled]):
 
     @classmethod
     def open(cls, folder: Path, overrides: Iterable[str] = ()) -> "Run[Any]":
-        """`overrides` may only say how a table is read."""
+        """`overrides` may only say how a table is read, and how long the list is."""
         path = folder / _MARK
         try:
             description = json.loads(path.read_text(encoding="utf-8"))
@@ -84,8 +85,8 @@ class Run(Generic[_Compiled]):
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             cause = str(error).partition("\n")[0]
             raise ByreError(f"{path} is damaged ({cause}); restore it, or train again.") from error
-        if other := next((override for override in overrides if not override.startswith("table.")), None):
-            raise ByreError(f"--set {other}: a trained run takes only table.* settings; remove it.")
-        compiled = compile_task(restore_task(task, str(path), overrides))
-        # The stored form stands, as the models fit its trees whatever a later compiler would grow.
-        return cls(folder, replace(compiled, form=form), nodes)
+        if other := next((override for override in overrides if not override.startswith(_FREE)), None):
+            raise ByreError(
+                f"--set {other}: a trained run takes only table.* settings and {_FREE[1]}; remove it."
+            )
+        return cls(folder, compile_task(restore_task(task, str(path), overrides)).with_form(form), nodes)

@@ -5,10 +5,10 @@ import json
 import zlib
 from array import array
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -179,6 +179,27 @@ class Compiled:
         return ""
 
     def describe_cause(self, name: str) -> str:
+        return ""
+
+    @property
+    def scores_untrained(self) -> bool:
+        """Whether a node scores before it has a model."""
+        return False
+
+    def with_form(self, stored: dict[str, Any]) -> Self:
+        """As a run compiled it, since its models fit that whatever a later compiler would make."""
+        return replace(self, form=stored)
+
+    def reason(self, code: int) -> str:
+        """What is stored as the `about` of a listed animal's alert, from its channel << 16 | its value."""
+        return ""
+
+    def explain(self, about: str) -> tuple[str, str, str] | None:
+        """The name and title of the condition in such a reason, and its words. None for any other text."""
+        return None
+
+    def describe_listing(self, kind: str, about: str, value: float | None) -> str:
+        """The text of a listed animal's alert, or of the herd's. Empty for any other alert."""
         return ""
 
     @property

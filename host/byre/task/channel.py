@@ -35,6 +35,7 @@ class Channel(Section):
     features: tuple[Statistic, ...] = ()
     bands_hz: tuple[Interval, ...] = Field(default=(), max_length=MAX_BANDS)
     modality: str = "all"
+    measures: str | None = None  # the name under which conditions know it, if not its own
 
     # For a sensor.
     tolerance: float | None = Field(default=None, gt=0)

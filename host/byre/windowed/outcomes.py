@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from byre.tables.times import is_date_alone
 from byre.task.fields import DAY_MS
 from byre.task.rows import YES_NO, record_keys, refuse_empty, table_format
 from byre.windowed import Compiled
+from byre.windowed.joining import Paths, files_in, load_all
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.screening import Problem
 from byre_node.kernels.readings import MISSING, TOP
@@ -27,16 +29,17 @@ _log = logging.getLogger(__name__)
 _WORDS = YES_NO | dict.fromkeys(("healthy", "negative", "neg", "clean", "normal", "ok", "none", "gesund"), 0)
 
 
-def load_with_outcomes(compiled: Compiled, paths: Sequence[Path], path: Path) -> list[Readings]:
+def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -> list[Readings]:
     """The readings of each of `paths`. An outcome joins the file that has the nearest of her readings."""
     task = compiled.task
     if task.target.source != "outcomes" or not task.table.time:
         raise ByreError(
             f'--outcomes needs a task with table.time and a target with source = "outcomes"; edit '
-            f"[targets.{task.target_name}], or draft one with `byre task new {paths[0]} --outcomes {path}`."
+            f"[targets.{task.target_name}], or draft one with "
+            f"`byre task new {files_in(paths[0])[0]} --outcomes {path}`."
         )
     outcomes, problems = _read(compiled, path)
-    parts = [load_readings(compiled, each, outcomes_follow=True) for each in paths]
+    parts = [load_all(each, partial(load_readings, compiled, outcomes_follow=True)) for each in paths]
     places = _places(parts)
     additions: list[list[tuple[int, int | None, int]]] = [[] for _ in parts]
     unknown, far = [], []
@@ -64,7 +67,7 @@ def load_with_outcomes(compiled: Compiled, paths: Sequence[Path], path: Path) ->
             fact = f"{rows[0].place}: {len(rows):,} of {len(outcomes):,} outcomes are {what}"
             fact += f" ({listed(names)})" if any(names) else ""
             if len(rows) == len(outcomes) or (kind == "distant outcome" and not any(additions)):
-                raise ByreError(f"{fact}; make the names and dates agree with {paths[0]}.")
+                raise ByreError(f"{fact}; make the names and dates agree with {parts[0].source}.")
             message = f"{fact}; they are left out: check the names and dates."
             problems.append(Problem(kind, str(path), "", len(rows), len(outcomes), {}, message))
     parts = [_joined(compiled, part, added) for part, added in zip(parts, additions, strict=True)]

@@ -44,12 +44,20 @@ class Readings(AnimalRows):
 
 
 def load_readings(
-    compiled: Compiled, path: Path, labelled: bool = True, outcomes_follow: bool = False
+    compiled: Compiled,
+    path: Path,
+    labelled: bool = True,
+    outcomes_follow: bool = False,
+    only_node: str | None = None,
 ) -> Readings:
-    """With `labelled` False the target's column is not read, and with `outcomes_follow` it may be absent."""
+    """With `labelled` False the target's column is not read, and with `outcomes_follow` it may be absent.
+
+    With `only_node`, a table that names no node is that one's.
+    """
     task = compiled.task
     names = task.table
-    columns = [Column(name, "name") for name in (names.node, names.subject) if name]
+    columns = [Column(names.node, "name", not only_node)] if names.node else []
+    columns += [Column(names.subject, "name")] if names.subject else []
     columns += [Column(names.time, "time")] if names.time else []
     for name, channel in task.channels.items():
         needed = channel.required and not channel.from_burst
@@ -64,6 +72,8 @@ def load_readings(
         and not (outcomes_follow or task.target_name in table.frame)
     ):
         raise ByreError(f"{path} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
+    if names.node and names.node not in table.frame:
+        table.frame[names.node] = only_node
     texts = table.raw(names.time).to_numpy() if names.time else None
     return frame_readings(compiled, table.frame, str(path), table.where, texts)
 
@@ -224,7 +234,7 @@ def _check_period(compiled: Compiled, readings: Readings) -> None:
         return
     usual = int(np.quantile(steps, 0.25, method="nearest"))
     too_sparse = usual > window.period * min(window.max_step, window.size / window.least_readings) * 1.25
-    if too_sparse or np.median(steps) < window.period / 2:
+    if too_sparse or (np.median(steps) < window.period / 2 and not window.average):
         raise ByreError(
             f"{readings.source}: readings are {format_duration(usual)} apart, but the task's are "
             f"{format_duration(window.period)}; use --set window.period={format_duration(usual)}."

@@ -15,7 +15,10 @@ _MEASURES = ("accuracy", "auc", "r2", "or another figure of the evaluation")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_task(parser)
-    parser.add_argument("--data", type=Path, required=True, metavar="FILE", help="the readings")
+    text = "the readings: one or more files, or a folder"
+    parser.add_argument(
+        "--data", type=Path, required=True, nargs="+", action="extend", metavar="FILE", help=text
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the run")
     text = "diagnoses from a file of their own: farm, animal, date, and perhaps a value"
     parser.add_argument("--outcomes", type=Path, metavar="FILE", help=text)
@@ -43,11 +46,11 @@ def run(arguments: argparse.Namespace) -> int:
     family = family_of(compiled)
     _check_bars(arguments, list(family.measures(compiled)))
     with show_progress() as progress:
-        paths = [arguments.data, *filter(None, [arguments.test])]
+        paths = [arguments.data, [arguments.test]] if arguments.test else [arguments.data]
         if arguments.outcomes:
             readings, *tests = family.load_with_outcomes(compiled, paths, arguments.outcomes)
         else:
-            readings, *tests = (family.load(compiled, path) for path in paths)
+            readings, *tests = (family.load_all(compiled, files) for files in paths)
         test = tests[0] if tests else None
         if arguments.holdout:
             readings, test = family.split(compiled, readings, arguments.holdout)

@@ -1,4 +1,4 @@
-"""Score new readings with a trained run, through the firmware's own code."""
+"""Score readings with a trained run, or by each animal's own usual, through the firmware's own code."""
 
 import argparse
 from pathlib import Path
@@ -9,21 +9,37 @@ from byre_cli.progress import show_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="RUN", help="the --out folder of `byre fleet` or `demo`")
-    parser.add_argument("--data", type=Path, required=True, metavar="FILE", help="the readings")
+    text = "the --out folder of `byre fleet` or `demo`; or with no training, a task file or an example's name"
+    parser.add_argument("scorer", metavar="RUN|TASK", help=text)
+    text = "the readings: one or more files, or a folder"
+    parser.add_argument(
+        "--data", type=Path, required=True, nargs="+", action="extend", metavar="FILE", help=text
+    )
     parser.add_argument("--out", type=Path, required=True, metavar="PRED.csv", help="a line for each window")
-    shared.add_set(parser, "table.day_first=true")
+    shared.add_set(parser, "alerts.per_hundred=3")
 
 
 def run(arguments: argparse.Namespace) -> None:
     from byre.report.runs import Run
+    from byre.task.loading import example_names
     from byre_emulation.fleet.family import family_of
     from byre_emulation.windowed.scoring import trained_outcome
 
-    if arguments.out.resolve() == arguments.data.resolve():
+    out, path = arguments.out.resolve(), Path(arguments.scorer)
+    if any(out == data.resolve() for data in arguments.data):
         raise ByreError(f"--out {arguments.out} is the --data file; choose another name.")
-    trained = Run.open(arguments.folder, arguments.set)
-    trained_outcome(trained)
+    is_example = arguments.scorer in example_names() and not (path / "run.json").exists()
+    if is_example or path.is_file() or path.suffix == ".toml":
+        scorer = Run(path, shared.compiled_task(arguments.scorer, arguments), {})
+        if not scorer.compiled.scores_untrained:
+            raise ByreError(
+                f"{arguments.scorer} scores only once trained, as no sensor shows an animal's usual; "
+                "give the --out folder of `byre fleet`, or see Conditions in docs/reference/tasks.md."
+            )
+    else:
+        scorer = Run.open(path, arguments.set)
+        if not scorer.compiled.scores_untrained:
+            trained_outcome(scorer)
     with show_progress() as progress:
-        line = family_of(trained.compiled).score_file(trained, arguments.data, arguments.out, progress)
+        line = family_of(scorer.compiled).score_files(scorer, arguments.data, arguments.out, progress)
     print(line)

@@ -2,6 +2,7 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Protocol
 
     from byre_node.compat import ptr16, ptr32
@@ -10,14 +11,16 @@ if TYPE_CHECKING:
         levels: bytearray  # the last window's features, standardised
         logits: ptr32
         probabilities: ptr16
+        start: Callable[[ptr16, int], int] | None  # a window's first-week distance, which the model corrects
+        offset: int  # what that added to the last logit
 
         def look(self, features: ptr16, at: int) -> int:
             """Set `levels`, and return a bit for each modality present."""
 
-        def score(self, features: ptr16, at: int, turn: int = 0) -> int:
+        def score(self, features: ptr16, at: int, turn: int = 0, distance: int = -1) -> int:
             """Set `probabilities`, and return the likeliest class, or -1 with nothing to go on.
 
-            In training, `turn` is the unit's place in history.
+            In training, `turn` is the unit's place in history. A `distance` stands in for `start`.
             """
 
         def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:

@@ -9,7 +9,11 @@ from array import array
 from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels import explain, trees
 from byre_node.task import Task
-from byre_node.windowed.model import Model
+from byre_node.windowed.model import READY, Model
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 _LEAF_STEP = const(-3)  # in the scaling: in 16ths of the unit of a logit
 
@@ -20,7 +24,8 @@ class Learner:
         self._leaves, self._scaling = model.parameters, model.scaling
         shape = self._shape = task.shape
         self._features, self._classes, self._groups = task.features, task.classes, task.modalities
-        self._present = 0
+        self._present = self.offset = 0
+        self.start: Callable[[ptr16, int], int] | None = None
         self._words = array("I", [0xC0C0C0C0] * task.features)  # each at its centre
         self._paths = zeros("I", shape[-1])
         self._parts = zeros("I", shape[1] * shape[2])
@@ -38,7 +43,7 @@ class Learner:
             features, at, self._features, self._scaling, self._groups, self.levels, self._words
         )
 
-    def score(self, features: ptr16, at: int, turn: int = 0) -> int:
+    def score(self, features: ptr16, at: int, turn: int = 0, distance: int = -1) -> int:
         self._present = present = self.look(features, at)
         if not present:
             return -1
@@ -48,6 +53,11 @@ class Learner:
         trees.combine(
             self._parts, self._shape, present, self._weights, self._scaling, 2 * self._features, logits
         )
+        if self.start:
+            self.offset = (self.start(features, at) if distance < 0 else distance) * (
+                self._scaling[READY] >> 1
+            ) >> 3
+            logits[1] += self.offset
         return trees.softmax(logits, self._classes, -1, self.probabilities)
 
     def walk(self, modalities: int) -> None:

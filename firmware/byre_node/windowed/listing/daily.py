@@ -86,7 +86,7 @@ class Lister(Prompt):
                     state[at + RING + state[HEAD]] = state[at + BASE]
 
     def _change(self, state: ptr16, row: int) -> int | None:
-        """Of the newest slot from her usual. What a slot still lacks of its readings, the one before fills."""
+        """The newest slot against her usual. While a slot fills, the one before makes up its readings."""
         task = self._node.task
         at = task.signs[row]
         slots = [state[at + RING + (state[HEAD] - back) % task.size] for back in range(state[FILLED])]
@@ -96,4 +96,6 @@ class Lister(Prompt):
         if task.averages and state[at + COUNT] < state[at + SUM] and slots[1] <= TOP:
             value = slots[1] + (value - slots[1]) * state[at + COUNT] // state[at + SUM]
         usual = _median(earlier)
-        return value - usual >> 1 if task.signs[row + STEP] else CENTRE * (value - usual) // (value + usual + 1)
+        return (
+            value - usual >> 1 if task.signs[row + STEP] else CENTRE * (value - usual) // (value + usual + 1)
+        )

@@ -100,7 +100,9 @@ class Lister(Scorer):
                 if animals >= LEAST_HERD:
                     nudge = (memory[row + SCALE] >> 13) // animals + 1
                     herd = memory[row + HERD]
-                    memory[row + HERD] = min(level, herd + nudge) if level > herd else max(level, herd - nudge)
+                    memory[row + HERD] = (
+                        min(level, herd + nudge) if level > herd else max(level, herd - nudge)
+                    )
                 self.learn_scale(row, level - CENTRE)
         return self.judge(subject, time_ms, state, window)
 
@@ -127,7 +129,7 @@ class Lister(Scorer):
         self._add_up(0, state)
         rank, other = self._distance(1), self._distance(0)
         learner, scaling = node.learner, node.model.scaling
-        if node.model.ready and node.pipeline.score(window, rank):
+        if node.model.ready and self.score(window, rank):
             weight = scaling[READY] >> 1
             logit = learner.logits[1] - ZERO + 32768
             rank = (logit - scaling[THRESHOLD]) * 8 // weight if weight else logit - scaling[-4] >> 5
@@ -140,8 +142,8 @@ class Lister(Scorer):
         rank = max(rank, other)
         self.at_risk = rank >= memory[_LISTED_FROM]
         self._note_peak(state, min(_BINS - 1, rank >> 3))
-        self.blank_drivers()
-        reason = self._reason(state) if self.at_risk else 0
+        self.hide_drivers()
+        reason = self.reason = self._explain(state) if self.at_risk else 0
         if not state[CALM] or (self.hour - state[CALM] + 1) % 65535 >= self.hours_listed:
             if self.at_risk or state[CALM]:
                 kind = alerts.LISTED + (not self.at_risk)
@@ -157,7 +159,9 @@ class Lister(Scorer):
         for i in range(self.count):
             feature, sign = task.signs[i * SIGN + FEATURE], 0
             if feature < task.features and features[at + feature] <= TOP:
-                sign = (features[at + feature] - scaling[feature] >> 1) * (scaling[task.features + feature] >> 1)
+                sign = (features[at + feature] - scaling[feature] >> 1) * (
+                    scaling[task.features + feature] >> 1
+                )
             self._signs[i] = (sign >> 10) * 3
         self._add_up(0, None)
         return self._distance(1)
@@ -205,7 +209,7 @@ class Lister(Scorer):
                     totals[i] = 0
 
     def _distance(self, trained: int) -> int:
-        """To the nearest of the conditions that training corrects, or of the others. Past four it counts half."""
+        """The largest among conditions that training corrects, or the others. Past four it counts half."""
         most = 0
         for i in range(len(self._totals)):
             if self._node.task.conditions[3 * i] == trained:
@@ -224,10 +228,12 @@ class Lister(Scorer):
         state[RISK] = day << 8 | level
 
     def _end_day(self) -> None:
-        """The new threshold is what `task.listed` in 10,000 of the last month's daily peaks have passed."""
+        """The threshold is what `task.listed` in 10,000 of the last month's daily peaks have passed."""
         memory, past = self.memory, self._today + _BINS
         model = self._node.model.live_version >> 2
-        for i in range(past, past + _BINS):  # a new model's scores may lie elsewhere, so the old ones fade fast
+        for i in range(
+            past, past + _BINS
+        ):  # a new model's scores may lie elsewhere, so the old ones fade fast
             kept = memory[i] * 31 >> 5 if model == memory[_MODEL] else memory[i] >> 2
             memory[i], memory[i - _BINS] = kept + memory[i - _BINS], 0
         left, level = sum(memory[past:]) // 100 * self._node.task.listed // 100, _BINS - 1
@@ -235,13 +241,15 @@ class Lister(Scorer):
             while level and memory[past + level] < left:
                 left -= memory[past + level]
                 level -= 1
-            memory[_LISTED_FROM] = max(_LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
+            memory[_LISTED_FROM] = max(
+                _LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1)
+            )
         memory[_DAY], memory[_MODEL] = self.hour // 24, model
         self.remember()
 
-    def _reason(self, state: ptr16) -> int:
+    def _explain(self, state: ptr16) -> int:
         """From the top: the condition (3 bits), the leading sign (5), whether it is down (1), its size (7),
-        two spare bits, whether the next sign is down (1), and that sign (5). Of equal conditions the last wins."""
+        two spare bits, whether the next sign is down (1), and that sign (5)."""
         task, terms = self._node.task, self._node.task.terms
         self._add_up(_NOTABLE, state)
         best = 0

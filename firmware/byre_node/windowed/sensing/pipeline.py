@@ -8,7 +8,6 @@ from byre_node.kernels import readings
 from byre_node.kernels.readings import DAY, FILLED, HEAD, LAST, POSITION, RULE, TOP
 from byre_node.privacy.noise import Noise
 from byre_node.task import OUTCOMES
-from byre_node.windowed.model import LIVE
 from byre_node.windowed.sensing import baseline
 from byre_node.windowed.sensing.features import ALL, Features
 from byre_node.windowed.sensing.herd import NAME_BYTES, Herd, time_of
@@ -53,6 +52,7 @@ class Pipeline:
         """
         task, herd = self._task, self.herd
         self.readings += 1
+        self._node.scorer.settle(time_ms)
         if burst and self._derive:
             lock_heap()
             try:
@@ -80,19 +80,16 @@ class Pipeline:
         self._enter(subject, state, time_ms, steps, values, task.animal_rules, 0)
         if state[DAY] >= task.baseline_slots > 0:
             self._end_period(subject, state)
-        if steps < 0 or not self._node.model.ready:
-            return False
-        scorer = self._node.scorer
-        self._node.model.use(LIVE)
+        return self._node.scorer.take(subject, time_ms, state, values, steps)
+
+    def extract(self, state: ptr16) -> ptr16:
+        """The features of her newest window."""
         lock_heap()
         try:
             self._features.extract(state, 0, state[FILLED], ALL, ALL, self.window, 0)
-            scored = scorer.score(self.window)
         finally:
             unlock_heap()
-        if scored:
-            scorer.report(subject, time_ms, state, steps > 0)
-        return scored
+        return self.window
 
     def finish(self) -> None:
         """No more readings are coming for now: close every open unit."""
@@ -101,6 +98,7 @@ class Pipeline:
         self.save()
 
     def save(self) -> None:
+        self._node.scorer.save()
         self._node.history.save()
         self.herd.save()
 

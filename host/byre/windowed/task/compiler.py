@@ -6,13 +6,14 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from byre.task import base
 from byre.task.base import Table, budget_of, checksum, pack_tables
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.windowed.task import footprint, forest, tables
+from byre.windowed.task.conditions import Conditions
 from byre.windowed.task.features import Feature, features_of, phrase
 from byre.windowed.task.schema import Task
 from byre_node import task as firmware
@@ -26,6 +27,7 @@ MAX_MODALITIES = 8
 MAX_PARAMETERS = 16384
 MAX_UNITS = 32768  # so that no sum leaves 30 bits
 BASELINE_SHARE = 0.03
+_LISTING = ("lister", "listed", "averages", "stage_at", "signs", "terms", "conditions")
 _LABEL_SOURCES = {"column": firmware.COLUMN, "outcomes": firmware.OUTCOMES, "breach": firmware.BREACHES}
 
 
@@ -42,6 +44,7 @@ class Compiled(base.Compiled):
     task: Task
     features: list[Feature]
     modalities: list[str]
+    conditions: Conditions
 
     @cached_property
     def node(self) -> firmware.Task:
@@ -122,6 +125,33 @@ class Compiled(base.Compiled):
         return next((phrase(each.title) for each in self.features if each.name == name), "")
 
     @property
+    def scores_untrained(self) -> bool:
+        return bool(self.node.lister and self.conditions.signs)
+
+    def with_form(self, stored: dict[str, Any]) -> Self:
+        """The list is no part of a model, so it follows the task as it is read now."""
+        if stored["layout"] == self.form["layout"]:
+            tables = stored["tables"] | {
+                key: self.form["tables"][key] for key in _LISTING if key in self.form["tables"]
+            }
+            stored = (
+                stored | {key: self.form[key] for key in _LISTING if key in self.form} | {"tables": tables}
+            )
+        return super().with_form(stored)
+
+    def reason(self, code: int) -> str:
+        return self.conditions.reason(code)
+
+    def explain(self, about: str) -> tuple[str, str, str] | None:
+        return self.conditions.explain(about)
+
+    def describe_listing(self, kind: str, about: str, value: float | None) -> str:
+        if kind == "herd change":
+            return f"The whole herd: {self.conditions.herd_change(about, int(value or 0))}"
+        explained = self.explain(about) if kind == "risk" else None
+        return ": ".join(explained[1:]) if explained else ""
+
+    @property
     def history_kilobytes(self) -> int:
         return self.task.history.kilobytes
 
@@ -177,7 +207,11 @@ def compile_windowed(task: Task) -> Compiled:
     has_baseline = any(channel.has_baseline for channel in animal.values())
     spans = [target.before, target.after, target.recovery, target.silence]
     late_ms = target.late + target.before if target.source == "outcomes" else 0
-    packed = sensing | model_tables
+    conditions = Conditions.of(task)
+    listing, listing_tables = conditions.form(task, list(channels), animal_starts, features)
+    if window.average and not listing:
+        raise ValueError("window.average: no sensor is a sign of any condition; add one, or remove this")
+    packed = sensing | model_tables | listing_tables
     packed["animal_rules"] = ("H", tables.rules(animal, window, unchecked=task.target_name))
     packed["barn_rules"] = ("H", tables.rules(barn, window))
     packed["spans"] = ("I", [span // MINUTE_MS for span in spans])
@@ -198,9 +232,10 @@ def compile_windowed(task: Task) -> Compiled:
         "late_minutes": late_ms // MINUTE_MS,
         "sustain": task.alerts.sustain,
         "calm": task.alerts.calm,
+        **listing,
         "tables": pack_tables(packed),
     }
-    return Compiled(task, form, channels, features, modalities)
+    return Compiled(task, form, channels, features, modalities, conditions)
 
 
 def _check_size(task: Task, features: list[Feature], modalities: list[str]) -> None:

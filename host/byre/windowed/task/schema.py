@@ -1,12 +1,12 @@
 """What a task file of the windowed family may say. docs/reference/tasks.md describes each setting."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table
 from byre.task.channel import Channel
-from byre.task.fields import DAY_MS, Milliseconds, Section
+from byre.task.fields import DAY_MS, Interval, Milliseconds, Section
 
 Release = Literal["census", "histogram", "summary", "evaluation", "gradient"]
 
@@ -21,12 +21,18 @@ class Window(Section):
     min_readings: int | None = Field(default=None, ge=1)
     max_gap: Milliseconds | None = None
     train_on: Literal["last", "every"] = "last"
+    average: bool = False
     baseline_readings: int = Field(default=288, ge=24, le=500)
 
     @property
     def max_step(self) -> int:
         """The most slots from one reading to the next that is not a gap."""
         return max(1, self.size // 2 if self.max_gap is None else self.max_gap // self.period)
+
+    @property
+    def spans_days(self) -> bool:
+        """Whether a window is long enough to show an animal's usual."""
+        return self.size >= 3 and self.size * self.period >= 3 * DAY_MS
 
     @property
     def least_readings(self) -> int:
@@ -36,6 +42,8 @@ class Window(Section):
     def _consistent(self) -> Self:
         if self.least_readings > self.size:
             raise ValueError("min_readings is more than size; lower it")
+        if self.average and not self.spans_days:
+            raise ValueError("average is for a window of three days or more; lengthen it")
         if self.max_step > 60000:
             raise ValueError("max_gap is over 60,000 periods; shorten it")
         if self.train_on == "every" and self.size > 60:
@@ -68,6 +76,14 @@ class Target(Section):
         if (self.source == "breach") != bool(self.horizon):
             raise ValueError('source = "breach" and `horizon` go together; give both or neither')
         return self
+
+
+class Condition(Section):
+    title: str = ""
+    signs: dict[str, Annotated[float, Field(ge=-1, le=1)]]  # by measure or channel; negative for a fall
+    days_in_milk: Interval | None = None
+    illness: bool = True
+    events: tuple[str, ...] = ()
 
 
 class Model(BaseModelSection):
@@ -103,6 +119,8 @@ class Strategy(BaseStrategy):
 
 
 class Alerts(Section):
+    per_hundred: float | None = Field(default=None, ge=0.1, le=50)
+    # For a task with no list.
     threshold: float = Field(default=0.5, gt=0, lt=1)
     specificity: float | None = Field(default=None, ge=0.5, lt=1)
     sustain: int = Field(default=3, ge=1, le=10000)
@@ -116,6 +134,7 @@ class Task(BaseTask):
     burst: Burst | None = None
     channels: dict[str, Channel] = Field(min_length=1, max_length=128)
     targets: dict[str, Target] = Field(min_length=1, max_length=1)
+    conditions: dict[str, Condition] | None = Field(default=None, max_length=8)
     model: Model = Model()
     privacy: Privacy = Privacy()
     history: History = History()
@@ -147,6 +166,12 @@ class Task(BaseTask):
             raise ValueError('window.period is missing; give the time between readings, such as "5min"')
         if self.model.kind == "attention" and self.classes > 2:
             raise ValueError('model.kind = "attention" is for two classes; use "trees"')
+        if self.alerts.per_hundred and self.classes > 2:
+            raise ValueError("alerts.per_hundred is for a target of yes or no; remove it")
+        if self.window.average and any(channel.has_baseline for channel in self.channels.values()):
+            raise ValueError('window.average leaves no room for a baseline; use "change" for "deviation"')
+        if any(":" in name for name in self.conditions or ()):
+            raise ValueError("a condition's name has a colon; remove it")
         if not self.burst and any(channel.from_burst for channel in self.channels.values()):
             raise ValueError("a channel has `from_burst`, but there is no [burst] section; add one")
         return self

@@ -28,6 +28,7 @@ def sections(channels: dict[str, Channel], window: Window) -> tuple[dict[str, in
 
 def rules(channels: dict[str, Channel], window: Window, unchecked: str = "") -> list[int]:
     rows: list[int] = []
+    hold = 2 if window.average else min(255, window.size)  # good slots that end an alert
     for name, at in sections(channels, window)[0].items():
         channel = channels[name]
         limits, (low, high) = channel.limits, channel.range
@@ -41,7 +42,7 @@ def rules(channels: dict[str, Channel], window: Window, unchecked: str = "") -> 
                 raise ValueError(f"channels.{name}: it counts too fast or too slowly; change its range")
         tolerance = min(TOP, math.ceil((channel.tolerance or 0) / (high - low) * TOP))
         rows += [at, not channel.is_record, *channel.level_limits()]
-        rows += [limits.within_percent or 0, 1 if channel.is_record else min(255, window.size)]
+        rows += [limits.within_percent or 0, 1 if channel.is_record else hold]
         rows += [(channel.stuck_after and max(2, _slots(channel.stuck_after, window))) or 0, silent]
         rows += [drift * (channel.counts == "up"), drift * (channel.counts == "down")]
         rows += [tolerance * channel.has_baseline]
