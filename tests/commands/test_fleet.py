@@ -72,7 +72,7 @@ def test_score_gives_a_line_for_each_window_whatever_the_order_of_rows(trained, 
         rows.to_csv(tmp_path / f"{name}.csv", index=False)
         byre("score", trained[0], "--data", tmp_path / f"{name}.csv", "--out", tmp_path / f"{name}-out.csv")
     found, mixed = (pd.read_csv(tmp_path / f"{name}-out.csv") for name in ("sorted", "shuffled"))
-    assert list(found) == ["row", "node", "time", "ill"]
+    assert list(found) == ["row", "node", "time", "ill", "subject", "listed"]
     assert list(found["row"]) == [row for row in table.index if row % 600]
     assert list(found["time"]) == list(table["time"][found["row"]])
     assert set(found["node"]) == {"a stranger", "<script>alert(1)</script>", "'=Ñandú $x$"}

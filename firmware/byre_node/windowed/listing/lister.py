@@ -209,7 +209,7 @@ class Lister(Scorer):
                     totals[i] = 0
 
     def _distance(self, trained: int) -> int:
-        """The largest among conditions that training corrects, or the others. Past four it counts half."""
+        """The largest of the conditions that training corrects, or the rest. Past 4 it counts half."""
         most = 0
         for i in range(len(self._totals)):
             if self._node.task.conditions[3 * i] == trained:
