@@ -193,7 +193,7 @@ class Lister(Scorer):
         self._storage.write("list", self.memory)
 
     def _add_up(self, least: int, state: ptr16 | None) -> None:
-        """Each condition's weighted squares, of the signs beyond `least`. Her days in milk may rule it out."""
+        """Each condition's weighted squares, of the signs beyond `least`. Days in milk may rule it out."""
         task, totals, signs = self._node.task, self._totals, self._signs
         terms, conditions = task.terms, task.conditions
         for i in range(len(totals)):
