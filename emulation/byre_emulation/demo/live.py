@@ -122,7 +122,7 @@ def serve(fleet: Fleet, feed: LiveFeed, say: Callable[[str], None]) -> None:
         accounts.add(Account(ACCOUNT, "operator", None))
         say(f"broker: mqtt://{fleet.broker.host}:{fleet.broker.port}")
         say(f"dashboard: {accounts.link(ACCOUNT)}")
-        say("Open that link, which signs you in. Press Ctrl-C to stop.")
+        say("Open that link, which signs you in once. Press Ctrl-C to stop.")
         if feverish := feed.feverish():
             say(f"In {FEVER_AFTER_S} s, cow {feverish[1]} of {feverish[0]} runs a fever.")
         began = chores_at = time.monotonic()

@@ -14,6 +14,7 @@ import numpy as np
 from byre.task.base import Compiled
 from byre_emulation.fleet.family import family_of
 
+_HELLO = struct.Struct("<II16s")  # the queue, the minute from which it needs readings, and the secret
 _PIECE = 2048  # readings
 _SEND_BUFFER_BYTES = 65536  # small, so that what has been sent is a fair measure of progress
 
@@ -35,6 +36,7 @@ class Feed:
         self._queues: dict[int, _Queue] = {}
         self._changed = threading.Condition()
         self._closed = False
+        self._secret = secrets.token_hex(8)  # or another user of the machine could ask for the readings
 
     def __enter__(self) -> Self:
         feed = self
@@ -61,10 +63,10 @@ class Feed:
         self._server.server_close()
 
     def open(self) -> dict[str, Any]:
-        """A new node's source settings. Their `feed` is a secret, and names its queue."""
-        token = secrets.randbits(30)
+        """A new node's source settings. Their `feed` names its queue."""
+        token, port = len(self._queues), self._server.server_address[1]
         self._queues[token] = _Queue()
-        return {"driver": "packed", "host": self.host, "port": self._server.server_address[1], "feed": token}
+        return {"driver": "packed", "host": self.host, "port": port, "feed": token, "secret": self._secret}
 
     def push(self, token: int, readings: Any, pause: bool = False) -> None:
         """With `pause`, the node then closes its training units, and the batch is done once it says so."""
@@ -82,9 +84,11 @@ class Feed:
 
     def _serve(self, connection: socket.socket) -> None:
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
-        hello = connection.recv(8, socket.MSG_WAITALL)
-        token, minute = struct.unpack("<II", hello.ljust(8, b"\xff"))
-        if (queue := self._queues.get(token)) is None:
+        hello = connection.recv(_HELLO.size, socket.MSG_WAITALL)
+        token, minute, secret = _HELLO.unpack(hello.ljust(_HELLO.size))
+        if (queue := self._queues.get(token)) is None or not secrets.compare_digest(
+            secret, self._secret.encode()
+        ):
             return
         with self._changed:
             resumes, queue.connection = queue.connection is not None, connection

@@ -40,6 +40,7 @@ async def read_feed(node: Node, settings: "dict[str, Any]") -> None:
             stream = await node.board.open_stream(settings["host"], settings["port"])
             try:
                 stream.write(pack("<II", settings["feed"], node.history.newest_minute + 1))
+                stream.write(settings["secret"].encode())
                 while True:
                     await stream.drain()
                     await _read(stream, head)

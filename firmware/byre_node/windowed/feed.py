@@ -38,7 +38,9 @@ async def run(node: Node, settings: "dict[str, Any]") -> None:
         try:
             stream = await node.board.open_stream(settings["host"], settings["port"])
             try:
-                stream.write(pack("<II", settings["feed"], node.pipeline.now_minute))
+                stream.write(
+                    pack("<II", settings["feed"], node.pipeline.now_minute) + settings["secret"].encode()
+                )
                 await stream.drain()
                 filled = 0
                 while count := await stream.readinto(buffer[filled:]):

@@ -124,9 +124,11 @@ def sign_in() -> ResponseReturnValue:
     if request.method == "POST":
         name, password = request.form.get("name", "").strip(), request.form.get("password", "")
         found, problem = current_app.extensions["throttle"].check(name, password), "Wrong name or password."
-    elif "token" in request.args:
-        found = g.accounts.holder(request.args["token"], "link")
-        problem = "That link has expired. Sign in with your password, or ask for a new link."
+    elif "token" in request.args and request.method == "GET":  # a mail scanner's HEAD must not use it up
+        found = g.accounts.redeem(request.args["token"])
+        problem = (
+            "That link has been used, or has expired. Sign in with your password, or ask for a new link."
+        )
     else:
         return render_template("sign_in.html")
     if not found:
@@ -150,7 +152,7 @@ def own_account() -> ResponseReturnValue:
         return render_template("account.html", problem="That is not your present password."), 400
     g.accounts.set_password(account().name, request.form.get("new", ""))
     _start_session(account())
-    flash("Your password is changed, and your other devices are signed out.")
+    flash("Your password is changed. Your other devices are signed out, and your API token has ended.")
     return redirect(url_for("access.own_account"), 303)
 
 

@@ -103,12 +103,12 @@ class Accounts:
         self._db.execute("DELETE FROM accounts WHERE name = ?", (self._known(name),))
 
     def set_password(self, name: str, password: str | None = None) -> str:
-        """It signs the account out everywhere."""
+        """It ends the account's sessions, links and API token: whoever had the old password may hold them."""
         name, password = self._known(name), _checked(password)
         self._db.execute(
             "UPDATE accounts SET password = ? WHERE name = ?", (generate_password_hash(password), name)
         )
-        self._db.execute("DELETE FROM tokens WHERE account = ? AND use != 'api'", (name,))
+        self._db.execute("DELETE FROM tokens WHERE account = ?", (name,))
         if name == FIRST_ACCOUNT:
             self.first_sign_in.unlink(missing_ok=True)
         return password
@@ -152,8 +152,14 @@ class Accounts:
         row = self._db.execute(query, (_hash(token), use, time.time())).fetchone()
         return row and Account(*row)
 
-    def revoke(self, token: str) -> None:
-        self._db.execute("DELETE FROM tokens WHERE hash = ?", (_hash(token),))
+    def redeem(self, token: str) -> Account | None:
+        """A link signs in once. Of two who open it together, one gets in."""
+        holder = self.holder(token, "link")
+        return holder if holder and self.revoke(token) else None
+
+    def revoke(self, token: str) -> bool:
+        """False if there was no such token."""
+        return bool(self._db.execute("DELETE FROM tokens WHERE hash = ?", (_hash(token),)).rowcount)
 
     def wipe_removed(self) -> None:
         """Leave no byte of a removed account in the file."""

@@ -1,7 +1,5 @@
 """The site's Mosquitto: TLS only, no anonymous clients, and each node kept to its own topics."""
 
-import base64
-import hashlib
 import itertools
 import os
 import subprocess
@@ -12,10 +10,9 @@ from byre.errors import ByreError
 from byre.site.folder import ACCOUNTS, COORDINATOR, MONITOR, Site
 from byre.site.settings import LOOPBACK, is_loopback
 from byre.system import topics
-from byre.system.broker import LocalBroker
+from byre.system.broker import LocalBroker, write_passwords
 from byre.system.files import write_private
 
-_ITERATIONS = 101  # Mosquitto's own default; the passwords are 192 random bits, so more would add nothing
 _MAX_PACKET_BYTES = 1 << 20
 _MAX_LOG_BYTES = 8 << 20
 
@@ -31,8 +28,7 @@ def write_access(site: Site, logins: Mapping[str, Mapping[str, str]]) -> None:
             rules += ["", f"user {user}", f"topic read {topics.of_node(node, topics.DOWN)}"]
             rules += [f"topic write {topics.of_node(node, leaf)}" for leaf in topics.NODE_WRITES]
     write_private(site.broker_folder / "acl", "\n".join(rules) + "\n")
-    lines = "".join(f"{name}:{_hashed(password)}\n" for name, password in accounts.items())
-    write_private(site.broker_folder / "passwords", lines)
+    write_passwords(site.broker_folder / "passwords", accounts)
 
 
 def reload_other_broker(site: Site) -> None:
@@ -45,12 +41,6 @@ def reload_other_broker(site: Site) -> None:
                 f"{site.settings_file}, broker.reload: it failed ({done.stderr.strip() or done.returncode}); "
                 "the change is saved, so reload your broker by hand."
             )
-
-
-def _hashed(password: str) -> str:
-    salt = os.urandom(12)
-    hashed = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
-    return f"$7${_ITERATIONS}${base64.b64encode(salt).decode()}${base64.b64encode(hashed).decode()}"
 
 
 class SiteBroker(LocalBroker):

@@ -1,19 +1,24 @@
 """A Mosquitto of our own: an emulated fleet's as it is, and a site's once extended."""
 
+import base64
+import hashlib
 import os
+import secrets
 import signal
 import subprocess
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
 from byre.errors import ByreError
 from byre.system import programs
+from byre.system.files import write_private
 from byre.system.processes import end, free_port, spawn
 
 _START_TIMEOUT_S = 30
 _PORT_ATTEMPTS = 10
+_ITERATIONS = 101  # Mosquitto's own default; the passwords are long and random, so more would add nothing
 _SETTINGS = (
     "set_tcp_nodelay true",
     "max_queued_messages 0",  # by default, all past a client's first 1,000 are dropped in silence
@@ -33,6 +38,7 @@ class LocalBroker:
         self.folder = folder.absolute()
         self.log = self.folder / "mosquitto.log"
         self.port = 0  # chosen at the first start, and then kept
+        self.login: dict[str, str] = {}  # the user and password that a client gives, if all give the same
         self._extra = tuple(extra)
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -110,3 +116,24 @@ class LocalBroker:
                 return None
             time.sleep(0.005)
         return f"not ready after {_START_TIMEOUT_S} s"
+
+
+class PrivateBroker(LocalBroker):
+    """Loopback is open to every user of the machine, so this takes only clients that give `login`."""
+
+    def __init__(self, folder: Path) -> None:
+        passwords = folder.absolute() / "passwords"
+        super().__init__(folder, ["allow_anonymous false", f"password_file {passwords}"])
+        self.login = {"user": "fleet", "password": secrets.token_urlsafe(18)}
+        write_passwords(passwords, {self.login["user"]: self.login["password"]})
+
+
+def write_passwords(path: Path, passwords: Mapping[str, str]) -> None:
+    """Mosquitto's password file, from each user's password."""
+    write_private(path, "".join(f"{user}:{_hashed(password)}\n" for user, password in passwords.items()))
+
+
+def _hashed(password: str) -> str:
+    salt = os.urandom(12)
+    hashed = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
+    return f"$7${_ITERATIONS}${base64.b64encode(salt).decode()}${base64.b64encode(hashed).decode()}"

@@ -108,3 +108,25 @@ def test_beyond_loopback_it_insists_on_tls(dairy, broker, tmp_path):
     with serving(dairy, broker, tmp_path, certificate="web.pem", key="web.pem") as site:
         visitor = Visitor(site.dashboard.url, urllib.request.HTTPSHandler(context=trust))
         assert visitor.url.startswith("https:") and "Secure" in visitor.get("/sign-in").headers["Set-Cookie"]
+
+
+def test_a_link_signs_in_once(site):
+    with closing(Accounts(site.folder)) as accounts:
+        link = accounts.link("op")
+    owner, other = site.visitor(), site.visitor()
+    path = link.removeprefix(owner.url)
+    urllib.request.urlopen(urllib.request.Request(link, method="HEAD")).close()
+    assert owner.get(path).status == 200
+    assert other.get(path).status == 401 and "/sign-in" in other.get("/").url
+    owner.post("/sign-out")
+    assert owner.get(path).status == 401
+
+
+def test_a_new_password_ends_the_token_and_links(site):
+    with closing(Accounts(site.folder)) as accounts:
+        held = {use: accounts.issue("op", use) for use in ("api", "link", "session")}
+        others = accounts.issue("insp", "api")
+        assert all(accounts.holder(token, use) for use, token in held.items())
+        assert site.visitor("op").post("/account", old=PASSWORD, new="another long one").status == 200
+        assert not any(accounts.holder(token, use) for use, token in held.items())
+        assert accounts.holder(others, "api")

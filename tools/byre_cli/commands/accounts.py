@@ -10,8 +10,8 @@ from byre.errors import ByreError
 _ACTIONS = {
     "list": "show the accounts",
     "add": "add an account, and print its password",
-    "password": "give an account a new password, and sign it out everywhere",
-    "link": "print a link that signs an account in, for one day",
+    "password": "give an account a new password, sign it out everywhere, and end its token",
+    "link": "print a link that signs an account in once, within a day",
     "token": "print a token for the API and metrics, which replaces the account's last",
     "remove": "remove an account",
 }
