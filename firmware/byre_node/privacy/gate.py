@@ -55,6 +55,8 @@ class Gate:
             if request.task != self.node.task.id:
                 raise Refusal(frames.OTHER_TASK)
             paid = request.kind == frames.ASK and request.step <= ledger.table[STEP]
+            if paid and not request.step:
+                raise Refusal(frames.OLD_ROUND)
             if paid and (kept := ledger.kept()) != self._ticket(request):
                 if request.checksum != ledger.table[REQUEST] or not _answers(kept, request):
                     raise Refusal(frames.OLD_ROUND)

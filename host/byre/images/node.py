@@ -107,6 +107,8 @@ class Trainer(Gate):
                 Order.unpack(arguments)
             except struct.error as error:
                 raise ValueError("bad order") from error
+        if kind == Kind.HISTOGRAM and not self.compiled.task.scenes:
+            raise ValueError("only scenes have bands")
         if kind == Kind.UPLOAD and not self._searcher:
             raise Refusal(frames.NO_DATA)
         if kind == Kind.TRIAL and self._cost == 1:  # its score would take all of it
