@@ -1,6 +1,8 @@
 """A board in its bootloader, through esptool."""
 
 import io
+import termios
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 
@@ -12,6 +14,7 @@ from byre.flashing.chips import chip_named
 from byre.flashing.ports import CONSOLE_BAUD, native_usb, open_port
 
 _HINT = "hold its BOOT button while you plug it in, or try another cable or a lower --baud"
+_RETURN_S = 2  # for a USB device that has restarted to be listed again
 _PSRAM_MB = {1: 8, 2: 2, 3: 16, 4: 4}  # by the code in an ESP32-S3's fuses
 
 
@@ -21,7 +24,7 @@ def _quietly(port: str, doing: str) -> Iterator[None]:
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             yield
-    except (FatalError, OSError, StopIteration) as error:
+    except (FatalError, OSError, termios.error, StopIteration) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".") or "it stopped answering"
         raise ByreError(f"Cannot {doing} the board on {port} ({cause}); {_HINT}.") from error
 
@@ -32,6 +35,21 @@ class Loader:
     def __init__(self, port: str, baud: int) -> None:
         self.port, self.usb = port, native_usb(port)
         self._serial = open_port(port)
+        try:
+            self._connect(baud)
+        except ByreError:
+            if not self.usb:
+                raise
+            # On an ESP32-S3 MicroPython and the loader are different USB devices, so the first attempt
+            # starts the loader and loses the port.
+            time.sleep(_RETURN_S)
+            if not (found := self.usb.port()):
+                raise
+            self.port, self._serial = found, open_port(found)
+            self._connect(baud)
+
+    def _connect(self, baud: int) -> None:
+        port = self.port
         try:
             with _quietly(port, "reach"):
                 self._esp = esptool.cmds.detect_chip(self._serial, CONSOLE_BAUD)

@@ -1,5 +1,7 @@
 """The self-test's verdict on memory, and finding a board again after a restart over its own USB."""
 
+import socket
+import threading
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -108,3 +110,18 @@ def test_a_board_is_followed_to_its_new_name_and_not_taken_for_its_neighbour(plu
             line.open()
         plug({first: (0x303A, "1-3:1.0"), second: (0x303A, "1-2:1.2")})
         assert "state" in "".join(line.lines(0.3, "state\n")) and line.port == second
+
+
+def test_the_loader_is_reached_when_starting_it_changes_the_port(plug, monkeypatch):
+    monkeypatch.setattr("byre.flashing.loader._RETURN_S", 0)
+    with RomLoader("esp32s3") as rom, socket.create_server(("127.0.0.1", 0)) as micropython:
+        before = f"socket://127.0.0.1:{micropython.getsockname()[1]}"
+        plug({before: (0x303A, "1-2:1.0")})
+
+        def restart():
+            with micropython.accept()[0]:
+                plug({rom.url: (0x303A, "1-2:1.0")})
+
+        threading.Thread(target=restart, daemon=True).start()
+        with closing(Loader(before, 115200)) as loader:
+            assert (loader.port, loader.chip.name) == (rom.url, "ESP32-S3")

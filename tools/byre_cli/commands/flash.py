@@ -128,7 +128,10 @@ def _flash(
         plans = []
         for node, port in pairs:
             loader = stack.enter_context(closing(Loader(port, arguments.baud)))
-            print(f"{node.name}: {loader.chip.name} with {loader.flash_bytes >> 20} MB on {port}", flush=True)
+            print(
+                f"{node.name}: {loader.chip.name} with {loader.flash_bytes >> 20} MB on {loader.port}",
+                flush=True,
+            )
             if arguments.chip and chip_named(arguments.chip) != loader.chip:
                 raise ByreError(
                     f"The board on {port} is an {loader.chip.name}; correct --chip, or leave it out."
