@@ -92,10 +92,10 @@ class _Session:
                 self._program(self._at, data)
                 self._at += len(data)
             case 0x13:
-                digest = hashlib.md5(flash[words[0] : words[0] + words[1]])
+                hashed = hashlib.md5(flash[words[0] : words[0] + words[1]])
                 return [
                     self._reply(
-                        operation, data=digest.digest() if self._stub else digest.hexdigest().encode()
+                        operation, data=hashed.digest() if self._stub else hashed.hexdigest().encode()
                     )
                 ]
             case 0xD2:  # read

@@ -69,11 +69,11 @@ def _cached_path() -> Path:
 
 @cache
 def _port_hash() -> str:
-    digest = hashlib.sha256()
+    hashed = hashlib.sha256()
     for path in sorted([*PORT.glob("*"), *PORT.glob("modules/*.py")]):
         if path.is_file():
-            digest.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
+            hashed.update(path.name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return hashed.hexdigest()
 
 
 def _missing_build_packages() -> list[str]:

@@ -26,7 +26,7 @@ class ViperModule:
 
 
 def compile_viper(source: Path, arch: str) -> ViperModule:
-    """Compile `source` as the app is compiled, and return its top-level viper functions."""
+    """Compile `source` as the firmware is compiled, and return its top-level viper functions."""
     text = source.read_bytes()
     reader = _Reader(compile_module(source.name, text, arch))
     if reader.read(4)[:2] != b"M\x06":

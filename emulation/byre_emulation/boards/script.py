@@ -35,7 +35,7 @@ def run_on(
     linked: bool = False,
     program: str = "",
 ) -> str:
-    """Put the app and `files` on a stopped board, run `source` to its end, and return what it printed.
+    """Put the firmware and `files` on a stopped board, run `source` to its end, and return what it printed.
 
     The script is compiled on the host, so its text takes none of the heap. The board is left stopped.
     """

@@ -26,7 +26,7 @@ def risk_rate(progress: float) -> float:
     return _HIGH_RISK - progress * (_HIGH_RISK - _LOW_RISK)
 
 
-class Contest(ABC):
+class FedLoRounds(ABC):
     """A family supplies the three phases."""
 
     noise = 0.0  # in a typical node's score

@@ -1,6 +1,6 @@
 """Which block of the ledger each example belongs to.
 
-The examples stay in the farm's own files. Each is known by a digest of its pixels, so one that is renamed,
+The examples stay in the farm's own files. Each is known by a hash of its pixels, so one that is renamed,
 copied, relabelled, or removed and put back, keeps what it has cost.
 """
 
@@ -29,12 +29,12 @@ class History:
         )
         # One file without the other means that part of the record was lost, or made for other inputs.
         self._in_doubt = bool(self._blocks) if ledger.fresh else bool(ledger.blocks() and not self._blocks)
-        self._digests: list[int] = []
+        self._hashes: list[int] = []
         self.in_use = False  # the gate sets it; here nothing seals a block while a request is answered
 
     def show(self, inputs: NDArray[Any]) -> None:
         """The examples that the node now has."""
-        self._digests = [
+        self._hashes = [
             int.from_bytes(hashlib.blake2b(example.tobytes(), digest_size=8).digest()) for example in inputs
         ]
 
@@ -42,13 +42,13 @@ class History:
         """Enter the examples that are new, as one block."""
         ledger = self._ledger
         if self._in_doubt:
-            self._blocks = dict.fromkeys([*self._blocks, *self._digests], _NEVER)
+            self._blocks = dict.fromkeys([*self._blocks, *self._hashes], _NEVER)
             self._save()
             self._in_doubt = False
         if ledger.fresh:
             ledger.restart()
             ledger.fresh = False
-        if new := [digest for digest in self._digests if digest not in self._blocks]:
+        if new := [key for key in self._hashes if key not in self._blocks]:
             self._blocks |= dict.fromkeys(new, ledger.open_block)
             self._save()
         if new or ledger.open_block in self._blocks.values():  # the latter after a power cut just here
@@ -57,9 +57,9 @@ class History:
     def selected(self) -> NDArray[np.intp]:
         """The places of the examples that the ledger has selected. Under noise, copies count once."""
         if self._ledger.budget is None:
-            return np.arange(len(self._digests))
+            return np.arange(len(self._hashes))
         blocks = set(self._ledger.blocks(selected=1))
-        places = {digest: at for at, digest in enumerate(self._digests) if self._blocks.get(digest) in blocks}
+        places = {key: at for at, key in enumerate(self._hashes) if self._blocks.get(key) in blocks}
         return np.array(sorted(places.values()), dtype=np.intp)
 
     def _save(self) -> None:

@@ -193,7 +193,7 @@ class Strategy:
         yield Phase("adopt", asks, self._parameters(optimiser, models, asks), new_round=False)
 
     def _ask_all(self, label: str, release: Release, scaling: Scaling) -> Phase:
-        """Whatever model a node holds will do for a survey."""
+        """Whatever model a node holds will do for gathering statistics."""
         holdings, tail = self._outcome.holdings, scaling.pack(Head.blank(self.compiled))
         asks = {node: Ask(holdings.get(node, (CONSENSUS, ""))[0], tail, release) for node in self._nodes}
         return self._phase(label, asks, {})

@@ -8,7 +8,7 @@ import struct
 import numpy as np
 
 from byre.coordinator.delivery import unpack_sums
-from byre.coordinator.fedlo import Contest, Scores, risk_rate
+from byre.coordinator.fedlo import FedLoRounds, Scores, risk_rate
 from byre.coordinator.phases import CONSENSUS, Ask, Phase, Release, Reply, Steps, Vector
 from byre.errors import ByreError
 from byre.strategies import fedavg
@@ -25,8 +25,8 @@ _JUDGING_SHARE = 0.1  # of the budget for gradients
 _LEAST_COST = 2  # that a node accepts
 
 
-class Strategy(fedavg.Strategy, Contest):
-    """A model in the contest is the parameters as nodes hold them."""
+class Strategy(fedavg.Strategy, FedLoRounds):
+    """A model in its rounds is the parameters as nodes hold them."""
 
     @staticmethod
     def check(compiled: Compiled) -> None:

@@ -43,7 +43,7 @@ class _Recipe:
     oldest: tuple[int, int] = (0, 0)
 
 
-# Version 6 is the format of the .mpy files that the app is compiled to.
+# Version 6 is the format of the .mpy files that the firmware is compiled to.
 _MICROPYTHON_PROBE = (
     "import asyncio, sys; i = sys.implementation; assert i._mpy & 255 == 6; "
     "print('version %d.%d' % i.version[:2])"

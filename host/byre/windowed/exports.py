@@ -67,7 +67,7 @@ def read_export(compiled: Compiled, path: Path, farm: str) -> Readings:
 
 
 class Exports:
-    """`memory` is a folder for the files' stamps, and for a digest of each reading taken, a file a day."""
+    """`memory` is a folder for the files' stamps, and for a hash of each reading taken, a file a day."""
 
     def __init__(self, compiled: Compiled, farm: str, folder: Path, memory: Path) -> None:
         self._compiled, self._farm, self._folder, self._memory = compiled, farm, folder, memory
@@ -96,11 +96,9 @@ class Exports:
 
     def taken(self) -> None:
         for readings in self._read:
-            digests, days = _digests(readings), readings.times_ms // DAY_MS
+            hashes, days = _hashes(readings), readings.times_ms // DAY_MS
             for day in np.unique(days):
-                write_private(
-                    self._day_file(day), np.union1d(self._seen(day), digests[days == day]).tobytes()
-                )
+                write_private(self._day_file(day), np.union1d(self._seen(day), hashes[days == day]).tobytes())
         done = {name: stamp for name, stamp in self._stamps.items() if name not in self._again_ms}
         if self._read:
             write_private(self._stamps_file, json.dumps(done))
@@ -124,13 +122,13 @@ class Exports:
             )
         else:
             self.problems.pop(name, None)
-        digests, days = _digests(readings), readings.times_ms // DAY_MS
-        new = ~ahead & ~np.isin(digests, np.concatenate([digests[:0], *map(_digests, self._read)]))
+        hashes, days = _hashes(readings), readings.times_ms // DAY_MS
+        new = ~ahead & ~np.isin(hashes, np.concatenate([hashes[:0], *map(_hashes, self._read)]))
         remembered = sorted(self._memory.glob("day-*"))
         if len(remembered) >= _REMEMBERED_DAYS:  # anything older may have been taken and forgotten
             new &= days >= int(remembered[0].name[4:])
         for day in np.unique(days):
-            new[days == day] &= ~np.isin(digests[days == day], self._seen(day))
+            new[days == day] &= ~np.isin(hashes[days == day], self._seen(day))
         self._read.append(readings[new])
 
     def _complain(self, name: str, problem: str) -> None:
@@ -146,7 +144,7 @@ class Exports:
         return np.frombuffer(path.read_bytes() if path.exists() else b"", dtype=np.uint64)
 
 
-def _digests(readings: Readings) -> NDArray[np.uint64]:
+def _hashes(readings: Readings) -> NDArray[np.uint64]:
     frame = pd.DataFrame(readings.values).assign(
         time=readings.times_ms, subject=np.asarray(readings.subjects)
     )

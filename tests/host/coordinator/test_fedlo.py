@@ -1,11 +1,11 @@
-"""FedLO on the boards' tasks, and the contest that every family shares."""
+"""FedLO on the boards' tasks, and the rounds that every family shares."""
 
 import json
 
 import numpy as np
 import pytest
 
-from byre.coordinator.fedlo import Contest, risk_rate
+from byre.coordinator.fedlo import FedLoRounds, risk_rate
 from byre_node import frames
 from byre_node.windowed.training.trainer import Trainer
 from support.rig import Site, small_table, small_task
@@ -52,7 +52,7 @@ def test_a_trial_whose_score_was_not_kept_cannot_be_uploaded(tmp_path, monkeypat
     assert (tmp_path / "f00/local").exists() and not (tmp_path / "f00/position").exists()
 
 
-class Rigged(Contest):
+class Rigged(FedLoRounds):
     """A model is its own true score. The liar always claims the best, and uploads one a little worse."""
 
     def trial(self, model, progress):

@@ -75,7 +75,7 @@ class Rig:
 
         def rigged(*arguments: "Any") -> "Any":
             self.station = make(*arguments)
-            timeline.awake = len(self.station.jobs) - 1  # the digest keeps real time
+            timeline.awake = len(self.station.jobs) - 1  # the summaries' job keeps real time
             self.station.jobs.insert(0, act())  # first, so that it can set the scene
             return self.station
 

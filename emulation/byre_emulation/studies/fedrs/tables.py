@@ -110,7 +110,7 @@ _ABLATION_NOTE = (
     "its own design. A component helps or "
     f"hurts if AUC moves by at least {_LEAST_EFFECT} and by twice its standard error, paired over the seeds."
 )
-_SPEED_NOTE = "Rounds that survey the data count too. A dash means that 90% was not reached."
+_SPEED_NOTE = "Rounds that gather statistics count too. A dash means that 90% was not reached."
 _NOISE_NOTE = "Gaussian noise on every sensor's test readings. The paper keeps 90% accuracy up to 0.2."
 
 

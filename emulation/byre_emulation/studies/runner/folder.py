@@ -112,9 +112,9 @@ class Folder:
         """Changes when a file does, so that no report mixes results from two versions of the data."""
         if data is None:
             return None
-        digest, own = hashlib.sha256(), self.path.resolve()
+        hashed, own = hashlib.sha256(), self.path.resolve()
         for file in sorted(data.rglob("*")) if data.is_dir() else [data]:
             if file.is_file() and own not in file.parents:
                 status = file.stat()
-                digest.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns}\n"))
-        return digest.hexdigest()
+                hashed.update(os.fsencode(f"{file} {status.st_size} {status.st_mtime_ns}\n"))
+        return hashed.hexdigest()

@@ -16,7 +16,7 @@ ticks, elapsed = time.ticks_cpu, time.ticks_diff  # type: ignore[attr-defined]
 
 
 def count_ticks(node: Node, warm_up: int) -> list[int]:
-    """Each reading after the warm-up: to limits, features, score and drivers, with any writes to flash."""
+    """Each reading after the warm-up: to limits, features, score and causes, with any writes to flash."""
     task, head = node.task, bytearray(26)
     # As a driver's are, the buffers are used again, so all the garbage collected is the node's own.
     values, burst = zeros("H", task.animal_channels + task.barn_channels), zeros("H", 3 * task.burst_samples)

@@ -45,7 +45,7 @@ class Strategy:
         self._biases: dict[str, Vector] = {}  # of this campaign
         self._spent: Counter[str] = Counter()
         self._need: int | None = None  # for the next phase
-        self._begun = False  # whether the survey has opened a round that training has yet to join
+        self._begun = False  # whether the census has opened a round that training has yet to join
 
     @classmethod
     def check(cls, compiled: Compiled) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from byre.coordinator.fedlo import Contest, Scores, risk_rate
+from byre.coordinator.fedlo import FedLoRounds, Scores, risk_rate
 from byre.coordinator.phases import Reply, Steps
 from byre.images import wire
 from byre.images.shapes import Weights
@@ -48,7 +48,7 @@ class Searcher:
             self.best, self._best_score = position, score
 
 
-class Strategy(fedavg.Strategy, Contest):
+class Strategy(fedavg.Strategy, FedLoRounds):
     releases = (Kind.TRIAL, Kind.UPLOAD, Kind.SCORE)
 
     @staticmethod

@@ -18,7 +18,7 @@ _LEAST_GRADIENT_COST = 2
 class Schedule:
     costs: dict[str, int]  # of each kind of release in all; 0 with privacy off
     spendable: int
-    survey_phases: int
+    statistics_phases: int
     calibrates: bool
     gradient_rounds: int
     packed_phases: int  # with few rounds, this many of the first phases share the first round
