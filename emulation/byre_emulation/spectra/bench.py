@@ -51,7 +51,7 @@ def count_instructions(compiled: CompiledSpectra) -> dict[str, int]:
     files["spectrum"] = pack_spectra(compiled, synthetic_spectra(compiled, 1))[-4 * len(compiled.grid) :]
     source = Path(__file__).with_name("probe.py").read_text(encoding="utf-8") + "\nmain()"
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
-        board = QemuBoard(Path(scratch), seed=bytes(32), count_instructions=True)
+        board = QemuBoard(Path(scratch), seed=bytes(32), count_instructions=True, repeatable=True)
         counts = json.loads(run_on(board, source, files, linked=True, program=compiled.program))
     counts["spectrum_instructions"] = counts.pop("prepare_instructions") + counts.pop("score_instructions")
     # For one component of one fit: a row of two planes, and the sum of products.

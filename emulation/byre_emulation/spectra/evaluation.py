@@ -18,7 +18,7 @@ from byre_emulation.spectra.scoring import score
 from byre_emulation.windowed.scoring import trained_outcome
 
 Matrix = NDArray[np.float64]
-_MOST_ALONE = 20  # nodes that are trained alone
+_MOST_ALONE = 20  # nodes that are tried on spectra that are no node's own
 
 
 def evaluate(
@@ -31,15 +31,27 @@ def evaluate(
     progress("Comparing", 0, 1)
     chosen = [target["components"] for target in trained_outcome(run).memory["targets"].values()]
     equal = chosen if compiled.task.model.kind == "pls" and not compiled.budget else None
+    own = own_pls(compiled, earlier, test)
     rows = [
         {"method": "Byre", **figures(compiled, test, scores.values)},
         {"method": "Pooled PLS", **figures(compiled, test, pooled_pls(compiled, earlier, test, equal))},
-        {"method": "Each node alone", **alone(compiled, earlier, test)},
+        {"method": "Each node alone", **alone(compiled, earlier, test, own)},
     ]
+    nodes = []
+    if not np.isnan(own).all():
+        shared = score(run, test, progress, corrected=False).values
+        if compiled.task.model.correct:
+            rows.append({"method": "Uncorrected", **figures(compiled, test, shared)})
+        for name in np.intersect1d(np.asarray(test.nodes), np.asarray(earlier.nodes)).tolist():
+            its = np.asarray(test.nodes == name)
+            ways = {"byre": scores.values, "uncorrected": shared, "alone": own}
+            found = {way: figures(compiled, test[its], values[its]) for way, values in ways.items()}
+            nodes.append({"node": name, "trained_on": int(np.sum(earlier.nodes == name)), **found})
     about = (
         f"On {len(test):,} held-out spectra, of which {scores.unusual.sum():,} were unusual. Pooled "
         f"PLS is scikit-learn's{', with the same components' if equal else ''}; it needs all the data in "
-        "one place. Alone is the mean over nodes that each fit their own."
+        "one place. Alone, each node fits its own PLS, and "
+        + ("scores its own held-out spectra." if nodes else "the figures are their mean.")
     )
     ours = {key: value for key, value in rows[0].items() if key != "method"}
     return {
@@ -48,6 +60,7 @@ def evaluate(
         "unusual": int(scores.unusual.sum()),
         **ours,
         "results": rows,
+        "nodes": nodes,
     }
 
 
@@ -61,10 +74,24 @@ def figures(compiled: CompiledSpectra, test: Spectra, predicted: Matrix) -> dict
     return found | {"r2": _mean([found[f"r2_{name}"] for name in compiled.task.targets])}
 
 
-def alone(compiled: CompiledSpectra, training: Spectra, test: Spectra) -> dict[str, float | None]:
-    nodes = [own for _, own in training.by_node()][:_MOST_ALONE]
-    rows = [figures(compiled, test, pooled_pls(compiled, own, test)) for own in nodes]
+def alone(
+    compiled: CompiledSpectra, training: Spectra, test: Spectra, own: Matrix
+) -> dict[str, float | None]:
+    """From `own_pls`. Only if no test spectrum is a known node's is each node tested on them all."""
+    if not np.isnan(own).all():
+        return figures(compiled, test, own)
+    nodes = [part for _, part in training.by_node()][:_MOST_ALONE]
+    rows = [figures(compiled, test, pooled_pls(compiled, part, test)) for part in nodes]
     return {key: _mean([row[key] for row in rows]) for key in rows[0]}
+
+
+def own_pls(compiled: CompiledSpectra, training: Spectra, test: Spectra) -> Matrix:
+    """Each spectrum's prediction by its own node's PLS, or NaN if that node can fit none."""
+    predicted = np.full(test.labels.shape, np.nan)
+    for name, own in training.by_node():
+        if (its := np.asarray(test.nodes == name)).any():
+            predicted[its] = pooled_pls(compiled, own, test[its])
+    return predicted
 
 
 def pooled_pls(

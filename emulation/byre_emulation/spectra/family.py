@@ -58,6 +58,9 @@ class SpectraFamily(Family):
                     f"{compiled.history_samples:,}; use --set history.kilobytes={kilobytes}."
                 )
 
+    def finish(self, run: Run[CompiledSpectra], data: Spectra, progress: Progress) -> None:
+        scoring.correct_nodes(run, progress)
+
     def score_file(self, run: Run[CompiledSpectra], path: Path, out: Path, progress: Progress) -> str:
         spectra = load_spectra(run.compiled, path, labelled=False)
         scores = scoring.score(run, spectra, progress)

@@ -1,9 +1,11 @@
 """Score spectra through the firmware's own code on MicroPython."""
 
 import math
+import os
 import struct
 import tempfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from byre_emulation.boards.script import run_on
 from byre_emulation.fleet.family import Progress
 from byre_emulation.windowed.scoring import trained_outcome
 from byre_node.spectra.feed import PAUSE
-from byre_node.spectra.model import LIVE
+from byre_node.spectra.model import LIVE, OWN
 from byre_node.spectra.task import TOP_VALUE
 
 _SCRIPT = """\
@@ -29,6 +31,12 @@ from byre_node.spectra.feed import replay
 from byre_node.spectra.running import load
 replay(load(".")[0])
 """
+_CORRECT = """\
+import asyncio
+from byre_node.spectra.running import load
+asyncio.run(load(".")[0].correct())
+"""
+_OWN = f"data/{OWN}"
 _PIECE = 20_000  # spectra
 
 
@@ -66,22 +74,66 @@ def model_files(compiled: CompiledSpectra, model: bytes, target: str) -> dict[st
     }
 
 
-def score(run: Run[CompiledSpectra], spectra: Spectra, progress: Progress) -> Scores:
-    return score_with(run.compiled, trained_outcome(run).vector(NEWCOMER)[0], spectra, progress)
+def correct_nodes(run: Run[CompiledSpectra], progress: Progress) -> None:
+    """Start each node again from its flash, to correct the model that it has just adopted."""
+    folders = [
+        run.private(node) for node in run.nodes.values() if (run.private(node) / "data" / LIVE).exists()
+    ]
+
+    def correct(folder: Path) -> None:
+        flash = {
+            path.relative_to(folder).as_posix(): path.read_bytes()
+            for path in (folder / "data").rglob("*")
+            if path.is_file()
+        }
+        if own := _run(run.compiled, _CORRECT, model_files(run.compiled, b"", "unix") | flash).get(_OWN):
+            (folder / _OWN).write_bytes(own)
+
+    with ThreadPoolExecutor(os.cpu_count()) as workers:
+        for done, _ in enumerate(workers.map(correct, folders * run.compiled.task.model.correct)):
+            progress("Correcting", done + 1, len(folders))
+
+
+def score(run: Run[CompiledSpectra], spectra: Spectra, progress: Progress, corrected: bool = True) -> Scores:
+    """Each spectrum as its own node would. One from an unknown node gets the shared model."""
+    shared = trained_outcome(run).vector(NEWCOMER)[0]
+    owns = {name: run.private(node) / _OWN for name, node in run.nodes.items() if corrected}
+    places: dict[Path | None, list[int]] = {}
+    for place, name in enumerate(spectra.nodes):
+        places.setdefault(owns[name] if name in owns and owns[name].exists() else None, []).append(place)
+    values, distances = np.empty((len(spectra), len(run.compiled.channels))), np.empty(len(spectra))
+    for own, some in places.items():
+        scores = score_with(
+            run.compiled, shared, spectra[np.array(some)], progress, own=own and own.read_bytes()
+        )
+        values[some], distances[some] = scores.values, scores.distances
+    return Scores(values, distances)
+
+
+def _run(
+    compiled: CompiledSpectra, script: str, files: dict[str, bytes], target: str = "unix"
+) -> dict[str, bytes]:
+    with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
+        board = board_class(target)(Path(scratch))
+        run_on(board, script, files, timeout_s=900, linked=True, program=compiled.program)
+        return board.read_files()
 
 
 def score_with(
-    compiled: CompiledSpectra, model: bytes, spectra: Spectra, progress: Progress, target: str = "unix"
+    compiled: CompiledSpectra,
+    model: bytes,
+    spectra: Spectra,
+    progress: Progress,
+    target: str = "unix",
+    own: bytes | None = None,
 ) -> Scores:
+    """`own` is a node's corrected copy of the model."""
     parts = []
     for at in range(0, len(spectra), _PIECE):
         progress("Scoring", at, len(spectra))
-        files = model_files(compiled, model, target)
+        files = model_files(compiled, model, target) | ({_OWN: own} if own else {})
         files["spectra"] = pack_spectra(compiled, spectra[at : at + _PIECE])
-        with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
-            board = board_class(target)(Path(scratch))
-            run_on(board, _SCRIPT, files, timeout_s=900, linked=True, program=compiled.program)
-            parts.append(board.read_files()["scores"])
+        parts.append(_run(compiled, _SCRIPT, files, target)["scores"])
     levels = np.frombuffer(b"".join(parts), "<u2").reshape(len(spectra), -1)
     values = []
     for channel, column in zip(compiled.channels.values(), levels.T[1:], strict=True):

@@ -10,6 +10,8 @@ START = const(12)  # where the points begin, in a sample and in a row of weights
 TOP_LEVEL = const(0xFFFFFF)
 WORD = const(0x3FFFFFFF)
 LOG_STEPS = const(128)
+WIDE_ONE = const(0x10000000)  # a wide number is a fraction of this, stored with twice this added
+WIDE_ZERO = const(0x20000000)
 
 
 @micropython.viper
@@ -132,6 +134,38 @@ def accumulate(i: int, at: int, levels: ptr32, end: int, lanes: ptr32, factor: i
         at += 1
         lanes[at] = lanes[at] + high * factor_high + (middle >> 15) + (least >> 30) & WORD
         at += 1
+        i += 1
+
+
+@micropython.viper
+def widen(i: int, levels: ptr32, mean: ptr32, end: int, out: ptr32, up: int, down: int) -> None:
+    """out[i:end] = (levels - mean) * 2 ** (up - down), as wide numbers."""
+    while i < end:
+        out[i] = (levels[i] - mean[i] << up >> down) + WIDE_ZERO
+        i += 1
+
+
+@micropython.viper
+def wide_dot(i: int, total: int, left: ptr32, right: ptr32, apart: int, end: int) -> int:
+    """total + left[i:end] . right[i + apart:], of wide numbers. Each product is rounded."""
+    while i < end:
+        one = left[i] - WIDE_ZERO
+        other = right[i + apart] - WIDE_ZERO
+        low = (one & 16383) * (other & 16383) >> 14
+        low += (one >> 14) * (other & 16383) + (one & 16383) * (other >> 14)
+        total += (one >> 14) * (other >> 14) + (low + 8192 >> 14)
+        i += 1
+    return total
+
+
+@micropython.viper
+def wide_add(i: int, factor: int, sums: ptr32, vector: ptr32, end: int) -> None:
+    """sums[i:end] += vector[i:end] * factor, of wide numbers. The factor has nothing added to it."""
+    while i < end:
+        one = vector[i] - WIDE_ZERO
+        low = (one & 16383) * (factor & 16383) >> 14
+        low += (one >> 14) * (factor & 16383) + (one & 16383) * (factor >> 14)
+        sums[i] = sums[i] + (one >> 14) * (factor >> 14) + (low + 8192 >> 14)
         i += 1
 
 

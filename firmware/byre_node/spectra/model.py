@@ -1,7 +1,7 @@
 """What the coordinator has sent. It stays on flash, and is read a row at a time.
 
 The draft is whatever came last: a model, a basis or some questions. A file has its CRC, its length, and then
-its content.
+its content. The node scores with its own corrected copy of the live model, once `correction` has made one.
 """
 
 from binascii import crc32
@@ -19,13 +19,19 @@ if TYPE_CHECKING:
 
 LIVE = const("live")
 DRAFT = const("draft")
+OWN = const(
+    "own"
+)  # in place of a CRC and a length, it has the live version and the samples that it was made from
 MAX_BYTES = const(400000)
 # A model has this; a centre; its probes; and for each target a row, or with NETWORKS a network on the probes.
-MODEL_FORMAT = const("<BBBxII")  # format, kind, probes, task, and the distance that is unusual
+MODEL_FORMAT = const("<BBBBII")  # format, kind, probes, ending, task, and the distance that is unusual
 MODEL_BYTES = const(12)
 FORMAT = const(1)
 LINEAR = const(0)
 NETWORKS = const(1)
+# What a model may end with.
+FOLDS = const(1)  # for each target, the row that was fitted without each fold
+CORRECTIONS = const(2)  # each probe's mean on this node, as an int32; and for each target a row to add
 
 
 class Model:
@@ -35,6 +41,7 @@ class Model:
         self._download = Download(storage, "incoming")
         self.draft_version = self._version(DRAFT)
         self.live_version = self._version(LIVE) if self._scores(LIVE) else 0
+        self.scoring = OWN if self._scores(OWN) else LIVE
 
     def open(self, name: str) -> "IO[bytes]":
         """At its content."""
@@ -50,6 +57,15 @@ class Model:
         self._storage.rename(DRAFT, LIVE)
         self.live_version, self.draft_version = self.draft_version, 0
         return True
+
+    def corrected(self) -> bytes:
+        """What the corrected copy starts with, if there is one."""
+        stamp = bytearray(8)
+        return bytes(stamp) if self.scoring == OWN and self._storage.read(OWN, stamp) else b""
+
+    def uncorrect(self) -> None:
+        self.scoring = LIVE
+        self._storage.remove(OWN)
 
     def receive(self, frame: frames.Frame, _scratch: None) -> None:
         if frame.kind != frames.CHUNK or len(frame.body) < 5 or frame.model == self.draft_version:
@@ -83,4 +99,4 @@ class Model:
         self._storage.read(name, head)
         fields = unpack_from(MODEL_FORMAT, head, 8)
         is_whole = self._storage.size(name) >= len(head)
-        return bool(is_whole and fields[0] == FORMAT and fields[3] == self._task_id and fields[4])
+        return bool(is_whole and fields[0] == FORMAT and fields[4] == self._task_id and fields[5])

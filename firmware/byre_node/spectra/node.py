@@ -1,7 +1,7 @@
 """The parts of a spectra node, put together. Nothing here touches the network."""
 
 import asyncio
-from struct import unpack_from
+from struct import pack, unpack_from
 
 from byre_node import frames
 from byre_node.alerts import Alerts
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from byre_node.boards import Board
 
 _SETTINGS_FORMAT = const(1)
+_LULL_S = const(10)
 _INSTRUMENT = const(b"")  # the subject of an alert that is about no animal
 
 
@@ -94,10 +95,36 @@ class Node:
         if kind in (frames.VALUE, frames.CORRECTION) and target < self.task.targets:
             self.label(subject, time_ms, target, value)
 
+    async def correct(self) -> None:
+        """Bring the node's correction of the shared calibration up to date."""
+        if not self.task.corrects:
+            self.model.uncorrect()
+        elif self.model.live_version and self._stamp() != self.model.corrected():
+            from byre_node.spectra.correction import correct
+
+            await correct(self, self._stamp())
+
+    async def keep_corrected(self) -> None:
+        """For ever. It waits for a lull, as laboratory values come in runs."""
+        seen = done = b""
+        while True:
+            await asyncio.sleep(_LULL_S)
+            if done != self._stamp() == seen:
+                try:
+                    await self.correct()
+                except (OSError, MemoryError) as error:  # the node goes on scoring as it did
+                    print("byre: no room to correct the calibration:", error)
+                done = seen
+            seen = self._stamp()
+
+    def _stamp(self) -> bytes:
+        return pack("<II", self.model.live_version, self.history.edition())
+
     def status(self) -> "dict[str, Any]":
         return {
             "limits": self.task.limits_checksum,
             "ready": bool(self.model.live_version),
+            "corrected": bool(self.model.corrected()),
             "readings": self._readings,
             "unmatched": self._unmatched,
         }

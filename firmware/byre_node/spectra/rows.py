@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import IO
 
 ROW_FORMAT = const("<BBBBBxxxqq")  # planes, target, shift, fold, mode, gain and bias; then the planes
-_ROW_BYTES = const(24)
+ROW_BYTES = const(24)
 UNIT = const(1024)  # one standard deviation, in a projection
 LARGEST = const(16383)  # and the most that one can be
 
@@ -27,15 +27,15 @@ class Row:
         self._end = START + task.points
         self._planes = [zeros("H", self._end) for _ in range(planes)]
         self._out = zeros("I", 2)
-        self._count = self._shift = self._gain = self._bias = self.target = self.fold = self.mode = 0
+        self._count = self._shift = self.gain = self._bias = self.target = self.fold = self.mode = 0
 
     def read(self, file: "IO[bytes]") -> bool:
         """Take the file's next row. False at its end."""
-        head = file.read(_ROW_BYTES)
-        if len(head) < _ROW_BYTES:
+        head = file.read(ROW_BYTES)
+        if len(head) < ROW_BYTES:
             return False
         fields = unpack(ROW_FORMAT, head)
-        self._count, self.target, self._shift, self.fold, self.mode, self._gain, self._bias = fields
+        self._count, self.target, self._shift, self.fold, self.mode, self.gain, self._bias = fields
         for plane in range(self._count):
             file.readinto(memoryview(self._planes[plane])[START:])  # type: ignore[attr-defined]
         return True
@@ -57,6 +57,6 @@ class Row:
         for plane in range(self._count):
             dot(START, 0, sample, self._planes[plane], self._end, out)
             total = (total + out[0] - 0x20000000 << 15) + out[1]
-        if self._gain:
-            total += self._gain * sample[LABELS_AT + self.target]
+        if self.gain:
+            total += self.gain * sample[LABELS_AT + self.target]
         return min(max(total + self._bias >> self._shift, low), high)

@@ -20,6 +20,7 @@ MATCH_MINUTES = const(360)  # the most that a laboratory value's time may be fro
 _MARKS = const("marks")
 _OLDER = const("older")
 _MARKS_BYTES = const(32768)
+_DEALING = const("dealing")
 
 
 def key_of(sample: ptr32) -> int:
@@ -35,6 +36,7 @@ class Samples(History):
     """The history, with a sample as its unit. It takes no spectrum twice, whatever its animal and time."""
 
     def __init__(self, storage: Storage, task: Task, ledger: Ledger) -> None:
+        self._spectra = task
         self._sample = task.blank_sample()
         super().__init__(storage, task, ledger)
         if not storage.size(_MARKS):  # they were wiped with the history, or it is older than they are
@@ -63,17 +65,47 @@ class Samples(History):
         storage.append(_MARKS, bytes(-storage.size(_MARKS) % 8) + mark, durable=True)
         super().append(unit, subject, minute)
 
+    def edition(self) -> int:
+        """It changes whenever a sample is stored."""
+        return self._storage.size(_MARKS)
+
     def hold(self, unit: ptr32) -> None:
         """Straight to flash: the heap has no room for a copy."""
         self._storage.append(self._ledger.open_block, unit)
 
-    def units(self, blocks: list[int]) -> "Iterator[ptr32]":
-        sample = self._sample
+    def units(self, blocks: list[int], buffer: "ptr32 | None" = None) -> "Iterator[ptr32]":
+        """Whatever reads them alongside the trainer brings its own `buffer`."""
+        sample = buffer or self._sample
         for block in blocks:
             if self._storage.size(block):
                 with self._storage.open(block) as file:
                     while file.readinto(sample) == 4 * len(sample):  # type: ignore[attr-defined]
                         yield sample
+
+    def deal(self, by_sample: bool, whole_only: bool) -> None:
+        """Set how `dealt` works: by sample or by animal, and whether a sum needs a sample's every label."""
+        self._storage.write(_DEALING, bytes((by_sample, whole_only)))
+
+    def dealt(
+        self, blocks: list[int], buffer: "ptr32 | None" = None
+    ) -> "Iterator[tuple[int, int, bool, ptr32]]":
+        """Each sample's block, its fold, whether it is summed, and itself.
+
+        Animals are dealt to the folds in turn, so that every node is in every fold.
+        """
+        dealing, task, place = bytearray(2), self._spectra, 0
+        self._storage.read(_DEALING, dealing)
+        by_sample, whole_only = dealing
+        turns: dict[int, int] = {}
+        for block in blocks:
+            for sample in self.units([block], buffer):
+                is_summed = not whole_only or max(sample[LABELS_AT : LABELS_AT + task.targets]) != UNKNOWN
+                turn = place if by_sample else turns.get(key_of(sample), len(turns))
+                if is_summed:
+                    place += 1
+                    if not by_sample:
+                        turns[key_of(sample)] = turn
+                yield block, turn % task.folds, is_summed, sample
 
 
 class Waiting:

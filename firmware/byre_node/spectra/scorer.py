@@ -9,13 +9,15 @@ from struct import pack, unpack
 
 from byre_node.compat import const, ptr32, zeros
 from byre_node.spectra.kernels import START, centre
-from byre_node.spectra.model import LIVE, MODEL_BYTES, MODEL_FORMAT, NETWORKS
+from byre_node.spectra.model import CORRECTIONS, MODEL_BYTES, MODEL_FORMAT, NETWORKS
 from byre_node.spectra.network import MAX_UNITS, Network
 from byre_node.spectra.rows import LARGEST, UNIT, Row
 from byre_node.spectra.task import NONE, TOP_VALUE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import IO
+
     from byre_node.spectra.node import Node
 
 SCORE_FORMAT = const("<iBHB")  # as a windowed node's, with unusual as the class; the values are its drivers
@@ -23,6 +25,8 @@ BREACHED = const(0)  # kinds of alert. The next number ends each.
 UNUSUAL = const(12)
 UNREADABLE = const(14)
 _BATCH_BYTES = const(320)
+FAR = const(0xFFFFF)  # the furthest from 0 that a probe or a prediction is followed, before it is corrected
+SLOPE_BITS = const(16)
 
 
 class Scorer:
@@ -33,32 +37,51 @@ class Scorer:
         self._gaps = zeros("H", START + node.task.points)
         self._probes = zeros("H", MAX_UNITS + 1)
         self._raised = node.storage.folder("raised")
-        self._first_ms = 0
+        self._first_ms = self._shift = 0
         self.batch = bytearray()
         self.values = zeros("H", node.task.targets)
         self.distance = 0  # in 256ths of what counts as unusual
         self.unusual = False
 
-    def score(self, sample: ptr32, model: str = LIVE) -> None:
-        row, probes, gaps, total = self._row, self._probes, self._gaps, 0
-        with self._node.model.open(model) as file:
-            _, kind, count, _, threshold = unpack(MODEL_FORMAT, file.read(MODEL_BYTES))
-            file.readinto(memoryview(gaps)[START:])  # type: ignore[attr-defined]
-            shift = centre(START, 0, sample, gaps, len(gaps))
-            for i in range(count):
-                row.read(file)
-                value = row.score(gaps, shift, -LARGEST, LARGEST)
-                probes[i] = 32768 + value
-                total += value * value >> 10
-            probes[count] = 32768 + UNIT
-            for i in range(len(self.values)):
-                if kind == NETWORKS:
-                    self.values[i] = min(max(Network(file).predict(probes), 0), TOP_VALUE)
-                else:
-                    row.read(file)
-                    self.values[i] = row.score(gaps, shift, 0, TOP_VALUE)
+    def score(self, sample: ptr32, model: str = "") -> None:
+        """With the model that is in force, unless another is named."""
+        models, targets, total = self._node.model, len(self.values), 0
+        with models.open(model or models.scoring) as file:
+            found, ending, threshold = self.apply(sample, file)
+            count = len(found) - targets
+            if ending == CORRECTIONS:
+                for i in range(count):
+                    found[i] -= unpack("<i", file.read(4))[0]
+                for i in range(count, len(found)):
+                    found[i] = self.next_row(file) + (found[i] * self._row.gain >> SLOPE_BITS)
+        for i in range(count):
+            total += min(abs(found[i]), LARGEST) ** 2 >> 10
+        for i in range(targets):
+            self.values[i] = min(max(found[count + i], 0), TOP_VALUE)
         self.distance = min(total // max(1, count) * 256 // threshold, TOP_VALUE)
         self.unusual = self.distance > 256
+
+    def apply(self, sample: ptr32, file: "IO[bytes]") -> "tuple[list[int], int, int]":
+        """A model's probes and then its predictions, what it ends with, and the distance that is unusual."""
+        probes, gaps = self._probes, self._gaps
+        _, kind, count, ending, _, threshold = unpack(MODEL_FORMAT, file.read(MODEL_BYTES))
+        file.readinto(memoryview(gaps)[START:])  # type: ignore[attr-defined]
+        self._shift = centre(START, 0, sample, gaps, len(gaps))
+        found = [0] * (count + len(self.values))
+        probes[count] = 32768 + UNIT
+        for i in range(len(found)):
+            if i >= count and kind == NETWORKS:
+                found[i] = min(max(Network(file).predict(probes), -FAR), FAR)
+            else:
+                found[i] = self.next_row(file)
+            if i < count:
+                probes[i] = 32768 + min(max(found[i], -LARGEST), LARGEST)
+        return found, ending, threshold
+
+    def next_row(self, file: "IO[bytes]") -> int:
+        """The value of the file's next row, for the sample that `apply` was last given."""
+        self._row.read(file)
+        return self._row.score(self._gaps, self._shift, -FAR, FAR)
 
     def report(self, subject: bytes, time_ms: int) -> None:
         """An unusual spectrum's values neither raise nor end a limit's alert."""

@@ -9,7 +9,6 @@ from byre_node.privacy.noise import Noise
 from byre_node.spectra.kernels import START, WORD, accumulate, fill
 from byre_node.spectra.model import DRAFT
 from byre_node.spectra.rows import LARGEST, UNIT, Row
-from byre_node.spectra.samples import key_of
 from byre_node.spectra.task import LABELS_AT, NONE, UNKNOWN
 
 TYPE_CHECKING = False
@@ -69,8 +68,9 @@ class Sums:
         """
         task, ledger = self._node.task, self._node.ledger
         unspent = [block for block, at in zip(ledger.blocks(1), ledger.places(1)) if not ledger.table[at]]
-        for by_sample in (b"", b"1"):
-            self._node.storage.write("by_sample", by_sample)
+        for by_sample in (False, True):
+            # Under masks with no noise, two targets' totals must not differ by one spectrum.
+            self._node.history.deal(by_sample, self._masked and ledger.budget is None)
             seen, new = set(), bytearray(task.folds)
             for fold, sample in self._samples():
                 seen.update([fold << 4 | i for i in range(task.targets) if sample[LABELS_AT + i] != UNKNOWN])
@@ -189,22 +189,12 @@ class Sums:
         self._node.storage.remove(_PROJECTED)
 
     def _samples(self) -> "Iterator[tuple[int, ptr32]]":
-        """Each with its fold. Animals are dealt to folds in turn, so that every node is in every fold.
-
-        Masks with no noise take only samples that have every label. Otherwise two targets' totals could
-        differ by one spectrum.
-        """
+        """Each with its fold."""
         node = self._node
-        by_sample, place = node.storage.size("by_sample"), 0
-        whole_only = self._masked and node.ledger.budget is None
-        turns: dict[int, int] = {}
-        for block in node.ledger.blocks(1):
+        for block, fold, is_summed, sample in node.history.dealt(node.ledger.blocks(1)):
             self._block = block
-            for sample in node.history.units([block]):
-                if not whole_only or max(sample[LABELS_AT : LABELS_AT + node.task.targets]) != UNKNOWN:
-                    turn = place if by_sample else turns.setdefault(key_of(sample), len(turns))
-                    place += 1
-                    yield turn % node.task.folds, sample
+            if is_summed:
+                yield fold, sample
 
 
 def add_all(noise: Noise, sums: ptr32, sigma: int) -> None:

@@ -29,6 +29,7 @@ class Task(task.Task):
     folds: int
     lanes: int  # the most that a reply has
     waiting: int  # the most spectra that await the laboratory
+    corrects = 0  # whether the node corrects the shared model from its own samples
 
     def __init__(self, compiled: "dict[str, Any]") -> None:
         self.unit_windows = self.features = 0

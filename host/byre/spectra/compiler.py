@@ -14,7 +14,10 @@ from byre.task.base import Compiled, Table, checksum, pack_tables
 from byre.task.words import amount
 from byre_node import task as firmware
 from byre_node.privacy.ledger import MAX_BLOCKS
+from byre_node.spectra.directions import MOST_DIRECTIONS, MOST_SAMPLES, most_directions
 from byre_node.spectra.kernels import LOG_STEPS, START, TOP_LEVEL
+from byre_node.spectra.model import MAX_BYTES
+from byre_node.spectra.rows import ROW_BYTES
 from byre_node.spectra.sums import SCALARS
 from byre_node.windowed.sensing.herd import NAME_BYTES
 
@@ -72,13 +75,20 @@ class CompiledSpectra(Compiled):
         return (MAX_BLOCKS - 1) * self.form["block_units"]
 
     @property
+    def sends_folds(self) -> bool:
+        """Whether a model may bring each fold's fit, by which a node judges it fairly."""
+        task = self.task
+        rows = PROBES + 1 + len(task.targets) * (1 + task.model.folds)
+        return task.model.correct and rows * (ROW_BYTES + 2 * self.points) < MAX_BYTES // 4
+
+    @property
     def model_bytes(self) -> int:
         """At the most."""
         task = self.task
         rows = task.spectrum.max_pcs if task.model.kind == "nnpls" or task.spectrum.pca_error else PROBES
-        return (max(rows, task.privacy.bands) + len(task.targets) + 1) * (24 + 2 * self.points) + 4096 * len(
-            task.targets
-        )
+        return (
+            max(rows, task.privacy.bands) + 1 + len(task.targets) * (1 + self.sends_folds * task.model.folds)
+        ) * (ROW_BYTES + 2 * self.points) + 4096 * len(task.targets)
 
     def values(self, packed: bytes) -> dict[str, float]:
         """A score's, by target."""
@@ -110,7 +120,14 @@ class CompiledSpectra(Compiled):
             *[self.model_bytes] * 3,  # live, draft and incoming
             *[self.history_samples * 2 * (self.task.spectrum.max_pcs + 9)] * 2,  # projections
             8 * form["lanes"] + 512,  # the ledger
+            *self._correction_files() * self.task.model.correct,
         ]
+
+    def _correction_files(self) -> list[int]:
+        """The corrected model, its successor, the directions, and each sample's record."""
+        words = MOST_DIRECTIONS + len(self.channels) * (self.task.model.folds + 2) + 1
+        directions = most_directions(self.points) * self.sample_bytes
+        return [*[self.model_bytes] * 2, directions, 4 * words * min(MOST_SAMPLES, self.history_samples)]
 
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points
@@ -163,6 +180,7 @@ def compile_spectra(task: Task) -> CompiledSpectra:
         **layout,
         "folds": task.model.folds,
         "lanes": _lanes(task, points),
+        "corrects": int(task.model.correct),
         "waiting": task.history.waiting,
         "max_blocks": MAX_BLOCKS,
         "block_units": block_units,

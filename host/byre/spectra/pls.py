@@ -92,8 +92,11 @@ def most_components(fleet: Federation, target: int, samples: int, dimensions: in
     return min(given or task.model.max_components, samples - 1, dimensions)
 
 
-def fit_exactly(fleet: Federation, whole: Space) -> Steps[list[tuple[Row, Choice]]]:
-    """Each target's predictor. Every fold's fit advances with the full one, a component a round."""
+def fit_exactly(fleet: Federation, whole: Space) -> Steps[tuple[list[tuple[Row, Choice]], list[Row]]]:
+    """Each target's predictor, and those of its folds if every target has them.
+
+    Every fold's fit advances with the full one, a component a round.
+    """
     task = fleet.compiled.task
     given = [task.components(name) for name in task.targets]
     fits = yield from _begin(fleet, whole, given)
@@ -114,12 +117,14 @@ def fit_exactly(fleet: Federation, whole: Space) -> Steps[list[tuple[Row, Choice
                 for fit in going:
                     if fit.space.target == target:
                         fit.pls.direction = None
-    results = []
+    results, folds = [], []
     for target, curve in enumerate(errors):
         fit = fits[target, NONE]
         count = min(len(fit.pls), int(np.argmin(curve)) + 1 if curve else len(fit.pls))
         results.append((replace(fit.predictor(count), target=NONE), Choice(count, curve)))
-    return results
+        for part in (each for key, each in fits.items() if key[0] == target and each is not fit):
+            folds.append(replace(part.predictor(min(count, len(part.pls))), target=NONE, fold=NONE))
+    return results, [] if any(given) else folds
 
 
 def _begin(fleet: Federation, whole: Space, given: list[int | None]) -> Steps[dict[tuple[int, int], _Fit]]:

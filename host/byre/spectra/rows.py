@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -77,10 +78,20 @@ def draft(content: bytes) -> bytes:
     return struct.pack("<I", 4 + len(content)) + content
 
 
-def pack_model(task_id: int, probes: list[Row], threshold: int, outputs: list[Row] | list[Network]) -> bytes:
-    """A node takes one coarse centre off a spectrum, so that what is left keeps its detail in 16 bits."""
+def pack_model(
+    task_id: int,
+    probes: list[Row],
+    threshold: int,
+    outputs: list[Row] | list[Network],
+    folds: Sequence[Row] = (),
+) -> bytes:
+    """`folds` has, for each target, the predictor that was fitted without each fold.
+
+    A node takes one coarse centre off a spectrum, so that what is left keeps its detail in 16 bits.
+    """
     kind = layout.NETWORKS if isinstance(outputs[0], Network) else layout.LINEAR
-    head = struct.pack(layout.MODEL_FORMAT, layout.FORMAT, kind, len(probes), task_id, threshold)
+    ending = layout.FOLDS if folds else 0
+    head = struct.pack(layout.MODEL_FORMAT, layout.FORMAT, kind, len(probes), ending, task_id, threshold)
     centres = [row.centre for row in (*probes, *outputs) if isinstance(row, Row) and row.centre is not None]
     coarse = (centres[0] // 256).astype("<u2")
 
@@ -89,7 +100,7 @@ def pack_model(task_id: int, probes: list[Row], threshold: int, outputs: list[Ro
             return part.pack()
         return replace(part, centre=None if part.centre is None else part.centre - 256.0 * coarse).pack(scale)
 
-    parts = [pack(probe, UNIT) for probe in probes] + [pack(output, 1) for output in outputs]
+    parts = [pack(probe, UNIT) for probe in probes] + [pack(output, 1) for output in (*outputs, *folds)]
     return draft(b"".join([head, coarse.tobytes(), *parts]))
 
 

@@ -62,6 +62,7 @@ class Model(BaseModelSection):
     components: Count | dict[str, Count] | None = None  # chosen by cross-validation if absent
     max_components: Count = 40
     folds: int = Field(default=5, ge=2, le=10)
+    correct: bool = True  # on each node, from its own laboratory samples
 
 
 class Privacy(BasePrivacy):

@@ -14,7 +14,7 @@ from byre.spectra.compiler import PAPERS_PCA_ERROR, CompiledSpectra
 from byre.spectra.table import Spectra, prepared
 from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Options
-from byre_emulation.spectra.evaluation import Matrix, alone, figures, pooled_pls
+from byre_emulation.spectra.evaluation import Matrix, alone, figures, own_pls, pooled_pls
 from byre_emulation.spectra.scoring import score
 from byre_emulation.studies.milk import linear
 from byre_emulation.studies.milk.dealing import DataSet
@@ -49,7 +49,7 @@ def baselines(data: DataSet, clients: int = 5, uneven: bool = False) -> dict[str
     methods = {"least squares": linear.least_squares, "fedavg": linear.fedavg, "fsvrg": linear.fsvrg}
     return {name: _on_components(compiled, spectra, test, method) for name, method in methods.items()} | {
         "pls": _both(compiled, spectra, test, lambda part: pooled_pls(compiled, spectra, part)),
-        "alone": alone(compiled, spectra, test),
+        "alone": alone(compiled, spectra, test, own_pls(compiled, spectra, test)),
     }
 
 

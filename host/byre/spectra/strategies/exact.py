@@ -7,7 +7,7 @@ from byre.spectra.fitting import Fitting
 from byre.spectra.noisy import fit_noisily
 from byre.spectra.pls import Choice, fit_exactly
 from byre.spectra.reduced import fit_reduced
-from byre.spectra.rows import pack_model
+from byre.spectra.rows import Row, pack_model
 
 
 class Strategy(Fitting):
@@ -21,15 +21,17 @@ class Strategy(Fitting):
             model = pack_model(self.compiled.id, basis.rows(), bases.USUAL_THRESHOLD, outputs)
             return model, [Choice(len(basis), [])] * len(fits)
         space = yield from survey(fleet, spectrum.scale)
+        folds: list[Row] = []
         if spectrum.pca_error:
             basis = yield from bases.principal_components(fleet, space, spectrum.pca_error)
             fits = yield from fit_reduced(fleet, basis, len(basis))
             results = [(fit.predictor(basis), fit.choice) for fit in fits]
             self.memory["pcs"] = len(basis)
         else:
-            results = yield from fit_exactly(fleet, space)
+            results, folds = yield from fit_exactly(fleet, space)
         probes = (yield from bases.probes(fleet, space)).rows()
         yield from fleet.project(probes)
         threshold = yield from bases.threshold(fleet, len(probes))
-        model = pack_model(self.compiled.id, probes, threshold, [row for row, _ in results])
+        outputs = [row for row, _ in results]
+        model = pack_model(self.compiled.id, probes, threshold, outputs, folds * self.compiled.sends_folds)
         return model, [choice for _, choice in results]
