@@ -62,11 +62,7 @@ def test_faults_lose_nothing_and_count_nothing_twice(fleet_of, undisturbed, faul
         assert fleet.chaos.struck.keys() == faults.keys() - {"delay", "duplicate"}
         outcome, alerts = result(fleet)
     assert alerts == undisturbed[1]
-    for node, standing in undisturbed[0].nodes.items():
-        found = outcome.nodes[node]
-        assert (found.cluster, found.excluded, found.units) == (standing.cluster, None, standing.units)
-    if "power" not in faults:  # a cut can lose what error feedback owed
-        assert outcome == undisturbed[0]
+    assert outcome == undisturbed[0]
     compiled = fleet.run.compiled
     for node in fleet.run.nodes.values():
         assert (
