@@ -12,7 +12,8 @@ from unittest import mock
 from byre.build import footprint, image
 from byre.site.wiring import Wiring, station_settings
 from byre.task import compile_task, load_task
-from byre_emulation.windowed.bench import smallest_heap
+from byre_emulation.fleet.costs import smallest_heap
+from byre_emulation.windowed.bench import fits
 
 LINES = {"alarm_pin": 25, "led_pin": 2, "lines": {"rx": 4, "tx": 5}}
 WIRINGS = {
@@ -39,7 +40,7 @@ def measure(task: str, wiring: str) -> tuple[int, int]:
     with mock.patch.object(
         image, "settings_file", lambda task, given: plain(task, {**given, "station": station})
     ):
-        return smallest_heap(compiled, lambda *_: None), footprint.heap_bytes(compiled, station)
+        return smallest_heap(compiled, lambda *_: None, fits), footprint.heap_bytes(compiled, station)
 
 
 if __name__ == "__main__":

@@ -2,8 +2,8 @@
 
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings, frame_readings
+from byre_emulation.fleet.holdout import split
 from byre_emulation.simulator import simulate
-from byre_emulation.windowed.holdout import split
 
 TASK = "dairy-risk"
 CASE_RATE = 10  # times the realistic rate of illness, so that a few weeks of small herds have cases enough

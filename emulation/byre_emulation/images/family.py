@@ -81,7 +81,7 @@ class Networks(Family):
         self, run: Run[Compiled], test: Examples, earlier: Examples, progress: Progress
     ) -> dict[str, Any]:
         from byre.images.learner import evaluate
-        from byre_emulation.windowed.scoring import trained_outcome
+        from byre.report.trained import trained_outcome
 
         task = run.compiled.task
         progress("Evaluating", 0, 1)

@@ -14,10 +14,10 @@ from byre.images.reading.scenes import Scene
 from byre.images.scoring import Row
 from byre.images.task import Compiled
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.system.files import whole
 from byre.tables import write_csv
 from byre_emulation.fleet.family import Progress
-from byre_emulation.windowed.scoring import trained_outcome
 
 
 class Scorer:

@@ -11,17 +11,17 @@ import numpy as np
 from byre.build import footprint
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.spectra.compiler import MAX_HIDDEN, PROBES, CompiledSpectra
 from byre.spectra.rows import Network, Row, pack_model
 from byre.spectra.table import Spectra
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.script import run_on
+from byre_emulation.fleet.costs import MEGAHERTZ, smallest_heap, with_times
 from byre_emulation.fleet.family import Progress
 from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options
 from byre_emulation.spectra.scoring import model_files, pack_spectra
 from byre_emulation.spectra.synthetic import synthetic_spectra
-from byre_emulation.windowed.bench import MEGAHERTZ, smallest_heap, with_times
-from byre_emulation.windowed.scoring import trained_outcome
 
 
 def bench(compiled: CompiledSpectra, progress: Progress) -> dict[str, Any]:

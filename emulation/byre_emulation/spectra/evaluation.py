@@ -11,11 +11,11 @@ from sklearn.model_selection import GroupKFold
 
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.spectra.compiler import CompiledSpectra
 from byre.spectra.table import Spectra, prepared
 from byre_emulation.fleet.family import Progress
 from byre_emulation.spectra.scoring import score
-from byre_emulation.windowed.scoring import trained_outcome
 
 Matrix = NDArray[np.float64]
 _MOST_ALONE = 20  # nodes that are tried on spectra that are no node's own

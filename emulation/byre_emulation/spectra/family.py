@@ -9,15 +9,15 @@ import pandas as pd
 
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.spectra.compiler import CompiledSpectra
 from byre.spectra.table import Spectra, load_spectra
 from byre.tables import write_csv
 from byre.task.fields import MINUTE_MS
 from byre_emulation.boards.base import Board
+from byre_emulation.fleet import holdout as holding
 from byre_emulation.fleet.family import Family, Progress
 from byre_emulation.spectra import scoring
-from byre_emulation.windowed import holdout as holding
-from byre_emulation.windowed.scoring import trained_outcome
 from byre_node.spectra.masking import LEAST_MEMBERS
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class SpectraFamily(Family):
         return load_spectra(compiled, path)
 
     def split(self, compiled: CompiledSpectra, data: Spectra, holdout: str) -> tuple[Spectra, Spectra]:
-        return holding.split(compiled, data, holdout)  # type: ignore[arg-type,return-value]
+        return holding.split(compiled, data, holdout)
 
     def check(self, compiled: CompiledSpectra, data: Spectra) -> None:
         task, folds = compiled.task, compiled.task.model.folds

@@ -16,12 +16,12 @@ from byre.build import image
 from byre.coordinator.events import pack_subject
 from byre.coordinator.phases import NEWCOMER
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.spectra.compiler import CompiledSpectra
 from byre.spectra.table import Spectra
 from byre_emulation.boards import TARGETS, board_class
 from byre_emulation.boards.script import run_on
 from byre_emulation.fleet.family import Progress
-from byre_emulation.windowed.scoring import trained_outcome
 from byre_node.spectra.feed import PAUSE
 from byre_node.spectra.model import LIVE, OWN
 from byre_node.spectra.task import TOP_VALUE

@@ -12,13 +12,13 @@ from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.tables import write_csv
 from byre.task.fields import format_duration
-from byre.task.rows import spelt_as
+from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
 from byre.windowed.joining import files_in, load_all
 from byre.windowed.outcomes import load_with_outcomes
-from byre.windowed.readings import ONLY_NODE, Readings, load_readings
+from byre.windowed.readings import Readings, load_readings
+from byre_emulation.fleet import holdout as holding
 from byre_emulation.fleet.family import Family, Progress
-from byre_emulation.windowed import holdout as holding
 from byre_emulation.windowed import scoring
 from byre_emulation.windowed.bench import bench
 from byre_emulation.windowed.packing import blank_records, pack_readings

@@ -3,7 +3,6 @@
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from byre.coordinator.events import unpack_alerts, unpack_subject
 from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.errors import ByreError
 from byre.report.runs import Run
-from byre.store.store import Store
+from byre.report.trained import trained_outcome
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.boards.script import run_on
@@ -51,19 +50,6 @@ class Scores:
 
     def __getitem__(self, chosen: Any) -> "Scores":
         return replace(self, **{name: part[chosen] for name, part in vars(self).items() if name != "alerts"})
-
-
-def trained_outcome(run: Run[Any]) -> Outcome:
-    """Raises unless the run has a model that may score."""
-    outcome = None
-    if run.database.exists():
-        with closing(Store(run.database)) as store:
-            outcome = store.last_outcome(run.compiled.id)
-    if outcome is None:
-        raise ByreError(f"{run.folder} has no model, as its training did not finish; train again.")
-    if not outcome.memory.get("ready"):
-        raise ByreError(f"{run.folder} has no model yet: it waits for {outcome.waiting}; train on more data.")
-    return outcome
 
 
 def model_of(run: Run[Compiled]) -> Outcome | None:

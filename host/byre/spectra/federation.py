@@ -182,7 +182,7 @@ class Space:
         return min(gain, 2**20 / self.scales.max())
 
 
-def survey(fleet: Federation, scale: bool) -> Steps[Space]:
+def measure_space(fleet: Federation, scale: bool) -> Steps[Space]:
     """The space of all the samples."""
     ones, squares = yield from fleet.rows("moments", [Row(offset=1), Row(mode=sums.SQUARES)])
     centre = ones.about(np.full(fleet.compiled.points, TOP_LEVEL / 2)) / ones.count + TOP_LEVEL / 2

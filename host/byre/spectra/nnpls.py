@@ -11,7 +11,7 @@ from byre.coordinator.phases import Release, Reply, Steps, Vector
 from byre.errors import ByreError
 from byre.spectra import basis as bases
 from byre.spectra.compiler import MAX_HIDDEN, PAPERS_PCA_ERROR, CompiledSpectra
-from byre.spectra.federation import survey
+from byre.spectra.federation import measure_space
 from byre.spectra.fitting import Fitting
 from byre.spectra.noisy import fit_noisily
 from byre.spectra.pls import Choice
@@ -52,7 +52,7 @@ class Nnpls(Fitting):
             yield from fleet.project(basis.rows() + labels)
             self._cost, threshold = (budget - fleet.spent) // (rounds * len(starts)), bases.USUAL_THRESHOLD
         else:
-            space = yield from survey(fleet, self.task.spectrum.scale)
+            space = yield from measure_space(fleet, self.task.spectrum.scale)
             error = self.task.spectrum.pca_error or PAPERS_PCA_ERROR
             basis = yield from bases.principal_components(fleet, space, error)
             starts = yield from fit_reduced(fleet, basis, MAX_HIDDEN)

@@ -18,8 +18,8 @@ from byre.windowed.readings import frame_readings
 from byre_emulation.boards import board_class, xtensa
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.fleet.fleet import Fleet, Options
+from byre_emulation.fleet.holdout import split
 from byre_emulation.simulator import simulate
-from byre_emulation.windowed.holdout import split
 from byre_node import frames, kernels
 from byre_node.windowed.scorer import SCORE_FORMAT
 from support import require, wait_until

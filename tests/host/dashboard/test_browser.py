@@ -24,8 +24,8 @@ from byre.windowed.readings import frame_readings
 from byre_emulation.demo import live as live_demo
 from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Fleet, Options
+from byre_emulation.fleet.holdout import split
 from byre_emulation.simulator import simulate
-from byre_emulation.windowed.holdout import split
 from support import byre, require, wait_until
 from support.served import PASSWORD, add_accounts, in_background
 

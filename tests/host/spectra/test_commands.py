@@ -12,6 +12,7 @@ from sklearn.metrics import r2_score
 from byre.coordinator.phases import NEWCOMER
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.spectra.table import load_spectra
 from byre.task import compile_task, load_task
 from byre_emulation.boards.qemu import QemuBoard
@@ -22,7 +23,6 @@ from byre_emulation.fleet.fleet import Options
 from byre_emulation.spectra import bench
 from byre_emulation.spectra.scoring import score_with
 from byre_emulation.spectra.synthetic import synthetic_spectra
-from byre_emulation.windowed.scoring import trained_outcome
 from support import byre, require
 from support.rig import small_table
 from support.spectra_rig import as_table, small

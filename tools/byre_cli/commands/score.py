@@ -21,9 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from byre.report.runs import Run
+    from byre.report.trained import trained_outcome
     from byre.task.loading import example_names
     from byre_emulation.fleet.family import family_of
-    from byre_emulation.windowed.scoring import trained_outcome
 
     out, path = arguments.out.resolve(), Path(arguments.scorer)
     if any(out == data.resolve() for data in arguments.data):

@@ -9,9 +9,9 @@ import pandas as pd
 from byre.tables import Column, read_table
 from byre.task import compile_task, load_task
 from byre.windowed.readings import Readings, frame_readings, load_readings
+from byre_emulation.fleet.holdout import split
 from byre_emulation.simulator import simulate
 from byre_emulation.studies.runner import Setup
-from byre_emulation.windowed.holdout import split
 
 _CASE_RATE = 10
 _QUICK_FARMS = 10

@@ -10,6 +10,7 @@ import numpy as np
 
 from byre.errors import ByreError
 from byre.report.facts import gather
+from byre.report.trained import trained_outcome
 from byre.spectra.compiler import PAPERS_PCA_ERROR, CompiledSpectra
 from byre.spectra.table import Spectra, prepared
 from byre_emulation.fleet import job
@@ -18,7 +19,6 @@ from byre_emulation.spectra.evaluation import Matrix, alone, figures, own_pls, p
 from byre_emulation.spectra.scoring import score
 from byre_emulation.studies.milk import linear
 from byre_emulation.studies.milk.dealing import DataSet
-from byre_emulation.windowed.scoring import trained_outcome
 
 Result = dict[str, Any]
 Regressor = Callable[[Matrix, Matrix, np.ndarray], Callable[[Matrix], Matrix]]  # inputs, labels, clients

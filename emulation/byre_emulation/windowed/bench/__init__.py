@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,19 +13,18 @@ from byre.windowed import Compiled
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, MAX_HEAP_BYTES
 from byre_emulation.boards.script import run_on
+from byre_emulation.fleet.costs import MEGAHERTZ, smallest_heap, with_times
 from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options, Progress
 from byre_emulation.windowed.bench import workload
 from byre_emulation.windowed.packing import pack_readings
 
-MEGAHERTZ = 160
-_HEAP_STEP = 1024
 _TICKS = 240
 
 
 def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
     if reason := QemuBoard.missing_tools():
         raise ByreError(reason)
-    heap_bytes = smallest_heap(compiled, progress)
+    heap_bytes = smallest_heap(compiled, progress, fits)
     progress("Counting instructions", 0, 1)
     counts = count_instructions(compiled, DEFAULT_HEAP_BYTES if heap_bytes < 112 * 1024 else MAX_HEAP_BYTES)
     return {
@@ -38,15 +36,6 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
         "history_days": round(compiled.history_days, 1),
         "animals": compiled.node.max_subjects,
     }
-
-
-def with_times(counts: dict[str, int]) -> dict[str, float]:
-    times = {
-        name.replace("instructions", "ms"): round(count / MEGAHERTZ / 1000, 3)
-        for name, count in counts.items()
-        if "instructions" in name
-    }
-    return {**counts, **times}
 
 
 def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES) -> dict[str, int]:
@@ -69,24 +58,6 @@ def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES)
     passes = workload.windows(compiled) * compiled.task.strategy.local_steps
     counts["train_instructions_per_example"] = -(-counts["round_instructions"] // passes)
     return dict(sorted(counts.items()))
-
-
-def smallest_heap(
-    compiled: Any, progress: Progress, trial: Callable[[Any, int], bool] | None = None, step: int = _HEAP_STEP
-) -> int:
-    """To within `step`, by bisection."""
-    trial = trial or fits
-    fails, works, tries = 32 * 1024, DEFAULT_HEAP_BYTES, 0
-    while not trial(compiled, works):
-        if works == MAX_HEAP_BYTES:
-            raise ByreError(f"{compiled.task.name} does not run in {works:,} bytes of heap; make it smaller.")
-        fails, works = works, 2 * works
-    while works - fails > step:
-        tries += 1
-        progress("Finding the smallest heap", tries, tries + ((works - fails) // step).bit_length())
-        middle = (fails + works) // 2 // step * step
-        fails, works = (fails, middle) if trial(compiled, middle) else (middle, works)
-    return works
 
 
 def fits(compiled: Compiled, heap_bytes: int) -> bool:

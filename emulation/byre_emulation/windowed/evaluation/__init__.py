@@ -6,11 +6,12 @@ import numpy as np
 
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.report.trained import trained_outcome
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.fleet.fleet import Progress
 from byre_emulation.windowed.evaluation import baselines, metrics, truth
-from byre_emulation.windowed.scoring import score, trained_outcome
+from byre_emulation.windowed.scoring import score
 
 
 def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:

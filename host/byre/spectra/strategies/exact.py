@@ -2,7 +2,7 @@
 
 from byre.coordinator.phases import Steps
 from byre.spectra import basis as bases
-from byre.spectra.federation import survey
+from byre.spectra.federation import measure_space
 from byre.spectra.fitting import Fitting
 from byre.spectra.noisy import fit_noisily
 from byre.spectra.pls import Choice, fit_exactly
@@ -20,7 +20,7 @@ class Strategy(Fitting):
             outputs = [fit.predictor(basis) for fit in fits]
             model = pack_model(self.compiled.id, basis.rows(), bases.USUAL_THRESHOLD, outputs)
             return model, [Choice(len(basis), [])] * len(fits)
-        space = yield from survey(fleet, spectrum.scale)
+        space = yield from measure_space(fleet, spectrum.scale)
         folds: list[Row] = []
         if spectrum.pca_error:
             basis = yield from bases.principal_components(fleet, space, spectrum.pca_error)

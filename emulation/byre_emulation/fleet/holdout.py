@@ -1,22 +1,25 @@
 """Hold readings out by time or by animal. Random rows would leave their neighbours in training."""
 
+from typing import TypeVar
+
 import numpy as np
 import pandas as pd
 
 from byre.errors import ByreError
-from byre.windowed import Compiled
-from byre.windowed.readings import Readings
+from byre.task import Compiled
+from byre.task.rows import AnimalRows
 
+Rows = TypeVar("Rows", bound=AnimalRows)
 DEFAULT_SHARE = 0.25
 _USAGE = "write time, animal, a share such as time=0.3 or animal=0.2, or a start such as time=2026-03-23"
 
 
-def split(compiled: Compiled, readings: Readings, holdout: str) -> tuple[Readings, Readings]:
+def split(compiled: Compiled, readings: Rows, holdout: str) -> tuple[Rows, Rows]:
     """The training and the test readings."""
     kind, _, amount = holdout.partition("=")
     if kind not in ("time", "animal"):
         kind, amount = "time", holdout
-    if kind == "time" and not compiled.task.table.time:
+    if kind == "time" and not compiled.table.time:
         raise ByreError(f"--holdout {holdout}: the task has no time column; use --holdout animal.")
     try:
         share = float(amount or DEFAULT_SHARE)
