@@ -2,6 +2,7 @@
 
 import subprocess
 from abc import abstractmethod
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from byre_emulation.boards.wiring import Wiring
 
 class EmulatedBoard(Board):
     """Its folder holds `flash.img`, `console.log` and the emulator's own `emulator.log`."""
+
+    _feed_uart: Callable[[bytes], None]  # set at power-on, and called on the wiring's thread
 
     def __init__(self, folder: Path, *, seed: bytes | None = None, heap_bytes: int | None = None) -> None:
         super().__init__(folder, seed=seed, heap_bytes=heap_bytes)
@@ -53,6 +56,10 @@ class EmulatedBoard(Board):
     def type(self, keys: bytes) -> None:
         """Send those keys to the running board's console."""
         self._plugged_in().type(keys)
+
+    def send_uart(self, data: bytes) -> None:
+        """Queue bytes for the running board's UART1."""
+        self._plugged_in().call(lambda: self._feed_uart(data))
 
     def drop_connections(self) -> None:
         """Break every connection. The guest gets ECONNRESET, and its peers see it close."""

@@ -15,6 +15,7 @@ from byre_emulation.boards.wiring import Line, Port
 HEADER = struct.Struct("<HHI")  # kind, connection id, value
 GUEST_WINDOW_BYTES = 16384  # the guest's buffer for each connection
 HOST_WINDOW_BYTES = 6144  # about lwIP's send buffer on an ESP32
+_UART_ID = 0xFFFF  # of a connection that is always open, and carries the UART's input
 _CONNECT_TIMEOUT_S = 30
 
 _log = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ class Modem:
         self._send = send
         self._unparsed = bytearray()
         self.connections: dict[int, _Connection] = {}
+        self._uart_unsent, self._uart_credit = bytearray(), GUEST_WINDOW_BYTES
         self.link_up = asyncio.Event()
         self.set_link(link_up)
 
@@ -57,6 +59,13 @@ class Modem:
     def drop_connections(self) -> None:
         for connection in list(self.connections.values()):
             connection.fail(Errno.ECONNRESET)
+
+    def send_uart(self, data: bytes) -> None:
+        self._uart_unsent += data
+        if piece := bytes(self._uart_unsent[: self._uart_credit]):
+            del self._uart_unsent[: len(piece)]
+            self._uart_credit -= len(piece)
+            self.send(Kind.DATA, _UART_ID, len(piece), piece)
 
     def send(self, kind: Kind, connection_id: int, value: int = 0, payload: bytes = b"") -> None:
         self._send(HEADER.pack(kind, connection_id, value) + payload)
@@ -73,6 +82,9 @@ class Modem:
             del self._unparsed[:end]
             if kind == Kind.OPEN:
                 self.connections[connection_id] = _Connection(self, connection_id, payload)
+            elif connection_id == _UART_ID:
+                self._uart_credit += value
+                self.send_uart(b"")
             elif connection := self.connections.get(connection_id):
                 connection.handle(kind, value, payload)
 

@@ -20,18 +20,20 @@ from byre_emulation.boards.wiring import Line, Wiring
 
 FLASH_BYTES = 2 * 1024 * 1024
 DEFAULT_HEAP_BYTES = 128 * 1024
+FIRST_AREA_BYTES = 65536  # of a growing heap: 64,000 once its tables are taken off
 MIN_HEAP_BYTES = 4 * 1024
 MAX_HEAP_BYTES = 1024 * 1024
 TICKS_PERIOD = 1 << 30
 
 # These follow port/board.h.
 SETTINGS_ADDRESS = 0x8030_0000
-_SETTINGS = struct.Struct("<5I32s32s")
+_SETTINGS = struct.Struct("<6I32s32s")
 
 
 class Rv32Board(EmulatedBoard):
     """Its flash is the littlefs image `flash.img`. The options are attributes too, read at each `start`.
 
+    With `growing_heap` it has the RAM of an ESP32-C3 in place of a fixed heap of `heap_bytes`.
     `ticks_start_ms` is what `time.ticks_ms()` gives at boot; a negative value is that long before the wrap.
     With `cut_at_flash_operation` N, the power fails partway through the Nth erase or write since `start`.
     """
@@ -46,10 +48,12 @@ class Rv32Board(EmulatedBoard):
         *,
         seed: bytes | None = None,
         heap_bytes: int | None = None,
+        growing_heap: bool = False,
         ticks_start_ms: int = 0,
         cut_at_flash_operation: int | None = None,
     ) -> None:
         super().__init__(folder, seed=seed, heap_bytes=heap_bytes or DEFAULT_HEAP_BYTES)
+        self.growing_heap = growing_heap
         self.ticks_start_ms = ticks_start_ms
         self.cut_at_flash_operation = cut_at_flash_operation
 
@@ -84,7 +88,9 @@ class Rv32Board(EmulatedBoard):
         (scratch / "firmware.elf").symlink_to(firmware)
         (scratch / "flash.img").symlink_to(self.flash)
         console, link = self._make_lines(scratch)
-        wiring = Wiring(console, SerialModem(link, link_up=self._link_up), self.console_log)
+        modem = SerialModem(link, link_up=self._link_up)
+        self._feed_uart = modem.send_uart
+        wiring = Wiring(console, modem, self.console_log)
         power.callback(wiring.close)
         return self._launch(scratch), wiring
 
@@ -97,7 +103,7 @@ class Rv32Board(EmulatedBoard):
         """Start the emulator on `firmware.elf`, `settings.bin` and `flash.img` in `scratch`."""
 
     def _settings(self) -> bytes:
-        heap_bytes = self.heap_bytes or DEFAULT_HEAP_BYTES
+        heap_bytes = FIRST_AREA_BYTES if self.growing_heap else self.heap_bytes or DEFAULT_HEAP_BYTES
         if not MIN_HEAP_BYTES <= heap_bytes <= MAX_HEAP_BYTES:
             raise ByreError(
                 f"The emulated board has no heap of {heap_bytes} bytes. "
@@ -106,6 +112,7 @@ class Rv32Board(EmulatedBoard):
         return _SETTINGS.pack(
             self._on_renode,
             heap_bytes,
+            self.growing_heap,
             self.ticks_start_ms % TICKS_PERIOD,
             self.cut_at_flash_operation or 0,
             self.seed is not None,

@@ -19,7 +19,7 @@ CFLAGS += $(ARCH) -I. -I$(TOP) -I$(BUILD) -std=gnu99 -Wall -DNDEBUG -ffunction-s
 CFLAGS += -O2
 CSUPEROPT = -O2
 
-SRC_PORT = main.c cpu.c console.c entropy.c flash.c link.c modem.c modboard.c
+SRC_PORT = main.c cpu.c console.c entropy.c flash.c link.c modem.c modboard.c modthread.c system_ram.c uart.c
 SRC_SHARED = \
 	shared/libc/string0.c \
 	shared/readline/readline.c \

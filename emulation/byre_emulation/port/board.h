@@ -20,6 +20,7 @@
 typedef struct {
     uint32_t on_renode;
     uint32_t heap_bytes;
+    uint32_t heap_grows; // as on an ESP32-C3, out of the system's RAM
     uint32_t ticks_start_ms;
     uint32_t cut_at_flash_operation; // counts from 1; 0 is never
     uint32_t has_seed;
@@ -69,6 +70,7 @@ void entropy_fill(uint8_t *buffer, size_t length);
 
 // flash.c
 extern const mp_obj_type_t flash_type;
+extern uint32_t flash_erases; // since power-on
 void flash_init(void);
 
 // link.c
@@ -84,3 +86,27 @@ extern size_t native_code_bytes;
 extern const mp_obj_type_t modem_socket_type;
 void modem_receive(void);
 void modem_close_all(void);
+void modem_wake_radio(void);
+size_t modem_uart_waiting(void);
+size_t modem_uart_read(uint8_t *buffer, size_t length);
+
+// system_ram.c. With a fixed heap, taking always succeeds. `owner` is any address that names the taker.
+void system_ram_init(void);
+bool system_take(const void *owner, size_t size); // as one block
+bool system_take_scattered(const void *owner, size_t size); // as many small ones
+
+// What things take of the system's RAM, measured on the emulated ESP32-C3 with MicroPython 1.28.
+// tests/emulation/boards/test_system_ram.py compares the two boards.
+#define RADIO_BYTES (40848) // once it is awake
+#define JOINED_BYTES (6460) // more, once it has joined a network with WPA2
+#define SOCKET_BYTES (300)
+#define TLS_RECEIVE_BYTES (16717)
+#define TLS_SEND_BYTES (4429)
+#define TLS_SESSION_BYTES (5150) // the rest of a session
+#define TLS_HANDSHAKE_BYTES (5340) // more, until the handshake is over
+#define UART_DRIVER_BYTES (1924) // besides its buffer
+#define THREAD_BYTES (840) // besides its stack
+#define MACHINE_CODE_BYTES (4) // for each function, besides its code
+
+// uart.c
+extern const mp_obj_type_t uart_type;

@@ -24,7 +24,7 @@ static uint8_t native_code[256 * 1024] __attribute__((aligned(4096)));
 size_t native_code_bytes;
 
 void *commit_native_code(void *code, size_t length, void *relocations) {
-    if (length > sizeof(native_code) - native_code_bytes) {
+    if (length > sizeof(native_code) - native_code_bytes || !system_take(native_code, length + MACHINE_CODE_BYTES)) {
         m_malloc_fail(length);
     }
     uint8_t *place = native_code + native_code_bytes;
@@ -61,11 +61,12 @@ int main(void) {
     memset(&mp_state_ctx, 0, sizeof(mp_state_ctx));
     pyexec_mode_kind = PYEXEC_MODE_FRIENDLY_REPL;
     mp_hal_set_interrupt_char(-1);
-    modem_close_all();
     __asm volatile ("csrsi mstatus, 8");
 
     for (;;) {
         mp_cstack_init_with_top(&stack_top, STACK_BYTES);
+        modem_close_all();
+        system_ram_init();
         gc_init(HEAP_BASE, HEAP_BASE + SETTINGS->heap_bytes);
         native_code_bytes = 0;
         mp_init();

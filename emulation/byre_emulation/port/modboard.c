@@ -17,11 +17,26 @@ static mp_obj_t board_native_code_bytes(void) {
 }
 static MP_DEFINE_CONST_FUN_OBJ_0(board_native_code_bytes_obj, board_native_code_bytes);
 
+// erases() gives how many blocks of flash have been erased since power-on.
+static mp_obj_t board_erases(void) {
+    return MP_OBJ_NEW_SMALL_INT(flash_erases);
+}
+static MP_DEFINE_CONST_FUN_OBJ_0(board_erases_obj, board_erases);
+
+// wake_radio() takes the system RAM that Wi-Fi would.
+static mp_obj_t board_wake_radio(void) {
+    modem_wake_radio();
+    return mp_const_none;
+}
+static MP_DEFINE_CONST_FUN_OBJ_0(board_wake_radio_obj, board_wake_radio);
+
 static const mp_rom_map_elem_t board_globals_table[] = {
     { MP_ROM_QSTR(MP_QSTR___name__), MP_ROM_QSTR(MP_QSTR__board) },
+    { MP_ROM_QSTR(MP_QSTR_erases), MP_ROM_PTR(&board_erases_obj) },
     { MP_ROM_QSTR(MP_QSTR_flash), MP_ROM_PTR(&flash) },
     { MP_ROM_QSTR(MP_QSTR_native_code_bytes), MP_ROM_PTR(&board_native_code_bytes_obj) },
     { MP_ROM_QSTR(MP_QSTR_seed), MP_ROM_PTR(&board_seed_obj) },
+    { MP_ROM_QSTR(MP_QSTR_wake_radio), MP_ROM_PTR(&board_wake_radio_obj) },
     { MP_ROM_QSTR(MP_QSTR_Socket), MP_ROM_PTR(&modem_socket_type) },
 };
 static MP_DEFINE_CONST_DICT(board_globals, board_globals_table);

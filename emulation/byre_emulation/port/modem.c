@@ -14,6 +14,7 @@
 #define CONNECTIONS (6)
 #define RECEIVE_WINDOW (16384)
 #define MAX_PAYLOAD (8192)
+#define UART_ID (0xffff) // of a connection that is always open, and carries the UART's input
 
 enum { OPEN = 1, DATA, CREDIT, CLOSE, FAILED };
 
@@ -38,11 +39,16 @@ typedef struct {
 } socket_t;
 
 static connection_t connections[CONNECTIONS];
+static connection_t uart_line;
+static enum { RADIO_OFF, RADIO_AWAKE, RADIO_JOINED } radio;
 static struct { header_t header; uint8_t payload[MAX_PAYLOAD]; } outgoing;
 static header_t incoming;
 static size_t incoming_header_bytes;
 
 static connection_t *find(uint16_t id) {
+    if (id == UART_ID) {
+        return &uart_line;
+    }
     for (connection_t *connection = connections; connection < connections + CONNECTIONS; connection++) {
         if (connection->id == id) {
             return connection;
@@ -85,6 +91,7 @@ static size_t receive_some(void) {
         connection_t *connection = find(incoming.id);
         if (connection && incoming.kind == CREDIT) {
             connection->credit += incoming.value;
+            system_give_back(&connection->credit); // any handshake is over
         } else if (connection && incoming.kind == CLOSE) {
             connection->peer_closed = true;
         } else if (connection && incoming.kind == FAILED) {
@@ -102,12 +109,47 @@ void modem_receive(void) {
     interrupts_restore(status);
 }
 
+static void advance_radio(unsigned state, size_t cost) {
+    if (radio < state && !system_take_scattered(&radio, cost)) {
+        mp_raise_OSError(MP_ENOMEM);
+    }
+    radio = MAX(radio, state);
+}
+
+void modem_wake_radio(void) {
+    advance_radio(RADIO_AWAKE, RADIO_BYTES);
+}
+
+static void give_back_ram(connection_t *connection) {
+    system_give_back(connection);
+    system_give_back(&connection->credit);
+}
+
+// Take the system RAM that an ESP32 would need for this connection.
+static void take_ram(connection_t *connection, bool tls) {
+    modem_wake_radio();
+    advance_radio(RADIO_JOINED, JOINED_BYTES);
+    bool fits = system_take_scattered(connection, SOCKET_BYTES);
+    if (fits && tls) {
+        fits = system_take(connection, TLS_RECEIVE_BYTES) && system_take(connection, TLS_SEND_BYTES)
+            && system_take_scattered(connection, TLS_SESSION_BYTES)
+            && system_take_scattered(&connection->credit, TLS_HANDSHAKE_BYTES);
+    }
+    if (!fits) {
+        give_back_ram(connection);
+        mp_raise_OSError(MP_ENOMEM);
+    }
+}
+
 static void close_connection(connection_t *connection) {
+    give_back_ram(connection);
     send(CLOSE, connection->id, 0);
     connection->id = 0;
 }
 
 void modem_close_all(void) {
+    radio = RADIO_OFF;
+    uart_line.id = UART_ID;
     for (connection_t *connection = connections; connection < connections + CONNECTIONS; connection++) {
         if (connection->id) {
             close_connection(connection);
@@ -143,6 +185,7 @@ static mp_obj_t socket_make_new(const mp_obj_type_t *type, size_t n_args, size_t
     if (!connection) {
         mp_raise_OSError(MP_ENFILE);
     }
+    take_ram(connection, tls);
     // Ids are not reused soon, so a late frame cannot reach a new connection.
     static uint16_t last_id;
     do {
@@ -160,18 +203,9 @@ static mp_uint_t fail(int *error, int code) {
     return MP_STREAM_ERROR;
 }
 
-static mp_uint_t socket_read(mp_obj_t self_in, void *buffer, mp_uint_t length, int *error) {
-    connection_t *connection = ((socket_t *)MP_OBJ_TO_PTR(self_in))->connection;
-    if (!connection) {
-        return fail(error, MP_EBADF);
-    }
-    modem_receive();
-    size_t waiting = connection->received - connection->taken;
-    if (!waiting) {
-        return connection->peer_closed ? 0 : fail(error, connection->error ? connection->error : MP_EAGAIN);
-    }
+static size_t take_received(connection_t *connection, void *buffer, size_t length) {
     size_t start = connection->taken % RECEIVE_WINDOW;
-    size_t count = MIN(length, waiting);
+    size_t count = MIN(length, connection->received - connection->taken);
     size_t before_wrap = MIN(count, RECEIVE_WINDOW - start);
     memcpy(buffer, connection->buffer + start, before_wrap);
     memcpy((uint8_t *)buffer + before_wrap, connection->buffer, count - before_wrap);
@@ -181,6 +215,27 @@ static mp_uint_t socket_read(mp_obj_t self_in, void *buffer, mp_uint_t length, i
         connection->credited = connection->taken;
     }
     return count;
+}
+
+size_t modem_uart_waiting(void) {
+    modem_receive();
+    return uart_line.received - uart_line.taken;
+}
+
+size_t modem_uart_read(uint8_t *buffer, size_t length) {
+    return take_received(&uart_line, buffer, length);
+}
+
+static mp_uint_t socket_read(mp_obj_t self_in, void *buffer, mp_uint_t length, int *error) {
+    connection_t *connection = ((socket_t *)MP_OBJ_TO_PTR(self_in))->connection;
+    if (!connection) {
+        return fail(error, MP_EBADF);
+    }
+    modem_receive();
+    if (connection->received == connection->taken) {
+        return connection->peer_closed ? 0 : fail(error, connection->error ? connection->error : MP_EAGAIN);
+    }
+    return take_received(connection, buffer, length);
 }
 
 static mp_uint_t socket_write(mp_obj_t self_in, const void *data, mp_uint_t length, int *error) {

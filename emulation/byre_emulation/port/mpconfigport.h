@@ -11,6 +11,8 @@
 #define MICROPY_ALLOC_PATH_MAX (128)
 #define MICROPY_ENABLE_GC (1)
 #define MICROPY_GC_SPLIT_HEAP (1)
+#define MICROPY_GC_SPLIT_HEAP_AUTO (1)
+#define MICROPY_MODULE_BUILTIN_INIT (1)
 #define MICROPY_ENABLE_EMERGENCY_EXCEPTION_BUF (1)
 #define MICROPY_STACK_CHECK_MARGIN (1024)
 #define MICROPY_SCHEDULER_DEPTH (8)
@@ -56,6 +58,11 @@ typedef long mp_off_t;
 
 void *commit_native_code(void *code, size_t length, void *relocations);
 #define MP_PLAT_COMMIT_EXEC(code, length, relocations) commit_native_code(code, length, relocations)
+
+void *system_take_heap_area(size_t size);
+void system_give_back(const void *owner);
+#define MP_PLAT_ALLOC_HEAP(size) system_take_heap_area(size)
+#define MP_PLAT_FREE_HEAP(area) system_give_back(area)
 
 uint32_t entropy_word(void);
 void cpu_sleep(uint32_t timeout_ms);

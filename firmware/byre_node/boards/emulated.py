@@ -12,6 +12,13 @@ if TYPE_CHECKING:
     from byre_node.boards import Stream
 
 
+def wake_radio() -> None:
+    """It has none, but with a growing heap it takes the system RAM that an ESP32's would."""
+    import _board
+
+    _board.wake_radio()
+
+
 def entropy() -> bytes:
     import _board
 

@@ -1,8 +1,10 @@
 import pytest
 
+from byre_emulation.boards.esp32c3 import Esp32c3Board
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.renode import RenodeBoard
 from support import require
+from support.c3 import require_c3
 
 
 def _maker(kind, folder):
@@ -33,3 +35,9 @@ def make_qemu(tmp_path):
 @pytest.fixture
 def make_renode(tmp_path):
     yield from _maker(RenodeBoard, tmp_path / "renode")
+
+
+@pytest.fixture
+def make_c3(tmp_path):
+    require_c3()
+    yield from _maker(Esp32c3Board, tmp_path / "c3")

@@ -29,6 +29,7 @@ class Esp32c3Board(EmulatedBoard):
 
     `wifi` is the name and password of the network in range; an empty password makes it an open one.
     Left out, it is the first network in the node's settings, or else the open network "barn".
+    What `send_uart` queues arrives at the baud rate that the board has set, by its own clock.
     With `idle_speed` 20, the time in which the chip only waits passes twenty times as fast.
     """
 
@@ -50,7 +51,6 @@ class Esp32c3Board(EmulatedBoard):
         self.wifi = wifi
         self.uart_output = bytearray()  # all that the board has sent on UART1
         self._panel = Panel()
-        self._uart: Port | None = None
         self.idle_speed = idle_speed
 
     @classmethod
@@ -93,12 +93,6 @@ class Esp32c3Board(EmulatedBoard):
         image = flash[_filesystem_in(flash)]
         return filesystem.read_image(image) if image.strip(_ERASED) else {}
 
-    def send_uart(self, data: bytes) -> None:
-        """Queue bytes for UART1. They arrive at the baud rate that the board has set, by its own clock."""
-        wiring, uart = self._plugged_in(), self._uart
-        assert uart is not None
-        wiring.call(lambda: uart.write(data))
-
     def stats(self) -> Stats:
         """They can still be read after `stop`."""
         return self._panel.stats()
@@ -118,9 +112,10 @@ class Esp32c3Board(EmulatedBoard):
             socket.socketpair(type=kind) for kind in (socket.SOCK_STREAM,) * 2 + (socket.SOCK_SEQPACKET,)
         ]
         console, uart, air = (power.enter_context(ours) for ours, _ in pairs)
-        self._uart = Port(uart, self.uart_output.extend)
+        uart_port = Port(uart, self.uart_output.extend)
+        self._feed_uart = uart_port.write
         access_point = AccessPoint(air, name, password, link_up=self._link_up)
-        wiring = Wiring(console, access_point, self.console_log, self._uart)
+        wiring = Wiring(console, access_point, self.console_log, uart_port)
         power.callback(wiring.close)
         with ExitStack() as handed_over, self.emulator_log.open("wb") as log:
             ends = [handed_over.enter_context(theirs).fileno() for _, theirs in pairs]
