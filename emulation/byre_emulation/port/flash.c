@@ -20,6 +20,8 @@ enum { PCI_COMMAND = 1, PCI_BAR2 = 6 };
 #define RENODE_CONTROLLER (POWER_CONTROL + 1)
 enum { SAVE_OFFSET, SAVE_LENGTH };
 
+uint32_t flash_erases;
+
 void flash_init(void) {
     if (!SETTINGS->on_renode) {
         PCI_SLOT_1[PCI_BAR2] = FLASH_BASE;
@@ -40,6 +42,7 @@ static void change(size_t offset, const uint8_t *data, size_t length) {
         }
     } else {
         memset(FLASH + offset, 0xff, length);
+        flash_erases++;
     }
     if (SETTINGS->on_renode) {
         __sync_synchronize();

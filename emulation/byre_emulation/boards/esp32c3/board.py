@@ -72,9 +72,9 @@ class Esp32c3Board(EmulatedBoard):
         """Replace the whole flash. It grows to the smallest size that holds the image, if it must."""
         self._check_stopped()
         size = next((size for size in FLASH_SIZES if size >= max(len(image), self.flash_bytes)), None)
-        if size is None or firmware.Firmware(_without_files(image), "The image").chip != files.CHIP:
+        if size is None or not _is_for_this_chip(image):
             raise ByreError(
-                "The image is not for an ESP32-C3; make it with `byre flash --chip esp32c3 --out`."
+                "That is not a whole image for an ESP32-C3; make one with `byre flash --chip esp32c3 --out`."
             )
         self._write_flash(image.ljust(size, _ERASED))
 
@@ -150,6 +150,7 @@ def _filesystem_in(flash: bytes | bytearray) -> slice:
     return slice(partition.offset, partition.offset + partition.size)
 
 
-def _without_files(image: bytes) -> bytes:
-    app = firmware.app_partition(firmware.partitions(image[firmware.TABLE_AT :]))
-    return image[: app.offset + app.size] if app else image
+def _is_for_this_chip(image: bytes) -> bool:
+    if not (app := firmware.app_partition(firmware.partitions(image[firmware.TABLE_AT :]))):
+        return False
+    return firmware.Firmware(image[: app.offset + app.size], "The image").chip == files.CHIP

@@ -31,7 +31,7 @@ ROM_SHA256 = "0de1e65020e803bea0d7443dca149d61895e01fca3bb9c82d073234eebd73f99"
 _ROM_BYTES = 0x60000
 _OWN_ROM = f"set {ROM_VARIABLE} to the esp32c3-rom.bin that comes with Espressif's QEMU"
 
-_SOURCES = Path(__file__).parent / "chip"
+SOURCES = Path(__file__).parent / "chip"
 _FLAGS = ("-O2", "-Wall", "-fno-strict-aliasing")
 
 
@@ -57,7 +57,7 @@ def emulator() -> Path:
         if not program.exists():
             print(f"Building the emulated ESP32-C3, once, into {program.parent}", file=sys.stderr)
             with whole(program) as partial:
-                command = ["cc", *_FLAGS, "-o", str(partial), *map(str, sorted(_SOURCES.glob("*.c")))]
+                command = ["cc", *_FLAGS, "-o", str(partial), *map(str, sorted(SOURCES.glob("*.c")))]
                 built = subprocess.run([*command, "-lcrypto", "-lm"], capture_output=True, text=True)
                 if built.returncode:
                     raise ByreError(f"The emulated ESP32-C3 did not build:\n{built.stderr}")
@@ -123,5 +123,5 @@ def _emulator_path() -> Path:
 
 @cache
 def _sources_hash() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(_SOURCES.glob("*.[ch]")))
+    sources = b"".join(path.read_bytes() for path in sorted(SOURCES.glob("*.[ch]")))
     return hashlib.sha256(sources + f"{_FLAGS} {os.uname().machine}".encode()).hexdigest()
