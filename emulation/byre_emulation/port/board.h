@@ -102,10 +102,10 @@ bool system_take_scattered(const void *owner, size_t size); // as many small one
 #define SOCKET_BYTES (300)
 #define TLS_RECEIVE_BYTES (16717)
 #define TLS_SEND_BYTES (4429)
-#define TLS_SESSION_BYTES (5150) // the rest of a session
+#define TLS_SESSION_BYTES (5170) // the rest of a session
 #define TLS_HANDSHAKE_BYTES (5340) // more, until the handshake is over
 #define UART_DRIVER_BYTES (1924) // besides its buffer
-#define THREAD_BYTES (840) // besides its stack
+#define THREAD_BYTES (1790) // besides its stack
 #define MACHINE_CODE_BYTES (4) // for each function, besides its code
 
 // uart.c

@@ -23,8 +23,8 @@ radio.config(pm=radio.PM_NONE)
 def join(name, password):
     radio.disconnect()
     radio.connect(name, password)
-    for _ in range(100):
-        time.sleep(0.1)
+    for _ in range(5):
+        time.sleep(1)
         if radio.isconnected():
             break
     return radio.isconnected()

@@ -74,7 +74,8 @@ def script():
     authority.issue_cert("broker.test").configure_cert(context)
 
     def echo(listener, secure):
-        with contextlib.suppress(OSError), listener.accept()[0] as plain:
+        with contextlib.suppress(OSError):
+            plain = listener.accept()[0]
             with context.wrap_socket(plain, server_side=True) if secure else plain as connection:
                 while data := connection.recv(100):
                     connection.sendall(data)
