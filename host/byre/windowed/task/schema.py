@@ -64,6 +64,7 @@ class Target(Section):
     after: Milliseconds = 0
     recovery: Milliseconds = 7 * DAY_MS
     silence: Milliseconds = 30 * DAY_MS
+    not_recorded_by: tuple[str, ...] = ()  # farms that keep no record of it
     late: Milliseconds = 7 * DAY_MS
     horizon: Milliseconds | None = None
 
