@@ -4,6 +4,7 @@ A failure here means that a change loses something of a user's. Write a migratio
 """
 
 import json
+from unittest.mock import ANY
 
 import pytest
 import time_machine
@@ -81,6 +82,18 @@ def test_a_study_that_was_stopped_before_its_report_resumes(tmp_path):
     assert [looking.pick(new, old) for new, old in zip(again, results, strict=True)] == results
 
 
+def as_nodes_now_tell(seen, at_risk=()):
+    """For privacy a node now sends a score as a whole percent, and its parts only for a cow at risk."""
+    return seen | {
+        cow: {
+            "score": pytest.approx(round(facts["score"], 2), abs=1e-4),
+            "parts": facts["parts"] if cow in at_risk else ANY,
+        }
+        for cow, facts in seen.items()
+        if cow.isdigit()
+    }
+
+
 def check_history(stored, now):
     """Nothing shows a node's history or outcomes, so their files are compared. They may only have grown."""
     kept = [name for name in stored if name.startswith(("data/history/", "data/outcomes"))]
@@ -92,7 +105,7 @@ def test_a_gateway_goes_on_with_its_ledger_and_takes_no_row_twice(site, tmp_path
     stored = files_in(gateway)
     looking.move_to_free_port(site, gateway)
     with served(site) as live:
-        assert looking.gateway_facts(live, gateway) == SEEN["gateway"]
+        assert looking.gateway_facts(live, gateway) == as_nodes_now_tell(SEEN["gateway"])
     check_history(stored, files_in(gateway))
 
 
@@ -112,7 +125,7 @@ def board(flash, tmp_path):
 
 
 def check_board(live, board, flash):
-    assert looking.board_facts(live) == SEEN["board"]
+    assert looking.board_facts(live) == as_nodes_now_tell(SEEN["board"], at_risk=["1017"])
     board.stop()
     files = board.read_files()
     assert files["slot"] == b"b"
