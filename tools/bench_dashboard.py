@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from byre.coordinator import alerts
+from byre.coordinator.events import Event
 from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
 from byre.coordinator.service import Coordinator
 from byre.dashboard.accounts import Account, Accounts
@@ -50,14 +51,16 @@ def fill(compiled: Compiled, store: Store, farms: int, cows: int) -> None:
         )
         db.executemany(insert, ((farm, str(cow), farm, now, rng.random(), detail) for cow in range(cows)))
         for number in range(OPEN_ALERTS):
-            event = alerts.Event(now - number, str(number % cows), "limit", False, "body_temp_c", 40)
-            alerts.take(compiled, store, farm, farm, event)
+            event = Event(now - number, str(number % cows), "limit", False, "body_temp_c", 40)
+            verdicts.take(farm, farm, event)
     db.execute("UPDATE nodes SET status = ?, heard_ms = ?2, read_ms = ?2", (status, now))
     for number in range(DAYS * ALERTS_A_DAY):
         start_ms = now - DAYS * DAY_MS + number * DAY_MS // ALERTS_A_DAY
         for ended in (False, True):
-            event = alerts.Event(start_ms + ended, str(number % cows), "risk", ended, "", 0.9)
-            alerts.take(compiled, store, names[0], names[0], event)
+            event = Event(start_ms + ended, str(number % cows), "risk", ended, "", 0.9)
+            verdicts.take(names[0], names[0], event)
+    while db.execute("SELECT 1 FROM unsettled").fetchone():
+        alerts.settle(compiled, store)
     for day in range(now // DAY_MS - DAYS, now // DAY_MS + 1):
         db.execute(f"INSERT INTO animal_days SELECT ?, id, randomblob({SLOTS}) FROM animals", (day,))
         db.execute(f"INSERT INTO farm_days SELECT ?, farm, randomblob({SLOTS}) FROM nodes", (day,))

@@ -1,19 +1,19 @@
 """Alerts and scores from nodes, and records for them, between their packed form and the store's."""
 
-import hashlib
 import sqlite3
 import struct
+import unicodedata
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from byre.errors import ByreError
 from byre.task import Compiled
-from byre_node import alerts, frames
+from byre_node import alerts, frames, tags
 from byre_node.kernels import readings
 from byre_node.kernels.readings import MISSING
 from byre_node.kernels.trees import CERTAIN
 from byre_node.spectra.scorer import UNREADABLE, UNUSUAL
 from byre_node.windowed.scorer import SCORE_FORMAT
-from byre_node.windowed.sensing.herd import NAME_BYTES
 
 ALERT_KINDS = {
     readings.BREACHED: "limit",
@@ -28,45 +28,55 @@ ALERT_KINDS = {
 CALVING, SALE = "calving", "sale"  # records of an animal's life, which any task takes
 FIRST_MS, LAST_MS = 946_684_800_000, 4_102_444_800_000  # the years 2000 and 2100
 _SCORE = struct.Struct(SCORE_FORMAT)
-_FRESH_CALVING_MS = 14 * 86_400_000  # after this her baseline has already settled again
+_FRESH_MS = 14 * 86_400_000  # so long after a calving or sale, her baseline has settled again
+
+
+class Event(NamedTuple):
+    """The start or end of an alert. The end of any sensor's alert has the kind "sensor fault"."""
+
+    time_ms: int
+    subject: str
+    kind: str
+    ended: bool
+    about: str  # a channel, or the cause of a risk
+    value: float | None
 
 
 def pack_subject(name: str) -> bytes:
-    """An animal's name as a node holds it. A long one is shortened, and stays distinct."""
-    packed = name.encode()
-    if len(packed) > NAME_BYTES or b"\0" in packed:
-        start = packed[:5].decode(errors="ignore").replace("\0", "")
-        packed = f"{start}~{hashlib.sha256(packed).hexdigest()[:10]}".encode()
-    return packed.ljust(NAME_BYTES, b"\0")
+    """An animal's name as a node holds it."""
+    return tags.pack(unicodedata.normalize("NFKC", name))
 
 
 def unpack_subject(packed: bytes) -> str:
     return packed.rstrip(b"\0").decode(errors="replace")
 
 
-def unpack_alerts(
-    compiled: Compiled, body: bytes | memoryview, same_task: bool = True
-) -> Iterator[tuple[int, str, str, bool, str, float | None]]:
-    """Time, subject, kind, whether it is an end, the channel or feature that it is about, and a value.
+def unpack_alerts(compiled: Compiled, body: bytes | memoryview) -> Iterator[Event]:
+    found = (unpack_alert(compiled, *fields) for fields in struct.iter_unpack(frames.EVENT_FORMAT, body))
+    return filter(None, found)
 
-    The end of any sensor alert has the kind "sensor fault". Another task's channels are only numbered.
-    """
-    channels = list(compiled.channels) if same_task else []
-    for time_ms, subject, code, index, level in struct.iter_unpack(frames.EVENT_FORMAT, body):
-        kind, ended = ALERT_KINDS.get(code & ~1), bool(code & 1)
-        about, value = "", None
-        if kind is None:
-            continue
-        if kind == "risk":
-            about = compiled.cause_name(index) if same_task and not ended else ""
+
+def unpack_alert(
+    compiled: Compiled | None, time_ms: int, subject: bytes, code: int, index: int, level: int | None
+) -> Event | None:
+    """None for an event that is no alert. With no task, its channels are only numbered."""
+    kind, ended = ALERT_KINDS.get(code & ~1), bool(code & 1)
+    channels = list(compiled.channels) if compiled else []
+    about, value = "", None
+    if kind is None:
+        return None
+    if kind == "risk":
+        if level is not None:
+            about = compiled.cause_name(index) if compiled and not ended else ""
             value = level / CERTAIN
-        elif kind.endswith("spectrum"):
-            about = "spectrum"
-        elif kind != "herd full":
-            about = channels[index] if index < len(channels) else f"channel {index}"
-            if index < len(channels) and kind in ("limit", "sensor stuck"):
-                value = compiled.channels[about].value(level)
-        yield time_ms, unpack_subject(subject), kind, ended, about, value
+    elif kind.endswith("spectrum"):
+        about = "spectrum"
+    elif kind != "herd full":
+        about = channels[index] if index < len(channels) else f"channel {index}"
+        has_value = kind in ("limit", "sensor stuck") and not ended and index < len(channels)
+        if compiled and has_value and level is not None:
+            value = compiled.channels[about].value(level)
+    return Event(time_ms, unpack_subject(subject), kind, ended, about, value)
 
 
 def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, int, float, bytes]]:
@@ -77,7 +87,12 @@ def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, i
         after_ms, best, level, length = _SCORE.unpack_from(body, at)
         name_at = at + _SCORE.size
         at = name_at + length + width
-        if at > len(body) or length > NAME_BYTES or level > CERTAIN or not 0 <= first_ms + after_ms < LAST_MS:
+        if (
+            at > len(body)
+            or length > tags.NAME_BYTES
+            or level > CERTAIN
+            or not 0 <= first_ms + after_ms < LAST_MS
+        ):
             raise ValueError("it holds a malformed score")
         subject = body[name_at : at - width].decode(errors="replace")
         yield first_ms + after_ms, subject, best, level / CERTAIN, body[at - width : at]
@@ -100,24 +115,19 @@ def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
         raise ByreError(f"{channel!r} takes no records; those that do are: {', '.join(known) or 'none'}.")
 
 
-def record_frame(compiled: Compiled, record: sqlite3.Row) -> bytes:
+def record_frame(compiled: Compiled, record: sqlite3.Row, tag: str) -> bytes:
+    """A node needs a record for its model and its alarm. The record keeps its own time."""
     name, value, time_ms = record["channel"], record["value"], record["time_ms"]
-    age_ms = max(0, record["entered_ms"] - time_ms)
+    age_ms = record["entered_ms"] - time_ms
+    index, kind, level = 0, frames.NOTICE, MISSING
     if channel := compiled.channels.get(name):
         index, kind = list(compiled.channels).index(name), frames.VALUE
-        if name != compiled.target_name:
-            kind = frames.CORRECTION if record["corrects"] else frames.VALUE
-            # A node takes a slow value as current, so one that is entered late is brought up to date.
-            if channel.counts_every and value is not None:
-                value += age_ms / channel.counts_every * (1 if channel.counts == "up" else -1)
-                value, time_ms = min(max(value, channel.range[0]), channel.range[1]), time_ms + age_ms
-            elif channel.counts == "down":
-                value = channel.range[0]
-            elif channel.valid_for and age_ms > channel.valid_for:
-                kind, value = frames.NOTICE, None
         level = MISSING if value is None else int(channel.quantise(value))
-    else:
-        restarts = value is not None and age_ms < _FRESH_CALVING_MS
-        index, kind, level = 0, frames.NEW_BASELINE if restarts else frames.NOTICE, MISSING
-    body = struct.pack(frames.EVENT_FORMAT, time_ms, pack_subject(record["subject"]), kind, index, level)
+        if name != compiled.target_name and record["corrects"]:
+            kind = frames.CORRECTION
+        elif channel.is_withdrawal and age_ms > max(channel.valid_for or 0, _FRESH_MS):
+            kind = frames.NOTICE
+    elif value is not None and age_ms < _FRESH_MS:
+        kind = frames.NEW_BASELINE
+    body = struct.pack(frames.EVENT_FORMAT, time_ms, pack_subject(tag), kind, index, level)
     return bytes(frames.encode(frames.RECORD, compiled.id, body, model=record["id"]))

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
+from byre.coordinator import alerts
 from byre.coordinator.service import Coordinator
 from byre.store.store import hold_still, open_for_reading
 from byre.task import Compiled
@@ -32,11 +34,13 @@ class View:
     compiled: Compiled
     now_ms: int
     fault: str  # why nothing here can be taken as current, if so
+    zone: tzinfo = UTC
 
 
 class Hub:
     def __init__(self, coordinator: Coordinator, folder: Path, zone: ZoneInfo) -> None:
         self.compiled, self.folder, self.zone = coordinator.compiled, folder, zone
+        coordinator.store.zone = zone
         self.notice = ""  # for the top of every page
         self.url = ""
         self.progress = ""  # what training waits for
@@ -66,7 +70,7 @@ class Hub:
     def view(self) -> Iterator[View]:
         with closing(open_for_reading(self._coordinator.store.path)) as db:
             hold_still(db)
-            yield View(db, self.compiled, self.now_ms(), self.fault)
+            yield View(db, self.compiled, self.now_ms(), self.fault, self.zone)
 
     def act(self, action: Callable[[Coordinator], Result]) -> Result:
         """Run `action` on the coordinator's thread. All of it is stored on return, or none on an error."""
@@ -89,6 +93,7 @@ class Hub:
                 try:
                     with store.db:
                         result = action(coordinator)
+                        alerts.settle(self.compiled, store)  # so that the next page shows what follows
                 except Exception as error:
                     future.set_exception(error)
                 else:

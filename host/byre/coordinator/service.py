@@ -8,12 +8,13 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
-from byre.coordinator import alerts, events, records, summaries
+from byre.coordinator import alerts, events, records, summaries, upgrade
 from byre.coordinator.engine import Engine
 from byre.coordinator.planner import planner
 from byre.coordinator.presence import Presence, read_status
+from byre.coordinator.verdicts import Verdicts
 from byre.errors import ByreError
-from byre.store import record_rows, training_rows
+from byre.store import record_rows, tag_rows, training_rows
 from byre.store.scores import Score, Scores
 from byre.store.store import Store, setting
 from byre.system import topics
@@ -45,6 +46,7 @@ class Coordinator:
         self._farms: dict[str, str] = {}  # of each node in service
         self.other_tasks: dict[int, Compiled] = {}  # by id: those that nodes may run during an update
         self.presence = Presence(compiled, store)
+        self.verdicts = Verdicts(compiled, store, self.send)
         self._scores = Scores(store)
         self._heard: set[str] = set()  # nodes with a status that `welcome` has not seen
         self.engine = Engine(compiled, store, planner(compiled), self.send, time.monotonic, retry_s)
@@ -56,6 +58,7 @@ class Coordinator:
         }
 
     def __enter__(self) -> Self:
+        upgrade.read_treatments(self.compiled, self.store)
         filters = [topics.of_every_node(leaf) for leaf in self.handlers]
         self.link = Link(
             *self._address, filters, lambda *message: self._inbox.put(message), **self._connection
@@ -128,8 +131,9 @@ class Coordinator:
 
     def record(self, node: str, subject: str, time_ms: int, channel: str, value: float | None) -> int:
         """Hold a record until the node has it on flash. Returns its id in the store."""
-        record = records.Record(self.store.node(node)["farm"], subject, time_ms, channel, value)
-        return records.hold(self.compiled, self.store, record, node, time_ms)
+        farm = self.store.node(node)["farm"]
+        record = records.Record(farm, tag_rows.enter(self.store.db, farm, subject), time_ms, channel, value)
+        return records.hold(self.compiled, self.store, record, node)
 
     def send(self, node: str, frame: bytes) -> None:
         """The frame goes once the store has committed."""
@@ -146,6 +150,8 @@ class Coordinator:
             self.engine.tick()
         self._scores.flush()
         self.presence.flush()
+        alerts.settle(self.compiled, self.store)
+        self.verdicts.ask()
         self._offer_records()
         self.store.commit()
         outbox, self._outbox = self._outbox, []
@@ -179,6 +185,8 @@ class Coordinator:
         if status.get("online") and not was_online:
             self.engine.retry(node)
             self._records_sent.pop(node, None)
+        if status.get("online") and status.get("reviews"):
+            self.verdicts.heard_status(node, has_returned=not was_online)
 
     def _task_of(self, frame: frames.Frame) -> Compiled | None:
         """The task by which a frame of scores or alerts is read, if it is known and has such frames."""
@@ -205,10 +213,7 @@ class Coordinator:
     def _on_alerts(self, node: str, payload: bytes) -> None:
         frame = frames.Frame(payload)
         if frame.kind == frames.ALERTS:
-            known = self._task_of(frame)
-            task = known or self.compiled
-            for event in list(events.unpack_alerts(task, frame.body, bool(known))):
-                alerts.take(task, self.store, self._farms[node], node, alerts.Event(*event))
+            self.verdicts.take_frame(self._task_of(frame), self._farms[node], node, frame)
             self.send(node, bytes(frames.encode(frames.RECEIPT, self.compiled.id, model=frame.checksum)))
         elif frame.kind == frames.RECEIPT and node in self._records_sent:
             record, checksum, _ = self._records_sent[node]
@@ -223,6 +228,7 @@ class Coordinator:
             sent = self._records_sent.get(node)
             if not sent or now - sent[2] > self._retry_s:
                 record = record_rows.next_for(self.store.db, node)
-                frame = events.record_frame(self.compiled, record)
+                tag = tag_rows.on_node(self.store.db, record["farm"], record["subject"])
+                frame = events.record_frame(self.compiled, record, tag)
                 self._records_sent[node] = record["id"], frames.Frame(frame).checksum, now
                 self.send(node, frame)

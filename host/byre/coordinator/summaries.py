@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from byre.coordinator.events import LAST_MS
-from byre.store import animal_rows
+from byre.store import tag_rows
+from byre_node.tags import NAME_BYTES
 from byre_node.windowed.reporting import backlog, summaries
-from byre_node.windowed.sensing.herd import NAME_BYTES
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def _chance(level: int) -> float:
 
 def _names_by_key(db: sqlite3.Connection, farm: str) -> dict[int, str | None]:
     names: dict[int, str | None] = {}
-    for name in (row["subject"] for row in animal_rows.of_farm(db, farm)):
+    for name in tag_rows.from_nodes(db, farm):
         key = zlib.crc32(name.encode())
         names[key] = None if key in names else name  # a gap is better than another animal's score
     return names

@@ -1,14 +1,19 @@
 """The changes that forms and the API make, on behalf of the account that is signed in."""
 
 import secrets
+from dataclasses import dataclass
+from datetime import datetime
 
 from flask import abort
 
-from byre.coordinator import alerts, records
+from byre.coordinator import alerts, records, withdrawals
+from byre.coordinator.hub import View
 from byre.coordinator.service import Coordinator
 from byre.dashboard import access
+from byre.dashboard.formats import counted
 from byre.errors import ByreError
-from byre.store import alert_rows, chain
+from byre.status import herd
+from byre.store import alert_rows, animal_rows, chain, record_rows, tag_rows
 
 
 def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
@@ -19,13 +24,65 @@ def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
     access.hub().act(lambda coordinator: answer(coordinator.store, alert_id, by, note.strip()))
 
 
-def enter_records(given: list[records.Record]) -> list[int | None]:
-    """All or none. Returns each one's id, or None if it was held already."""
-    return access.hub().act(
-        lambda coordinator: [
-            records.enter(coordinator.compiled, coordinator.store, record) for record in given
-        ]
-    )
+@dataclass
+class Entered:
+    ids: list[int | None]  # of each record, or None if it was passed over
+    warnings: list[str]
+
+
+def enter_records(farm: str, given: list[records.Record], from_file: bool = False) -> Entered:
+    """All or none. A file can't bring back a record that has been corrected, though a person can."""
+
+    def enter(coordinator: Coordinator) -> tuple[list[int | None], int]:
+        compiled, store = coordinator.compiled, coordinator.store
+        ids = [records.enter(compiled, store, record, from_file) for record in given]
+        passed_over = (record for record, added in zip(given, ids, strict=True) if from_file and not added)
+        return ids, sum(records.was_corrected(store, record) for record in passed_over)
+
+    ids, corrected = access.hub().act(enter)
+    with access.hub().view() as view:
+        warnings = _about_tags(view, farm, given) + _about_dates(view, farm, ids)
+    if corrected:
+        warnings.append(
+            f"{counted(corrected, 'record')} in the file had been corrected here, and the correction stands. "
+            "To undo that, use the form."
+        )
+    return Entered(ids, warnings)
+
+
+def _about_tags(view: View, farm: str, given: list[records.Record]) -> list[str]:
+    """A new heifer has no scores yet either, so an unknown tag is not refused."""
+    known = {herd.name_of(view, farm, spelling) for spelling in tag_rows.from_nodes(view.db, farm)}
+    named = {
+        herd.name_of(view, farm, tag) for tag in {each.subject for each in given if each.value is not None}
+    }
+    if not (strangers := sorted(named - known - {""})):
+        return []
+    warnings = sorted(set(herd.lookalikes(known | named)) - set(herd.lookalikes(known)))
+    if any(row["node"] for row in animal_rows.of_farm(view.db, farm)):
+        tags = ", ".join(strangers[:10]) + ", and more" * (len(strangers) > 10)
+        warnings.insert(0, f"Never scored on this farm: {tags}. If a tag is mistyped, correct its record.")
+    return warnings
+
+
+def _about_dates(view: View, farm: str, ids: list[int | None]) -> list[str]:
+    """A treatment with a mistyped year withholds nothing, so one that is already over is pointed out."""
+    channels = withdrawals.channels(view.compiled)
+    rows = filter(None, (record_rows.find(view.db, farm, record_id) for record_id in filter(None, ids)))
+    over = [
+        row
+        for row in rows
+        if row["channel"] in channels and row["value"]
+        if withdrawals.end_ms(channels[row["channel"]], row) <= view.now_ms
+    ]
+    if not over:
+        return []
+    given = datetime.fromtimestamp(over[-1]["time_ms"] / 1000, view.zone)
+    more = f", and so is that of {counted(len(over) - 1, 'other treatment')}" * (len(over) > 1)
+    return [
+        f"The withdrawal for {over[-1]['subject']}'s treatment of {given.day} {given:%b %Y} is over already{more}. "
+        "If the date or its year is wrong, correct the record."
+    ]
 
 
 def steer_training(action: str, model: int | None) -> str:

@@ -89,8 +89,10 @@ def farms() -> Json:
 @routes.get(_FARM)
 def farm(farm: str) -> Json:
     summary, alerts = fleet.one(view(), farm), herd.current_alerts(view(), farm)
+    animals = herd.animals(view(), summary, alerts)
     return asdict(summary) | {
-        "animals": [asdict(animal) for animal in herd.animals(view(), summary, alerts)],
+        "animals": [asdict(animal) for animal in animals],
+        "warnings": herd.lookalikes(animal.name for animal in animals),
         "current_alerts": alerts,
         "undelivered": herd.undelivered(view(), farm),
         "history": _history(farm),
@@ -129,12 +131,12 @@ def record(farm: str) -> ResponseReturnValue:
     entry.check_kind(site.compiled, body.channel)
     if body.value is not None:
         value, note = entry.parse_value(site.compiled, body.channel, body.value, note)
-    time_ms = entry.parse_time(body.time, site.zone, site.now_ms())
-    given = Record(
-        farm, body.animal.strip(), time_ms, body.channel, value, account().name, note, body.corrects
-    )
-    [added] = actions.enter_records([given])
-    return {"id": added}, 201 if added else 200
+    time_ms, day_only = entry.parse_time(body.time, site.zone, site.now_ms())
+    tag, author = body.animal.strip(), account().name
+    given = Record(farm, tag, time_ms, body.channel, value, author, note, body.corrects, day_only)
+    entered = actions.enter_records(farm, [given])
+    answer: Json = {"id": entered.ids[0]} | ({"warnings": entered.warnings} if entered.warnings else {})
+    return answer, 201 if answer["id"] else 200
 
 
 @routes.get(f"{_FARM}/audit")

@@ -1,6 +1,7 @@
 """Records as people give them: in a form, as JSON, or in a file."""
 
 import math
+import sqlite3
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,18 @@ from zoneinfo import ZoneInfo
 
 import pandas as pd
 
-from byre.coordinator import records
+from byre.coordinator import records, withdrawals
 from byre.coordinator.events import CALVING, SALE
 from byre.coordinator.records import Record
 from byre.errors import ByreError
 from byre.tables import Column, Format, read_table
+from byre.tables.days import days_alone
 from byre.tables.spelling import name_key
 from byre.task import Compiled, words
 from byre.task.rows import YES_NO, record_keys
 
 MAX_RECORDS = 10_000
+_DATE_LETTERS = len("2026-03-02")
 
 
 def recordable(compiled: Compiled) -> dict[str, str]:
@@ -52,7 +55,7 @@ def choices(compiled: Compiled) -> dict[str, dict[str, str]]:
 
 
 def parse_value(compiled: Compiled, name: str, given: str | float, note: str) -> tuple[float, str]:
-    """The value, and the note, which gains the name of a drug."""
+    """The value, and the note. A drug's name begins the note, in place of any other drug's."""
     channel, word = (
         compiled.named_channels.get(name),
         (f"{given:g}" if isinstance(given, float) else str(given)),
@@ -64,6 +67,7 @@ def parse_value(compiled: Compiled, name: str, given: str | float, note: str) ->
         return YES_NO[word], note
     lookup = {key.casefold(): value for key, value in (channel.lookup or {}).items()}
     if word in lookup:
+        note = split_note(compiled, name, note)[1]
         return lookup[word], f"{word}; {note}" if note else word
     try:
         if math.isfinite(value := float(given)):
@@ -74,11 +78,38 @@ def parse_value(compiled: Compiled, name: str, given: str | float, note: str) ->
     raise ByreError(f"{words.title(compiled, name)} needs {wanted}" + (f", not {given!r}." if word else "."))
 
 
-def parse_time(text: str, zone: ZoneInfo, now_ms: int) -> int:
-    """Empty is now."""
+def split_note(compiled: Compiled, name: str, note: str) -> tuple[str, str]:
+    """The word of the channel's lookup that begins a note, or "", and the rest of the note."""
+    channel = compiled.named_channels.get(name)
+    first, _, rest = note.partition("; ")
+    word = next((word for word in (channel and channel.lookup) or () if word.casefold() == first), "")
+    return (word, rest) if word else ("", note)
+
+
+def form_of(compiled: Compiled, record: sqlite3.Row, zone: ZoneInfo) -> dict[str, str]:
+    """The form's fields, filled in to correct this record."""
+    name, value = record["channel"], f"{record['value'] or 0:g}"
+    word, note = split_note(compiled, name, record["note"])
+    choice = word if name in compiled.named_channels else value
+    return {
+        "corrects": str(record["id"]),
+        "animal": record["subject"],
+        "what": f"{name}={choice}" if choice else name,
+        "value": value,
+        "time": datetime.fromtimestamp(record["time_ms"] / 1000, zone).strftime("%Y-%m-%dT%H:%M"),
+        "note": note,
+    }
+
+
+def parse_time(text: str, zone: ZoneInfo, now_ms: int) -> tuple[int, bool]:
+    """The time, and whether only its date was given. Empty is now."""
     try:
-        moment = datetime.fromisoformat(text) if text else None
-        return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000) if moment else now_ms
+        if not (text := text.strip()):
+            return now_ms, False
+        moment = datetime.fromisoformat(text)
+        return int(moment.replace(tzinfo=moment.tzinfo or zone).timestamp() * 1000), len(
+            text
+        ) <= _DATE_LETTERS
     except (ValueError, OverflowError):
         raise ByreError(f"{text!r} is not a time; write it like 2026-03-02T14:30.") from None
 
@@ -101,7 +132,8 @@ def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> 
         raise ByreError(f"{path} has no records; fill in a column among: {', '.join(kinds.values())}.")
     if count > MAX_RECORDS:
         raise ByreError(f"{path} has {count:,} records, and the most is {MAX_RECORDS:,}; split it.")
-    found: dict[tuple[str, int, str], Record] = {}
+    found: dict[tuple[object, ...], Record] = {}
+    day_only = days_alone(table.raw("time")) if "time" in frame else []
     for at, cells in enumerate(frame.to_dict("records")):
         row = {column: cell for column, cell in cells.items() if not pd.isna(cell)}
         if name_key(row.get("farm", blank.farm)) != name_key(blank.farm):
@@ -112,8 +144,11 @@ def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> 
                     raise ByreError(f"{table.where(at, 'time')}: the cell is empty; fill it in.")
                 try:
                     value, note = parse_value(compiled, name, row[column], row.get("note", ""))
-                    key = row.get("animal", ""), int(row["time"].timestamp() * 1000), name
-                    record = Record(blank.farm, *key, value, blank.author, note)
+                    place = row.get("animal", ""), int(row["time"].timestamp() * 1000), name
+                    record = Record(
+                        blank.farm, *place, value, blank.author, note, day_only=bool(day_only[at])
+                    )
+                    key = (*place, value, note) if name in withdrawals.channels(compiled) else place
                     records.check(compiled, record, blank.time_ms)
                     if (value or name not in (CALVING, SALE)) and found.setdefault(
                         key, record

@@ -8,12 +8,11 @@ from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
-from byre.coordinator.events import pack_subject, unpack_subject
 from byre.coordinator.records import Record
 from byre.dashboard import access, actions, entry, pages
 from byre.dashboard.formats import counted
 from byre.errors import ByreError
-from byre.store import animal_rows
+from byre.status import herd
 from byre.tables import Format
 from byre.task import words
 
@@ -42,13 +41,18 @@ def record(farm: str) -> ResponseReturnValue:
         else:
             entry.check_kind(hub.compiled, channel)
             value, note = entry.parse_value(hub.compiled, channel, fixed or form.get("value", ""), note)
-            time_ms = entry.parse_time(form.get("time", ""), hub.zone, hub.now_ms())
-            given = replace(given, time_ms=time_ms, value=value, note=note)
-        [added] = actions.enter_records([given])
+            time_ms, day_only = entry.parse_time(form.get("time", ""), hub.zone, hub.now_ms())
+            given = replace(given, time_ms=time_ms, value=value, note=note, day_only=day_only)
+        entered = actions.enter_records(farm, [given])
     except ByreError as error:
         return pages.records_page(farm, form.to_dict(), problem=str(error)), 400
-    flash("Recorded. It is held until the farm's node has it." if added else "That is recorded already.")
-    _warn_of_strangers(farm, [given])
+    with hub.view() as view:
+        name = herd.name_of(view, farm, given.subject)
+        until_ms = herd.withheld(view, farm).get(name)
+    withhold = f" {name}: {words.withhold(until_ms, hub.zone, hub.now_ms())}." if until_ms else ""
+    flash(("Recorded." if entered.ids[0] else "That is recorded already.") + withhold)
+    for warning in entered.warnings:
+        flash(warning, "warning")
     return redirect(url_for("pages.records", farm=farm), 303)
 
 
@@ -68,16 +72,18 @@ def upload(farm: str) -> ResponseReturnValue:
             file.save(path)
             blank = Record(farm, "", hub.now_ms(), "", None, access.account().name)
             given = entry.read_file(hub.compiled, path, blank, layout)
-            ids = actions.enter_records(given)
+            entered = actions.enter_records(farm, given, from_file=True)
         except ByreError as error:
             # The reader's advice is for the command line.
             problem, *option = str(error).replace(f"{scratch}/", "").split("--set")
             problem += "the options under the file." if option else ""
             return pages.records_page(farm, {}, file_problem=f"Nothing was recorded. {problem}"), 400
+    ids = entered.ids
     kinds = ", ".join(dict.fromkeys(words.title(hub.compiled, record.channel) for record in given))
     repeats = f" {counted(ids.count(None), 'was', 'were')} recorded already." if None in ids else ""
     flash(f"{counted(len(ids) - ids.count(None), 'record')} taken from the file.{repeats} It has: {kinds}.")
-    _warn_of_strangers(farm, given)
+    for warning in entered.warnings:
+        flash(warning, "warning")
     return redirect(url_for("pages.records", farm=farm), 303)
 
 
@@ -85,12 +91,3 @@ def upload(farm: str) -> ResponseReturnValue:
 def steer() -> ResponseReturnValue:
     flash(actions.steer_training(request.form.get("action", ""), request.form.get("model", type=int)))
     return redirect(url_for("pages.learning"), 303)
-
-
-def _warn_of_strangers(farm: str, given: list[Record]) -> None:
-    """A new heifer has no scores yet either, so an unknown tag is not refused."""
-    known = {row["subject"] for row in animal_rows.of_farm(access.view().db, farm) if row["node"]}
-    strangers = sorted({unpack_subject(pack_subject(record.subject)) for record in given} - known - {""})
-    if known and strangers:
-        tags = ", ".join(strangers[:10]) + ", and more" * (len(strangers) > 10)
-        flash(f"Never scored on this farm: {tags}. If a tag is mistyped, correct its record.", "warning")

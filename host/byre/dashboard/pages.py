@@ -14,6 +14,7 @@ from flask import Blueprint, Response, abort, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.utils import secure_filename
 
+from byre.coordinator import withdrawals
 from byre.dashboard import access, entry
 from byre.dashboard.access import account, hub, view
 from byre.errors import ByreError
@@ -116,7 +117,11 @@ def farm(farm: str) -> str:
         page=Page.of([animal for animal in animals if _matches(animal.name)]),
         set_aside=training.set_aside(view(), [node.name for node in summary.nodes]),
         herd_size=len(animals),
-        breaches=[alert for alert in alerts if alert.kind == "limit" and alert.until_ms is None],
+        withheld=herd.withheld(view(), farm) if withdrawals.channels(hub().compiled) else None,
+        lookalikes=herd.lookalikes(animal.name for animal in animals),
+        breaches=[
+            each for each in alerts if each.kind == "limit" and not (each.until_ms or each.withhold_until_ms)
+        ],
         sensors=herd.sensor_health(view(), alerts),
         undelivered=herd.undelivered(view(), farm),
         days=span_days(),
@@ -124,7 +129,7 @@ def farm(farm: str) -> str:
 
 
 def find_animal(farm: farms.Farm, name: str) -> herd.Animal:
-    alerts = herd.current_alerts(view(), farm.name)
+    alerts, name = herd.current_alerts(view(), farm.name), herd.name_of(view(), farm.name, name)
     for animal in herd.animals(view(), farm, alerts, sold_too=True):
         if animal.name == name:
             return animal
@@ -154,15 +159,7 @@ def find_record(farm: str, record_id: int | None) -> sqlite3.Row | None:
 def records(farm: str) -> str:
     form = {"animal": request.args.get("animal", "")}
     if old := find_record(farm, request.args.get("correct", type=identifier)):
-        value, is_slow = f"{old['value'] or 0:g}", old["channel"] in hub().compiled.named_channels
-        form = {
-            "corrects": old["id"],
-            "animal": old["subject"],
-            "what": old["channel"] if is_slow else f"{old['channel']}={value}",
-            "value": value,
-            "time": datetime.fromtimestamp(old["time_ms"] / 1000, hub().zone).strftime("%Y-%m-%dT%H:%M"),
-            "note": old["note"],
-        }
+        form = entry.form_of(hub().compiled, old, hub().zone)
     return records_page(farm, form)
 
 

@@ -56,7 +56,9 @@ def _key(section: str) -> str:
 
 def message(entry: sqlite3.Row) -> dict[str, Any]:
     facts = json.loads(entry["facts"])
-    what = facts.get("text") or f"the {facts['kind']} alert is over"
+    what = (
+        facts.get("text") or f"the {facts['kind']} alert {'was a mistake' if 'void' in facts else 'is over'}"
+    )
     text = ": ".join(filter(None, (entry["farm"], facts.get("subject"), what)))
     return facts | {
         "id": entry["hash"],

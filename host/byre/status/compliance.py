@@ -107,13 +107,18 @@ def _in_force(db: sqlite3.Connection, log: Log) -> dict[str, list[Line]]:
 def _events(log: Log) -> dict[str, list[Line]]:
     sections: dict[str, list[Line]] = {name: [] for name in ("risk", "limit", "sensor", "record", "training")}
     alerts: dict[int, Line] = {}
+    kinds: dict[int, str] = {}
     records: dict[int, Line] = {}
     for entry, facts in log:
         told = {name: facts.get(name, "") for name in ("text", "subject", "by", "note")}
         line = Line(entry.time_ms, entry=entry.number, **told)
         if entry.kind == "alert":
+            if earlier := alerts.get(facts["alert"]):  # it is restated, after a correction or a late reading
+                line.by, line.note = earlier.by, earlier.note
             alerts[facts["alert"]] = line
-            sections[facts["kind"] if facts["kind"] in ("risk", "limit") else "sensor"].append(line)
+            kinds[facts["alert"]] = facts["kind"] if facts["kind"] in ("risk", "limit") else "sensor"
+        elif entry.kind == "alert ended" and facts.get("void"):
+            alerts.pop(facts["alert"], None)
         elif entry.kind == "alert ended" and facts["alert"] in alerts:
             alerts[facts["alert"]].end_ms, alerts[facts["alert"]].remark = entry.time_ms, facts["reason"]
         elif entry.kind == "acknowledged" and facts["alert"] in alerts:
@@ -127,6 +132,8 @@ def _events(log: Log) -> dict[str, list[Line]]:
             records[facts["record"]].remark = records[facts["record"]].remark.replace("undelivered", "")
         elif entry.kind == "training":
             sections["training"].append(line)
+    for alert, line in alerts.items():
+        sections[kinds[alert]].append(line)
     return sections
 
 

@@ -17,6 +17,7 @@ State = Literal["urgent", "silent", "watch", "fine"]
 STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
 
 _NEW_MS = 3_600_000
+_MISSED_MS = 7 * DAY_MS  # an animal that is unscored for longer has left the herd, or gone dry
 
 
 @dataclass
@@ -44,6 +45,7 @@ class Farm:
     alerts: int = 0
     urgent_alerts: int = 0
     unseen_alert: int | None = None  # an urgent one that came and went in the last day, unacknowledged
+    missing: str | None = None  # an animal that was being scored, and no longer is
     sensor_faults: int = 0
     heard_ms: int | None = None  # from the node that has been quiet longest
     nodes: list[Node] = field(default_factory=list)
@@ -62,15 +64,22 @@ def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
     return kind == "risk" or (kind == "limit" and about in words.sensors(compiled))
 
 
+def left_ms(view: View) -> int:
+    """An animal last scored before this is no longer missing."""
+    return view.now_ms - presence.stale_ms(view.compiled) - _MISSED_MS
+
+
 def ranked(view: View, only: str | None = None) -> list[Farm]:
     """Farms to check now, then silent ones, then the rest; each by risk. `explain` adds the reasons."""
     compiled, farms = view.compiled, defaultdict[str, Farm](lambda: Farm(""))
     fresh_ms = view.now_ms - presence.stale_ms(compiled), view.now_ms + CLOCK_SLACK_MS
     sensors = words.sensors(compiled)
-    for row in node_rows.with_herds(view.db, only, sensors, fresh_ms, view.now_ms - DAY_MS):
+    for row in node_rows.with_herds(view.db, only, sensors, fresh_ms, view.now_ms - DAY_MS, left_ms(view)):
         farm = farms[row["farm"]]
         farm.name, farm.unseen_alert = row["farm"], row["unseen"]
         farm.nodes.append(_node(view, row))
+        if not farm.nodes[-1].trouble:
+            farm.missing = farm.missing or row["missing"]
         if compiled.has_risk:
             farm.risk, farm.animal = row["score"], row["subject"]
             farm.sends_scores = bool(row["herd"])
@@ -87,7 +96,7 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farm.state = "urgent"
         elif farm.silent:
             farm.state = "silent"
-        elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert:
+        elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert or farm.missing:
             farm.state = "watch"
     tiers = {"urgent": 0, "silent": 1}
     return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
@@ -105,11 +114,13 @@ def explain(view: View, farm: Farm) -> Farm:
         view.db, farm.name, words.sensors(compiled), view.now_ms - _NEW_MS, farm.animal
     )
     if first and (farm.urgent_alerts or not parts):
-        parts.insert(0, f"{_tell(compiled, first)}{', acknowledged' if first['acknowledged_by'] else ''}.")
+        parts.insert(0, f"{_tell(view, first)}{', acknowledged' if first['acknowledged_by'] else ''}.")
     parts = parts or [f"Sensor fault: {fault}." for node in farm.nodes for fault in node.faults][:1]
     if not parts and farm.unseen_alert:
         over = alert_rows.find(view.db, farm.unseen_alert)
-        parts = [f"{_tell(compiled, over)}, now over."]
+        parts = [f"{_tell(view, over)}, now over."]
+    if not parts and farm.missing:
+        parts = [f"Cow {farm.missing} is no longer being scored. Find her and check her tag."]
     if not parts and farm.risk is None and compiled.has_risk:
         has_model = any(node.status.get("ready") for node in farm.nodes)
         parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]
@@ -121,11 +132,18 @@ def one(view: View, name: str) -> Farm:
     return explain(view, next(iter(ranked(view, name)), Farm(name, "silent")))
 
 
-def _tell(compiled: Compiled, alert: sqlite3.Row) -> str:
+def alert_text(view: View, alert: sqlite3.Row, with_value: bool = True) -> str:
+    if until_ms := alert["withhold_until_ms"]:
+        return words.withhold(until_ms, view.zone, view.now_ms)
+    return words.describe_alert(
+        view.compiled, alert["kind"], alert["about"], alert["value"] if with_value else None
+    )
+
+
+def _tell(view: View, alert: sqlite3.Row) -> str:
     """Without an alert's risk, as the current one stands beside it."""
-    value = None if alert["kind"] == "risk" else alert["value"]
     who = f"Cow {alert['subject']}" if alert["subject"] else "Barn"
-    return f"{who}: {words.describe_alert(compiled, alert['kind'], alert['about'], value)}"
+    return f"{who}: {alert_text(view, alert, alert['kind'] != 'risk')}"
 
 
 def _node(view: View, row: sqlite3.Row) -> Node:

@@ -1,15 +1,20 @@
 """One farm's animals, alerts, sensors and records."""
 
 import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from byre.coordinator import presence
+from byre.coordinator import presence, withdrawals
 from byre.coordinator.hub import View
 from byre.status import fleet
-from byre.store import alert_rows, animal_rows, record_rows
+from byre.store import alert_rows, animal_rows, record_rows, tag_rows
 from byre.task import words
 from byre.task.fields import DAY_MS
+from byre_node import tags
+
+_RECORD = ("id", "time_ms", "channel", "value", "author", "note")
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Alert:
     until_ms: int | None
     acknowledged_by: str | None
     note: str | None
+    withhold_until_ms: int | None = None  # for a withdrawal
 
 
 @dataclass
@@ -38,6 +44,7 @@ class Animal:
     parts: dict[str, float] = field(default_factory=dict)
     missing: bool = False  # she was being scored, and no longer is
     sold: bool = False
+    withhold_until_ms: int | None = None  # None unless her milk is to be withheld now
     alerts: list[Alert] = field(default_factory=list)  # open, or urgent and over within a day but unseen
 
     @property
@@ -62,20 +69,21 @@ def past_alerts(
     view: View, farm: str, animal: str | None, limit: int, before: int | None = None
 ) -> list[Alert]:
     """The latest to arrive first. `before` is an id."""
-    return [_alert(view, row) for row in alert_rows.latest(view.db, farm, animal, limit, before)]
+    name = animal and name_of(view, farm, animal)
+    return [_alert(view, row) for row in alert_rows.latest(view.db, farm, name, limit, before)]
 
 
 def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = False) -> list[Animal]:
     """Those who most need checking come first."""
     compiled, fresh_ms = view.compiled, view.now_ms - presence.stale_ms(view.compiled)
     troubled = {node.name for node in farm.nodes if node.trouble}
-    herd = {}
+    left_ms, herd = fleet.left_ms(view), {}
     for row in animal_rows.of_farm(view.db, farm.name):
         animal = herd[row["subject"]] = Animal(row["id"], row["subject"], row["time_ms"] or None)
         animal.sold = row["gone_ms"] is not None
         if row["score"] is not None and not animal.sold and row["node"] not in troubled:
-            animal.missing = row["time_ms"] < fresh_ms
-            if not animal.missing:
+            animal.missing = left_ms <= row["time_ms"] < fresh_ms
+            if row["time_ms"] >= fresh_ms:
                 animal.score = row["score"]
                 animal.score_text = compiled.describe_score(row["class"], row["score"], row["drivers"])
                 animal.causes = compiled.causes(row["drivers"])
@@ -83,8 +91,32 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
     for alert in alerts:
         if alert.animal:  # a farm that sends alerts alone has no other animals
             herd.setdefault(alert.animal, Animal(None, alert.animal)).alerts.append(alert)
-    listed = (animal for animal in herd.values() if sold_too or not animal.sold)
+    for name, until_ms in withheld(view, farm.name).items():
+        herd.setdefault(name, Animal(None, name)).withhold_until_ms = until_ms
+    listed = (each for each in herd.values() if sold_too or not each.sold or each.withhold_until_ms)
     return sorted(listed, key=lambda animal: (-animal.urgency, -(animal.score or 0), animal.name))
+
+
+def withheld(view: View, farm: str) -> dict[str, int]:
+    """Each animal whose milk must stay out of the tank now, and until when. The soonest to end come first."""
+    return withdrawals.running(view.compiled, view.db, farm, view.now_ms)
+
+
+def name_of(view: View, farm: str, spelling: str) -> str:
+    """The name under which she is shown, by any spelling of her tag."""
+    return tag_rows.find(view.db, farm, spelling) or spelling
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """A warning for each set of tags that differ only in leading zeros, which spreadsheets drop."""
+    alike = defaultdict(set)
+    for name in names:
+        alike[tags.fold(name).lstrip("0")].add(name)
+    return [
+        f"{' and '.join(sorted(group))} are taken for different animals. If they are one, write her tag one way."
+        for group in alike.values()
+        if len(group) > 1
+    ]
 
 
 def sensor_health(view: View, alerts: list[Alert]) -> dict[str, list[Alert]]:
@@ -100,12 +132,30 @@ def sensor_health(view: View, alerts: list[Alert]) -> dict[str, list[Alert]]:
 
 def records(view: View, farm: str, animal: str | None, limit: int, offset: int = 0) -> list[dict[str, Any]]:
     """Undelivered ones first, and then the latest entered."""
+    ends = withheld(view, farm)
+    rows = record_rows.listed(view.db, farm, animal and name_of(view, farm, animal), limit, offset)
     return [
-        dict(row)
+        {name: row[name] for name in _RECORD}
         | {name: bool(row[name]) for name in ("delivered", "superseded")}
-        | {"text": words.describe_record(view.compiled, row["channel"], row["value"])}
-        for row in record_rows.listed(view.db, farm, animal, limit, offset)
+        | {
+            "animal": row["subject"],
+            "text": words.describe_record(view.compiled, row["channel"], row["value"]),
+        }
+        | {"withdrawal": describe_withdrawal(view, row, ends.get(row["subject"]))}
+        for row in rows
     ]
+
+
+def describe_withdrawal(view: View, record: sqlite3.Row, until_ms: int | None) -> str:
+    """Of a treatment that stands. `until_ms` is her own end, which another treatment may have set."""
+    channel = withdrawals.channels(view.compiled).get(record["channel"])
+    if not channel or record["superseded"] or record["value"] is None:
+        return ""
+    end_ms = withdrawals.end_ms(channel, record)
+    if until_ms and end_ms > view.now_ms:
+        return words.withhold(until_ms, view.zone, view.now_ms)
+    ended = f"This withdrawal ended {words.when(end_ms, view.zone, view.now_ms)}"
+    return f"{words.withhold(until_ms, view.zone, view.now_ms)}, for another treatment" if until_ms else ended
 
 
 def undelivered(view: View, farm: str) -> int:
@@ -114,6 +164,6 @@ def undelivered(view: View, farm: str) -> int:
 
 def _alert(view: View, row: sqlite3.Row) -> Alert:
     what = row["kind"], row["about"], row["value"]
-    text, urgent = words.describe_alert(view.compiled, *what), fleet.is_urgent(view.compiled, *what[:2])
-    life = row["time_ms"], row["until_ms"], row["acknowledged_by"], row["note"]
+    text, urgent = fleet.alert_text(view, row), fleet.is_urgent(view.compiled, *what[:2])
+    life = row["time_ms"], row["until_ms"], row["acknowledged_by"], row["note"], row["withhold_until_ms"]
     return Alert(row["id"], row["subject"], *what, text, urgent, *life)

@@ -1,42 +1,40 @@
-"""The table of alerts. `sensors` names the channels whose limits make an alert urgent."""
+"""The table of alerts, which `byre.coordinator.alerts` works out from verdicts and records.
+
+`sensors` names the channels whose limits make an alert urgent.
+"""
 
 import json
 import sqlite3
-from collections.abc import Sequence
 from typing import Any
 
-OPEN = "NOT ended AND until_ms IS NULL"
+from byre.store.verdict_rows import Matter
+
+OPEN = "until_ms IS NULL"
 URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
 
 
-def add(db: sqlite3.Connection, farm: str, node: str, event: Sequence[Any]) -> int | None:
-    """Returns the row's id, or None for a repeat."""
-    insert = """INSERT OR IGNORE INTO alerts (farm, node, time_ms, subject, kind, ended, about, value)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
-    cursor = db.execute(insert, (farm, node, *event))
-    return cursor.lastrowid if cursor.rowcount else None
+def add(db: sqlite3.Connection, matter: Matter, node: str, kind: str, time_ms: int) -> int:
+    insert = "INSERT INTO alerts (farm, subject, matter, node, kind, time_ms) VALUES (?, ?, ?, ?, ?, ?)"
+    return db.execute(insert, (*matter, node, kind, time_ms)).lastrowid or 0
 
 
-def set_entry(db: sqlite3.Connection, alert_id: int, entry: int) -> None:
-    db.execute("UPDATE alerts SET entry = ? WHERE id = ?", (entry, alert_id))
+def update(db: sqlite3.Connection, alert_id: int, **fields: Any) -> None:
+    changes = ", ".join(f"{name} = ?" for name in fields)
+    db.execute(f"UPDATE alerts SET {changes} WHERE id = ?", (*fields.values(), alert_id))
 
 
-def acknowledge(db: sqlite3.Connection, alert_id: int, by: str, note: str) -> None:
-    db.execute("UPDATE alerts SET acknowledged_by = ?, note = ? WHERE id = ?", (by, note, alert_id))
-
-
-def end(db: sqlite3.Connection, alert_id: int, time_ms: int) -> None:
-    db.execute("UPDATE alerts SET until_ms = ? WHERE id = ?", (time_ms, alert_id))
+def remove(db: sqlite3.Connection, alert_id: int) -> None:
+    db.execute("DELETE FROM alerts WHERE id = ?", (alert_id,))
 
 
 def find(db: sqlite3.Connection, alert_id: int) -> sqlite3.Row:
-    """The row of its start, or None."""
-    return db.execute("SELECT * FROM alerts WHERE id = ? AND NOT ended", (alert_id,)).fetchone()
+    """Its row, or None."""
+    return db.execute("SELECT * FROM alerts WHERE id = ?", (alert_id,)).fetchone()
 
 
-def open_of(db: sqlite3.Connection, farm: str, subject: str) -> list[sqlite3.Row]:
-    query = f"SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ? AND subject = ? AND {OPEN}"
-    return db.execute(query, (farm, subject)).fetchall()
+def of_matter(db: sqlite3.Connection, matter: Matter) -> list[sqlite3.Row]:
+    query = "SELECT * FROM alerts WHERE farm = ? AND subject = ? AND matter = ? ORDER BY id"
+    return db.execute(query, matter).fetchall()
 
 
 def open_or_unseen(db: sqlite3.Connection, farm: str, since_ms: int) -> list[sqlite3.Row]:
@@ -50,7 +48,7 @@ def open_or_unseen(db: sqlite3.Connection, farm: str, since_ms: int) -> list[sql
 def latest(
     db: sqlite3.Connection, farm: str, subject: str | None, limit: int, before: int | None
 ) -> list[sqlite3.Row]:
-    query = """SELECT * FROM alerts WHERE farm = ?1 AND NOT ended AND (?2 IS NULL OR subject = ?2)
+    query = """SELECT * FROM alerts WHERE farm = ?1 AND (?2 IS NULL OR subject = ?2)
         AND (?3 IS NULL OR id < ?3) ORDER BY id DESC LIMIT ?4"""
     return db.execute(query, (farm, subject, before, limit)).fetchall()
 
@@ -68,7 +66,7 @@ def foremost(
     db: sqlite3.Connection, farm: str, sensors: list[str], new_ms: int, animal: str | None
 ) -> sqlite3.Row | None:
     """The open alert that stands for a farm. Among equals, one after `new_ms` or about `animal` wins."""
-    query = f"""SELECT subject, kind, about, value, acknowledged_by FROM alerts INDEXED BY open_alerts
+    query = f"""SELECT * FROM alerts INDEXED BY open_alerts
         WHERE farm = :farm AND {OPEN}
         ORDER BY {URGENT} * (1 + (acknowledged_by IS NULL)) DESC, time_ms > :new DESC,
             kind LIKE 'sensor%' DESC, subject IS :animal DESC, time_ms DESC LIMIT 1"""
@@ -77,7 +75,7 @@ def foremost(
 
 
 def counts_by_kind(db: sqlite3.Connection) -> dict[str, int]:
-    return dict(map(tuple, db.execute("SELECT kind, count(*) FROM alerts WHERE NOT ended GROUP BY 1")))
+    return dict(map(tuple, db.execute("SELECT kind, count(*) FROM alerts GROUP BY 1")))
 
 
 # Of the cases that the farm recorded, how many had an alert of each kind going on in the days before.
@@ -87,7 +85,7 @@ _WARNED = """
     FROM records r
     WHERE farm = :farm AND channel = :target AND value = 1 AND NOT superseded AND time_ms > :since
 """.format(
-    """SELECT 1 FROM alerts WHERE farm = r.farm AND subject = r.subject AND NOT ended
+    """SELECT 1 FROM alerts WHERE farm = r.farm AND subject = r.subject
     AND time_ms BETWEEN r.time_ms - 5 * :before AND r.time_ms
     AND coalesce(until_ms, r.time_ms) > r.time_ms - :before"""
 )

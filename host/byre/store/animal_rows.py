@@ -2,6 +2,8 @@
 
 import sqlite3
 
+from byre.store import tag_rows
+
 
 def animal_id(db: sqlite3.Connection, farm: str, subject: str) -> int:
     """She is added if she is new."""
@@ -12,13 +14,25 @@ def animal_id(db: sqlite3.Connection, farm: str, subject: str) -> int:
     )
 
 
+def scored_id(db: sqlite3.Connection, farm: str, spelling: str) -> int:
+    """The same, by her tag as a node has it."""
+    query = """SELECT id FROM tags JOIN animals USING (farm, subject)
+        WHERE tags.farm = ? AND spelling = ? AND from_node"""
+    row = db.execute(query, (farm, spelling)).fetchone()
+    return row[0] if row else animal_id(db, farm, tag_rows.enter(db, farm, spelling, from_node=True))
+
+
+def find(db: sqlite3.Connection, farm: str, subject: str) -> sqlite3.Row | None:
+    return db.execute("SELECT * FROM animals WHERE farm = ? AND subject = ?", (farm, subject)).fetchone()
+
+
 def set_gone(db: sqlite3.Connection, farm: str, subject: str, gone_ms: int | None) -> None:
-    db.execute("UPDATE animals SET gone_ms = ? WHERE id = ?", (gone_ms, animal_id(db, farm, subject)))
-
-
-def is_gone(db: sqlite3.Connection, farm: str, subject: str) -> bool:
-    query = "SELECT 1 FROM animals WHERE farm = ? AND subject = ? AND gone_ms NOT NULL"
-    return bool(db.execute(query, (farm, subject)).fetchone())
+    """A tag that was known only from a mistaken sale is forgotten."""
+    animal = animal_id(db, farm, subject)
+    db.execute("UPDATE animals SET gone_ms = ? WHERE id = ?", (gone_ms, animal))
+    if gone_ms is None:
+        scored = "SELECT 1 FROM animal_days WHERE animal = ?1"
+        db.execute(f"DELETE FROM animals WHERE id = ?1 AND node IS NULL AND NOT EXISTS ({scored})", (animal,))
 
 
 def of_farm(db: sqlite3.Connection, farm: str) -> list[sqlite3.Row]:

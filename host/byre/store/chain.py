@@ -133,7 +133,7 @@ _ENTRIES = f"""
         UNION ALL SELECT number FROM audit WHERE farm = :farm AND kind IN {_EVENTS} AND time_ms >= :start
         UNION ALL SELECT entry FROM alerts WHERE farm = :farm AND until_ms >= :start
         UNION ALL SELECT entry FROM alerts INDEXED BY open_alerts
-            WHERE farm = :farm AND NOT ended AND until_ms IS NULL)
+            WHERE farm = :farm AND until_ms IS NULL)
     AND (time_ms < :end OR kind IN ('alert ended', 'acknowledged', 'delivered')) ORDER BY number
 """
 
@@ -155,6 +155,7 @@ def last_id(db: sqlite3.Connection) -> int:
 
 
 def after(db: sqlite3.Connection, entry_id: int, kinds: Iterable[str], limit: int) -> list[sqlite3.Row]:
+    """Entries that are news. Those marked as history tell of what was long over when the site heard of it."""
     query = """SELECT * FROM audit WHERE id > ? AND +kind IN (SELECT value FROM json_each(?))
-        ORDER BY id LIMIT ?"""
+        AND json_extract(facts, '$.history') IS NULL ORDER BY id LIMIT ?"""
     return db.execute(query, (entry_id, json.dumps(list(kinds)), limit)).fetchall()

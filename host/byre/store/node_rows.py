@@ -24,16 +24,24 @@ def in_service(db: sqlite3.Connection, only: str | None) -> list[sqlite3.Row]:
 
 
 def with_herds(
-    db: sqlite3.Connection, only: str | None, sensors: list[str], fresh_ms: tuple[int, int], since_ms: int
+    db: sqlite3.Connection,
+    only: str | None,
+    sensors: list[str],
+    fresh_ms: tuple[int, int],
+    since_ms: int,
+    left_ms: int,
 ) -> list[sqlite3.Row]:
-    """The nodes in service, each with three things about its farm.
+    """The nodes in service, each with four things about its farm.
 
     `subject` and `score` are of the animal with the highest score within `fresh_ms`. `herd` says whether it
     has any animals. `unseen` is an urgent alert that ended after `since_ms` and was never acknowledged.
+    `missing` is an animal that it last scored before `fresh_ms`, but not before `left_ms`.
     """
     query = f"""
         SELECT n.*, a.subject, a.score,
             EXISTS (SELECT 1 FROM animals WHERE farm = n.farm AND gone_ms IS NULL) AS herd,
+            (SELECT subject FROM animals INDEXED BY animals_by_time WHERE node = n.name AND gone_ms IS NULL
+                AND time_ms >= :left AND time_ms < :fresh ORDER BY time_ms DESC LIMIT 1) AS missing,
             (SELECT id FROM alerts INDEXED BY alerts_by_end WHERE farm = n.farm AND until_ms > :since
                 AND acknowledged_by IS NULL AND {URGENT} ORDER BY until_ms DESC LIMIT 1) AS unseen
         FROM nodes n LEFT JOIN animals a ON a.id = (
@@ -41,7 +49,7 @@ def with_herds(
             WHERE farm = n.farm AND gone_ms IS NULL AND time_ms BETWEEN :fresh AND :ahead
             ORDER BY score DESC LIMIT 1)
         WHERE n.active {"" if only is None else "AND n.farm = :farm"}"""
-    times = {"fresh": fresh_ms[0], "ahead": fresh_ms[1], "since": since_ms}
+    times = {"fresh": fresh_ms[0], "ahead": fresh_ms[1], "since": since_ms, "left": left_ms}
     return db.execute(query, times | {"farm": only, "sensors": json.dumps(sensors)}).fetchall()
 
 

@@ -3,6 +3,8 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 
+from byre.store import schema_alerts, tag_rows
+
 Step = str | Callable[[sqlite3.Connection], None]  # statements, or a function. Neither may commit.
 
 _VERSION_1: list[Step] = [
@@ -75,7 +77,10 @@ _VERSION_1: list[Step] = [
     """
 ]
 
-_VERSION_2: list[Step] = []
+_VERSION_2: list[Step] = [
+    schema_alerts.STEPS,
+    tag_rows.enter_stored,
+]
 
 # Entry n takes a database from version n to n + 1. A released entry never changes.
 MIGRATIONS = [_VERSION_1, _VERSION_2]

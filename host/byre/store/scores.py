@@ -7,7 +7,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from byre.store.animal_rows import animal_id
+from byre.store.animal_rows import scored_id
 from byre.store.store import Store
 from byre.task.fields import DAY_MS
 
@@ -57,7 +57,7 @@ class Scores:
             return
         db, ahead_ms = self._store.db, self._store.clock() + CLOCK_SLACK_MS
         ids = {
-            key: animal_id(db, *key)
+            key: scored_id(db, *key)
             for key in dict.fromkeys([*self._latest, *(key[1:] for key in self._peaks)])
         }
         db.executemany(

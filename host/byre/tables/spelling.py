@@ -8,21 +8,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byre.tables.cells import Cells, undress
+from byre_node import tags
 
-_WHOLE = re.compile(r"\d+")
 _GROUPED = re.compile(
     r"([1-9]\d{0,2}(?:([,'\u2019\u00a0\u202f])\d{3})+|[1-9]\d{0,2}(?:\.\d{3}){1,2})(?:[.,]00?)?"
 )
 _SCIENTIFIC = re.compile(r"([1-9])(?:[.,](\d+))?[eE]\+(\d\d?)")
 _LONG_DIGITS = 7  # a spreadsheet rounds no shorter number
-_SPACE_BESIDE_A_LETTER = re.compile(r"(?<!\d) | (?!\d)")
 
 
 def name_key(name: str) -> str:
     """Equal for names that differ only in letter case or spaces. "Pen 1 12" is not "Pen 11 2"."""
-    name = unicodedata.normalize("NFKC", _ungrouped(name)).casefold()
-    name = _SPACE_BESIDE_A_LETTER.sub("", " ".join(name.split()))
-    return digits if _WHOLE.fullmatch(digits := name.replace(" ", "")) else name
+    return tags.fold(unicodedata.normalize("NFKC", _ungrouped(name)))
 
 
 def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
-from byre.task.fields import Interval, Milliseconds, Section
+from byre.task.fields import DAY_MS, Interval, Milliseconds, Section
 from byre_node.kernels.readings import BAD, MISSING, TOP
 from byre_node.windowed.sensing.features import MAX_BANDS
 
@@ -53,6 +53,15 @@ class Channel(Section):
     @property
     def is_record(self) -> bool:
         return self.valid_for is not None
+
+    @property
+    def is_withdrawal(self) -> bool:
+        """Whether its records are treatments, after which milk is withheld until it has counted down."""
+        return self.counts == "down" and self.limits.max is not None
+
+    def lapse_ms(self, longest_gap_ms: int) -> int | None:
+        """How long a breach stays open if no newer value comes. That of a count stays until one does."""
+        return None if self.counts else max(self.valid_for or 0, 2 * DAY_MS, longest_gap_ms)
 
     @property
     def has_baseline(self) -> bool:

@@ -1,9 +1,13 @@
 """Alerts, limits and records in plain words, for pages, the audit log and webhooks."""
 
+from datetime import datetime, tzinfo
 from typing import Any
 
 from byre.task.base import Compiled
 from byre.task.channel import Channel
+from byre.task.fields import DAY_MS
+
+_YEAR_SHOWN_MS = 90 * DAY_MS
 
 
 def sensors(compiled: Compiled) -> list[str]:
@@ -50,7 +54,7 @@ def describe_alert(compiled: Compiled, kind: str, about: str, value: float | Non
         text = f"Sustained risk, led by {cause}" if cause else "Sustained risk"
         return text if value is None else f"{text} ({value:.0%} when raised)"
     if kind == "limit" and channel and value is not None:
-        if channel.counts == "down":
+        if channel.is_withdrawal:
             return f"{name} for {amount(channel, value)}"
         return f"{name} {amount(channel, value)} (limit: {describe_limits(channel)})"
     return {
@@ -60,8 +64,19 @@ def describe_alert(compiled: Compiled, kind: str, about: str, value: float | Non
         "sensor silent": f"{name} sensor has stopped reading",
         "unusual spectrum": "Her milk's spectrum is unlike those trained on, so its values are doubtful",
         "unreadable spectrum": "The spectrometer gives impossible values",
-        "herd full": "The node has no room for more animals; raise herd.max_animals",
+        "herd full": "The node has no room to score more animals; raise herd.max_animals",
     }.get(kind, kind)
+
+
+def when(time_ms: int, zone: tzinfo, now_ms: int) -> str:
+    """Like "Tue 5 Jan 11:50". It has its year unless it is within a few months of now."""
+    moment = datetime.fromtimestamp(time_ms / 1000, zone)
+    year = f" {moment.year}" * (abs(time_ms - now_ms) > _YEAR_SHOWN_MS)
+    return f"{moment:%a} {moment.day} {moment:%b}{year} {moment:%H:%M}"
+
+
+def withhold(until_ms: int, zone: tzinfo, now_ms: int) -> str:
+    return f"Withhold until {when(until_ms, zone, now_ms)}"
 
 
 def describe_record(compiled: Compiled, name: str, value: float | None) -> str:

@@ -1,0 +1,86 @@
+"""The table of verdicts, which are the starts and ends that nodes have reported, and that of what is to do.
+
+A matter is what a start and its end have in common, such as "limit body_temp_c". An animal's matter is
+unsettled when its alerts must be worked out again, either now or at a time that is due.
+"""
+
+import sqlite3
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Matter(NamedTuple):
+    farm: str
+    subject: str
+    name: str
+
+
+_OF_MATTER = "farm = ? AND subject = ? AND matter = ?"
+
+
+def add(db: sqlite3.Connection, matter: Matter, fields: Mapping[str, Any]) -> bool:
+    """False for a repeat."""
+    marks = ", ".join("?" * (3 + len(fields)))
+    insert = f"INSERT OR IGNORE INTO verdicts (farm, subject, matter, {', '.join(fields)}) VALUES ({marks})"
+    return bool(db.execute(insert, (*matter, *fields.values())).rowcount)
+
+
+def remove(db: sqlite3.Connection, matter: Matter, node: str, time_ms: int, kind: str, ended: bool) -> None:
+    delete = (
+        f"DELETE FROM verdicts WHERE {_OF_MATTER} AND node = ? AND time_ms = ? AND kind = ? AND ended = ?"
+    )
+    db.execute(delete, (*matter, node, time_ms, kind, ended))
+
+
+def take_all(db: sqlite3.Connection, matter_name: str) -> list[sqlite3.Row]:
+    return db.execute("DELETE FROM verdicts WHERE matter = ? RETURNING *", (matter_name,)).fetchall()
+
+
+def of_matter(db: sqlite3.Connection, matter: Matter) -> list[sqlite3.Row]:
+    return db.execute(f"SELECT * FROM verdicts WHERE {_OF_MATTER} ORDER BY order_ms, id", matter).fetchall()
+
+
+def last(db: sqlite3.Connection, matter: Matter, node: str) -> sqlite3.Row | None:
+    query = f"SELECT * FROM verdicts WHERE {_OF_MATTER} AND node = ? ORDER BY order_ms DESC, id DESC LIMIT 1"
+    return db.execute(query, (*matter, node)).fetchone()
+
+
+def last_sign_ms(db: sqlite3.Connection, farm: str, subject: str) -> int:
+    """When her own readings last began an alert, which shows that the tag was in use."""
+    query = """SELECT coalesce(max(order_ms), 0) FROM verdicts
+        WHERE farm = ? AND subject = ? AND NOT ended AND kind IN ('limit', 'risk')"""
+    return db.execute(query, (farm, subject)).fetchone()[0]
+
+
+def open_on(db: sqlite3.Connection, farm: str, node: str) -> list[sqlite3.Row]:
+    """Each matter's last verdict from this node, where that is a start."""
+    query = """SELECT * FROM verdicts v WHERE farm = ? AND node = ? AND NOT ended AND NOT EXISTS (
+        SELECT 1 FROM verdicts WHERE farm = v.farm AND subject = v.subject AND matter = v.matter
+            AND node = v.node AND (order_ms, id) > (v.order_ms, v.id))"""
+    return db.execute(query, (farm, node)).fetchall()
+
+
+def unsettle(db: sqlite3.Connection, matter: Matter, due_ms: int = 0, node: str | None = None) -> None:
+    """With a `node`, it also falls due when `release` is called for that."""
+    db.execute(
+        """INSERT INTO unsettled VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+        SET due_ms = min(due_ms, excluded.due_ms), node = coalesce(excluded.node, node)""",
+        (*matter, due_ms, node),
+    )
+
+
+def release(db: sqlite3.Connection, farm: str, node: str) -> None:
+    db.execute("UPDATE unsettled SET due_ms = 0 WHERE farm = ? AND node = ?", (farm, node))
+
+
+def matters_of(db: sqlite3.Connection, farm: str, subject: str) -> list[Matter]:
+    query = "SELECT DISTINCT farm, subject, matter FROM alerts WHERE farm = ? AND subject = ?"
+    return [Matter(*row) for row in db.execute(query, (farm, subject))]
+
+
+def take_due(db: sqlite3.Connection, now_ms: int, most: int) -> list[Matter]:
+    query = "SELECT farm, subject, matter FROM unsettled WHERE due_ms <= ? ORDER BY due_ms, rowid LIMIT ?"
+    due = [Matter(*row) for row in db.execute(query, (now_ms, most))]
+    if due:
+        db.executemany(f"DELETE FROM unsettled WHERE {_OF_MATTER}", due)
+    return due
