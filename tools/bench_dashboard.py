@@ -18,6 +18,7 @@ from byre.coordinator import alerts
 from byre.coordinator.events import Event
 from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
 from byre.coordinator.service import Coordinator
+from byre.coordinator.verdicts import Verdicts
 from byre.dashboard.accounts import Account, Accounts
 from byre.service.attachments import attach
 from byre.site.settings import DashboardSettings
@@ -44,6 +45,7 @@ def fill(compiled: Compiled, store: Store, farms: int, cows: int) -> None:
         {"online": True, "task": compiled.id, "ready": True, "model": 1, "spent": compiled.budget}
     )
     detail, names = bytes([0, 1] + [140] * len(compiled.modalities)), [f"farm-{n}" for n in range(farms)]
+    verdicts = Verdicts(compiled, store, print)
     for farm in names:
         store.add_node(farm, farm)
         insert = (

@@ -32,7 +32,9 @@ def result(fleet):
     db = fleet.coordinator.store.db
     held = [board.flash / "data" / "alerts" for board in fleet.boards.values()]
     wait_until(lambda: fleet.poll() or not any(path.exists() for path in held), 120)
-    alerts = Counter(map(tuple, db.execute("SELECT farm, subject, kind, about, time_ms, ended FROM alerts")))
+    alerts = Counter(
+        map(tuple, db.execute("SELECT farm, subject, kind, about, time_ms, ended FROM verdicts"))
+    )
     return fleet.coordinator.engine.outcome, alerts
 
 

@@ -21,6 +21,8 @@ ALERT_KINDS = {
     readings.STUCK: "sensor stuck",
     readings.SILENT: "sensor silent",
     alerts.AT_RISK: "risk",
+    alerts.LISTED: "risk",
+    alerts.HERD_MOVED: "herd change",
     alerts.HERD_FULL: "herd full",
     UNUSUAL: "unusual spectrum",
     UNREADABLE: "unreadable spectrum",
@@ -65,7 +67,9 @@ def unpack_alert(
     about, value = "", None
     if kind is None:
         return None
-    if kind == "risk":
+    if code & ~1 == alerts.LISTED:
+        about = compiled.reason(index << 16 | level) if compiled and not ended and level is not None else ""
+    elif kind == "risk":
         if level is not None:
             about = compiled.cause_name(index) if compiled and not ended else ""
             value = level / CERTAIN
@@ -76,6 +80,8 @@ def unpack_alert(
         has_value = kind in ("limit", "sensor stuck") and not ended and index < len(channels)
         if compiled and has_value and level is not None:
             value = compiled.channels[about].value(level)
+        elif kind == "herd change" and level is not None:
+            value = float(level)
     return Event(time_ms, unpack_subject(subject), kind, ended, about, value)
 
 

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from byre.coordinator import alerts, events, records
+from byre.coordinator import alerts, events, records, upgrade, withdrawals
 from byre.coordinator.events import Event
 from byre.store import record_rows, tag_rows, verdict_rows
 from byre.store.store import Store
@@ -18,6 +18,7 @@ from byre_node.windowed.sensing import review
 _AHEAD_MS = 5 * MINUTE_MS  # a time further ahead shows a wrong clock
 # While a node has more to send, an event waits this long for what may end or retract it.
 _FRESH_WAIT_MS, _OLD_WAIT_MS = 1000, 10 * MINUTE_MS
+_COUNTED_TO_MS = 15 * MINUTE_MS  # a node's countdown may be this far out
 _REVIEW_EVERY_S = 6 * 3600
 _REVIEW_PATIENCE_S = 120
 
@@ -49,7 +50,7 @@ class Verdicts:
         self._next_ask_at = now + 1
 
     def take_frame(self, task: Compiled | None, farm: str, node: str, frame: frames.Frame) -> None:
-        """`task` is None if the frame's is unknown. Its `model` field counts the events that wait behind it."""
+        """`task` is None if the frame's is unknown. Its `model` field counts the events behind it."""
         if self._last_frames.get(node) == frame.checksum:
             return  # sent again, as its receipt was lost
         packed = list(struct.iter_unpack(frames.EVENT_FORMAT, frame.body))
@@ -60,6 +61,8 @@ class Verdicts:
                 self._still_open[node] = set()
             elif code == review.REVIEWED:
                 self._end_review(farm, node, time_ms)
+            elif code == review.COUNTING:
+                self._take_countdown(farm, node, events.unpack_alert(task, time_ms, subject, 0, index, level))
             elif code not in (review.STILL_OPEN, review.RETRACTED):
                 if event := events.unpack_alert(task, time_ms, subject, code, index, level):
                     self.take(farm, node, event, bool(frame.model))
@@ -76,8 +79,22 @@ class Verdicts:
         if channel and channel.is_withdrawal:
             if not event.ended and event.value is not None:
                 records.take_treatment(self._compiled, self._store, farm, node, event)
+            elif event.ended:  # from firmware of the first release
+                subject = self._matter(farm, event).subject
+                upgrade.drop_guesses(self._compiled, self._store, farm, node, subject)
             return
         self._add(self._matter(farm, event), node, event, more_follow)
+
+    def _take_countdown(self, farm: str, node: str, event: Event | None) -> None:
+        """It counts only if it ends later than the treatments that this site knows of."""
+        channel = withdrawals.channels(self._compiled).get(event.about) if event else None
+        if event and channel and event.value:
+            subject = self._matter(farm, event).subject
+            upgrade.drop_guesses(self._compiled, self._store, farm, node, subject)
+            running = withdrawals.running(self._compiled, self._store.db, farm, self._store.clock())
+            known_ms = running.get(subject, self._store.clock())
+            if event.time_ms + event.value * (channel.counts_every or 0) > known_ms + _COUNTED_TO_MS:
+                self.take(farm, node, event)
 
     def _matter(self, farm: str, event: Event) -> Matter:
         subject = tag_rows.enter(self._store.db, farm, event.subject, from_node=True)
@@ -123,6 +140,7 @@ class Verdicts:
             if (matter := Matter(farm, row["subject"], row["matter"])) not in still_open:
                 end = Event(max(time_ms, row["order_ms"] + 1), "", row["kind"], True, row["about"], None)
                 self._add(matter, node, end, False, row["order_ms"])
+        upgrade.drop_guesses(self._compiled, self._store, farm, node)
         self._missed_ms[node] = events.LAST_MS
         self._ask_at[node] = time.monotonic() + _REVIEW_EVERY_S
 

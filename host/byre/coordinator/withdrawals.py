@@ -44,7 +44,7 @@ def is_midnight(time_ms: int, zone: tzinfo) -> bool:
 
 
 def as_written(channel: Channel, value: float) -> float:
-    """A node holds a length in 15 bits. This is the round figure that it stands for, or else its upper end."""
+    """A node holds a length in 15 bits. Give the round figure that it stands for, or its upper end."""
     for figure in (*(channel.lookup or {}).values(), round(value), round(value, 1)):
         if channel.quantise(figure) == channel.quantise(value):
             return float(figure)

@@ -80,8 +80,8 @@ def _about_dates(view: View, farm: str, ids: list[int | None]) -> list[str]:
     given = datetime.fromtimestamp(over[-1]["time_ms"] / 1000, view.zone)
     more = f", and so is that of {counted(len(over) - 1, 'other treatment')}" * (len(over) > 1)
     return [
-        f"The withdrawal for {over[-1]['subject']}'s treatment of {given.day} {given:%b %Y} is over already{more}. "
-        "If the date or its year is wrong, correct the record."
+        f"The withdrawal for {over[-1]['subject']}'s treatment of {given.day} {given:%b %Y} "
+        f"is over already{more}. If the date or its year is wrong, correct the record."
     ]
 
 

@@ -116,7 +116,9 @@ def _events(log: Log) -> dict[str, list[Line]]:
             if earlier := alerts.get(facts["alert"]):  # it is restated, after a correction or a late reading
                 line.by, line.note = earlier.by, earlier.note
             alerts[facts["alert"]] = line
-            kinds[facts["alert"]] = facts["kind"] if facts["kind"] in ("risk", "limit") else "sensor"
+            kinds[facts["alert"]] = {"risk": "risk", "herd change": "risk", "limit": "limit"}.get(
+                facts["kind"], "sensor"
+            )
         elif entry.kind == "alert ended" and facts.get("void"):
             alerts.pop(facts["alert"], None)
         elif entry.kind == "alert ended" and facts["alert"] in alerts:

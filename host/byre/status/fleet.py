@@ -60,8 +60,8 @@ class Farm:
 
 
 def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
-    """Sustained risk, or a sensor past its limit. A slow record past its limit can wait."""
-    return kind == "risk" or (kind == "limit" and about in words.sensors(compiled))
+    """Risk, a change in the whole herd, or a sensor past its limit. A slow record past its limit can wait."""
+    return kind in ("risk", "herd change") or (kind == "limit" and about in words.sensors(compiled))
 
 
 def left_ms(view: View) -> int:

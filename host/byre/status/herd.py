@@ -113,7 +113,7 @@ def lookalikes(names: Iterable[str]) -> list[str]:
     for name in names:
         alike[tags.fold(name).lstrip("0")].add(name)
     return [
-        f"{' and '.join(sorted(group))} are taken for different animals. If they are one, write her tag one way."
+        f"{' and '.join(sorted(group))} count as different animals. If they are one, spell her one way."
         for group in alike.values()
         if len(group) > 1
     ]
@@ -125,7 +125,7 @@ def sensor_health(view: View, alerts: list[Alert]) -> dict[str, list[Alert]]:
         words.title(view.compiled, name): [] for name in words.sensors(view.compiled)
     }
     for alert in alerts:
-        if alert.kind not in ("risk", "limit"):
+        if alert.kind not in ("risk", "limit", "herd change"):
             health.setdefault(words.title(view.compiled, alert.about or "node"), []).append(alert)
     return health
 

@@ -10,7 +10,9 @@ from typing import Any
 from byre.store.verdict_rows import Matter
 
 OPEN = "until_ms IS NULL"
-URGENT = "(kind = 'risk' OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"
+URGENT = """(kind IN ('risk', 'herd change')
+    OR (kind = 'limit' AND about IN (SELECT value FROM json_each(:sensors))))"""
+_OF_THE_HERD = "kind IN ('risk', 'herd change', 'limit')"  # the rest are of its sensors
 
 
 def add(db: sqlite3.Connection, matter: Matter, node: str, kind: str, time_ms: int) -> int:
@@ -55,7 +57,7 @@ def latest(
 
 def open_counts(db: sqlite3.Connection, only: str | None, sensors: list[str]) -> list[sqlite3.Row]:
     """Each farm's name, its alerts of risk or limits, its other alerts, and its unseen urgent ones."""
-    query = f"""SELECT farm, total(kind IN ('risk', 'limit')), total(kind NOT IN ('risk', 'limit')),
+    query = f"""SELECT farm, total({_OF_THE_HERD}), total(NOT {_OF_THE_HERD}),
             total(acknowledged_by IS NULL AND {URGENT})
         FROM alerts INDEXED BY open_alerts WHERE {OPEN} {"" if only is None else "AND farm = :farm"}
         GROUP BY farm"""

@@ -1,4 +1,4 @@
-"""The steps to version 2 that make alerts follow from verdicts and records, and give each tag one identity."""
+"""The steps to version 2 that make alerts follow from verdicts and records, and a tag one animal."""
 
 _MATTER = "iif(kind = 'risk', kind, substr(kind || ' ', 1, instr(kind || ' ', ' ')) || about)"
 
@@ -38,7 +38,8 @@ STEPS = f"""
             SELECT 1 FROM records r WHERE farm = a.farm AND channel = a.about AND subject = a.subject
             AND (a.time_ms IN (r.time_ms, r.entered_ms) OR EXISTS (
                 SELECT 1 FROM audit WHERE farm = r.farm AND kind = 'record' AND time_ms = r.time_ms
-                AND logged_ms BETWEEN a.time_ms AND a.time_ms + 1000 AND json_extract(facts, '$.record') = r.id)));
+                AND logged_ms BETWEEN a.time_ms AND a.time_ms + 1000
+                AND json_extract(facts, '$.record') = r.id)));
 
     -- What follows from verdicts and records. An alert that proves to be a mistake is deleted.
     ALTER TABLE alerts RENAME TO old_alerts;
@@ -48,11 +49,12 @@ STEPS = f"""
         value REAL, entry INTEGER, until_ms INTEGER, acknowledged_by TEXT, note TEXT,
         closed_ms INTEGER, withhold_until_ms INTEGER);
     INSERT INTO alerts
-        SELECT id, farm, subject, {_MATTER}, node, time_ms, kind, about, value, entry, until_ms, acknowledged_by,
-            note, NULL, NULL FROM old_alerts WHERE NOT ended;
+        SELECT id, farm, subject, {_MATTER}, node, time_ms, kind, about, value, entry, until_ms,
+            acknowledged_by, note, NULL, NULL FROM old_alerts WHERE NOT ended;
     UPDATE alerts SET closed_ms = until_ms WHERE id IN (
         SELECT json_extract(facts, '$.alert') FROM audit
-        WHERE kind = 'alert ended' AND json_valid(facts) AND json_extract(facts, '$.reason') LIKE 'closed by %');
+        WHERE kind = 'alert ended' AND json_valid(facts)
+            AND json_extract(facts, '$.reason') LIKE 'closed by %');
     DROP TABLE old_alerts;
     CREATE INDEX alerts_of_matter ON alerts (farm, subject, matter);
     CREATE INDEX open_alerts ON alerts (farm, subject, kind, about, acknowledged_by, until_ms)

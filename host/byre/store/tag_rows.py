@@ -68,7 +68,8 @@ def enter_stored(db: sqlite3.Connection) -> None:
     """For the migration. Version 1 took two spellings of a tag for two animals, and these are joined."""
     query = """SELECT farm, subject, max(scored), max(time_ms) AS last_ms FROM (
             SELECT farm, subject, node NOT NULL AS scored, time_ms FROM animals
-            UNION ALL SELECT farm, subject, 0, 0 FROM alerts UNION ALL SELECT farm, subject, 0, 0 FROM records)
+            UNION ALL SELECT farm, subject, 0, 0 FROM alerts
+            UNION ALL SELECT farm, subject, 0, 0 FROM records)
         WHERE subject != '' GROUP BY farm, subject ORDER BY last_ms DESC"""
     for farm, spelling, scored, _ in db.execute(query).fetchall():
         if (subject := enter(db, farm, spelling, bool(scored))) != spelling:

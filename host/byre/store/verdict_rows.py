@@ -74,7 +74,9 @@ def release(db: sqlite3.Connection, farm: str, node: str) -> None:
 
 
 def matters_of(db: sqlite3.Connection, farm: str, subject: str) -> list[Matter]:
-    query = "SELECT DISTINCT farm, subject, matter FROM alerts WHERE farm = ? AND subject = ?"
+    query = (
+        "SELECT DISTINCT farm, subject, matter FROM alerts WHERE farm = ? AND subject = ? AND matter != ''"
+    )
     return [Matter(*row) for row in db.execute(query, (farm, subject))]
 
 

@@ -48,6 +48,8 @@ def limits_of(compiled: Compiled) -> list[dict[str, Any]]:
 
 
 def describe_alert(compiled: Compiled, kind: str, about: str, value: float | None) -> str:
+    if listing := compiled.describe_listing(kind, about, value):
+        return listing
     name, channel = title(compiled, about), compiled.named_channels.get(about)
     if kind == "risk":
         cause = compiled.describe_cause(about)

@@ -80,7 +80,7 @@ def test_it_always_boots_and_loses_no_alert_record_or_spent_privacy(tmp_path):
 
         def settled():
             fleet.poll()
-            stored = db.execute("SELECT time_ms, subject, kind, ended, about FROM alerts")
+            stored = db.execute("SELECT time_ms, subject, kind, ended, about FROM verdicts")
             waiting = db.execute("SELECT 1 FROM records WHERE NOT delivered").fetchone()
             return not (coordinator.engine.phase or waiting) and raised <= set(map(tuple, stored))
 

@@ -9,3 +9,4 @@ RETRACTED = const(25)  # from a gateway: rows that came late show that this even
 REVIEWING = const(26)
 REVIEWED = const(27)  # whatever has not been said to be open, since REVIEWING, is over
 SPELT = const(28)  # eight bytes of a long tag, in place of the time; which eight; and the tag's length
+COUNTING = const(29)  # a withdrawal that firmware of the first release began, and what is left of it
