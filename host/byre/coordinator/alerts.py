@@ -120,10 +120,11 @@ def _verdict(row: sqlite3.Row) -> Verdict:
 def _store(compiled: Compiled, store: Store, matter: Matter, found: list[Spell]) -> None:
     """An alert keeps its row, and so its acknowledgement, while some spell starts with it or overlaps it."""
     rows = defaultdict(list)
-    for row in alert_rows.of_matter(store.db, matter):
-        rows[row["time_ms"], row["kind"]].append(row)
-    pairs = [(spell, (rows[spell.start.time_ms, spell.start.kind] or [None]).pop(0)) for spell in found]
-    spare = [row for left in rows.values() for row in left]
+    for held in alert_rows.of_matter(store.db, matter):
+        rows[held["time_ms"], held["kind"]].append(held)
+    alike = (rows[spell.start.time_ms, spell.start.kind] for spell in found)
+    pairs = [(spell, held.pop(0) if held else None) for spell, held in zip(found, alike, strict=True)]
+    spare = [held for left in rows.values() for held in left]
     for spell, row in pairs:
         if not row and (row := next((each for each in spare if _overlap(spell, each)), None)):
             spare.remove(row)

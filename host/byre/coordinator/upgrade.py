@@ -6,6 +6,7 @@ doubt, the later end wins.
 """
 
 import sqlite3
+from dataclasses import replace
 
 from byre.coordinator import alerts, records, withdrawals
 from byre.coordinator.events import Event
@@ -34,7 +35,7 @@ def read_treatments(compiled: Compiled, store: Store) -> None:
                     row[key] for key in ("farm", "subject", "time_ms", "channel", "value", "author", "note")
                 )
                 day_only = withdrawals.is_midnight(row["time_ms"], store.zone)
-                records.hold(compiled, store, records.Record(*kept, day_only=day_only), row["node"])
+                records.hold(compiled, store, replace(records.Record(*kept), day_only=day_only), row["node"])
         for row in verdict_rows.take_all(db, alerts.matter_of("limit", name)):
             if not row["ended"] and row["value"] is not None:
                 _read_alert(compiled, store, alert_rows.find(db, row["id"]))

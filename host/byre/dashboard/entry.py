@@ -133,7 +133,7 @@ def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> 
     if count > MAX_RECORDS:
         raise ByreError(f"{path} has {count:,} records, and the most is {MAX_RECORDS:,}; split it.")
     found: dict[tuple[object, ...], Record] = {}
-    day_only = days_alone(table.raw("time")) if "time" in frame else []
+    day_only = days_alone(table.raw("time"))
     for at, cells in enumerate(frame.to_dict("records")):
         row = {column: cell for column, cell in cells.items() if not pd.isna(cell)}
         if name_key(row.get("farm", blank.farm)) != name_key(blank.farm):

@@ -7,6 +7,8 @@ from contextlib import closing
 import pytest
 
 from byre.coordinator import alerts
+from byre.coordinator.events import Event
+from byre.coordinator.verdicts import Verdicts
 from byre.coordinator.phases import Outcome, Standing
 from byre.dashboard.accounts import Account, Accounts
 from byre.errors import ByreError
@@ -28,13 +30,12 @@ def stocked(site):
         scores, nodes = Scores(store), {name: row["farm"] for name, row in store.nodes().items()}
         for node, farm in nodes.items():
             scores.take(farm, node, [(store.clock(), f"{node}-cow", 1, 0.5, b"")])
-            alerts.take(
-                site.compiled,
-                store,
+            Verdicts(site.compiled, store, print).take(
                 farm,
                 node,
-                alerts.Event(store.clock(), f"{node}-cow", "risk", False, "", 0.9),
+                Event(store.clock(), f"{node}-cow", "risk", False, "", 0.9),
             )
+            alerts.settle(site.compiled, store)
         scores.flush()
         campaign = store.begin_campaign(1, {"nodes": list(nodes)})
         store.open_phase(campaign, 256, "census", 0)

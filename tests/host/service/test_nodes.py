@@ -117,7 +117,7 @@ def test_held_alerts_arrive_once_and_in_order_across_restarts(site, daemon, tmp_
             )
     finally:
         node.stop()
-    assert query("SELECT 1772430000000 - time_ms FROM alerts ORDER BY id") == [(n,) for n in range(400)]
+    assert query("SELECT 1772430000000 - time_ms FROM verdicts ORDER BY id") == [(n,) for n in range(400)]
 
 
 @pytest.mark.parametrize("fault", ["authority", "name"])

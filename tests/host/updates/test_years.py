@@ -123,7 +123,7 @@ def test_three_years_with_a_month_offline_and_a_renewal(cli, site, daemon, boot,
         assert is_refused(site, old_login["password"])
         wait_until(lambda: "by day 1094" in board.console_log.read_text(), 200)
         raised = sum(map(int, re.findall(r"raised (\d+)", board.console_log.read_text())))
-        wait_until(lambda: query("SELECT count(*) FROM alerts") == [(raised,)])
+        wait_until(lambda: query("SELECT count(*) FROM verdicts") == [(raised,)])
         assert raised > 300 and served_certificate(site) != old_certificate
         assert read_certificate(site.trusted).not_valid_after_utc.year > time.gmtime().tm_year + 15
         assert statuses(site)["hill"]["authority"] == Roster(site).trust()["authority"]
