@@ -106,7 +106,6 @@ class LiveFeed:
                 store,
                 records.Record(farm, *facts, "simulator"),
                 self._fleet.run.nodes[farm],
-                facts[1],
             )
         outcomes[:] = MISSING
         self._fleet.feed.push(self._fleet.tokens[farm], due)

@@ -8,8 +8,8 @@ import pytest
 
 from byre.coordinator import alerts
 from byre.coordinator.events import Event
-from byre.coordinator.verdicts import Verdicts
 from byre.coordinator.phases import Outcome, Standing
+from byre.coordinator.verdicts import Verdicts
 from byre.dashboard.accounts import Account, Accounts
 from byre.errors import ByreError
 from byre.site.folder import Site, create_site
