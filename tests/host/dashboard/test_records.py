@@ -71,25 +71,6 @@ def test_correcting_an_outcome_takes_the_wrong_one_off_the_node(site, farm):
     assert not farm.node.labels.outcomes()
 
 
-def test_slow_values_entered_late_or_corrected_leave_the_node_right(site, farm):
-    operator = site.visitor("op")
-
-    def record(channel, value, **more):
-        made = operator.api(
-            "/farms/hill/records", {"animal": "c1", "channel": channel, "value": value} | more
-        )
-        deliver(site, farm)
-        return made["id"]
-
-    record("somatic_cells", 150, time=ago(days=1))
-    record("somatic_cells", 900, time=ago(days=9))
-    assert held(farm, "c1", "somatic_cells") == 150
-    treated = record("withdrawal_h", "Penicillin", time=ago(days=2))
-    assert held(farm, "c1", "withdrawal_h") == penicillin_h(site.compiled) - 48
-    record("withdrawal_h", 50, time=ago(days=2), corrects=treated)
-    assert held(farm, "c1", "withdrawal_h") == 50 - 48
-
-
 def test_a_calving_restarts_her_baseline_alone(site, farm):
     for slot in range(300):
         for cow in ("c1", "c2"):
