@@ -91,13 +91,10 @@ def test_a_study_that_was_stopped_before_its_report_resumes(tmp_path):
     assert [looking.pick(new, old) for new, old in zip(again, results, strict=True)] == results
 
 
-def as_nodes_now_tell(seen, at_risk=()):
-    """For privacy a node now sends a score as a whole percent, and its parts only for a cow at risk."""
+def as_nodes_now_tell(seen):
+    """For privacy a node now sends a score as a whole percent, and a listing's reason in place of parts."""
     return seen | {
-        cow: {
-            "score": pytest.approx(round(facts["score"], 2), abs=1e-4),
-            "parts": facts["parts"] if cow in at_risk else ANY,
-        }
+        cow: {"score": pytest.approx(round(facts["score"], 2), abs=1e-4), "parts": ANY}
         for cow, facts in seen.items()
         if cow.isdigit()
     }
@@ -134,7 +131,7 @@ def board(flash, tmp_path):
 
 
 def check_board(live, board, flash):
-    expected = as_nodes_now_tell(SEEN["board"], at_risk=["1017"])
+    expected = as_nodes_now_tell(SEEN["board"])
     assert but_withdrawals(looking.board_facts(live)) == but_withdrawals(expected)
     board.stop()
     files = board.read_files()
