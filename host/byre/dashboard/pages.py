@@ -212,7 +212,8 @@ def _days() -> tuple[date, date]:
 
 
 def compliance(farm: str) -> report.Report:
-    return report.build(view().db, farm, *report.period(*_days(), hub().zone, view().now_ms), view().now_ms)
+    period = report.period(*_days(), hub().zone, view().now_ms)
+    return report.build(chain.entries(view().db, farm), farm, *period, view().now_ms)
 
 
 @routes.get("/farms/<name:farm>/audit")

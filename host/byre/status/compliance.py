@@ -1,7 +1,11 @@
-"""The compliance report of a farm and period. All that it lists comes from the farm's audit log."""
+"""The compliance report of a farm and period.
+
+It is a function of the farm's audit log and of nothing else, and every entry is checked on the way. So an
+inspector who holds an export of the log gets the same report as the site does.
+"""
 
 import json
-import sqlite3
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta, tzinfo
 from pathlib import Path
@@ -9,13 +13,14 @@ from typing import Any
 
 import pandas as pd
 
-from byre.coordinator.presence import SILENT_MS
 from byre.errors import ByreError
-from byre.store import chain, node_rows
-from byre.store.store import model_number
+from byre.store import chain
 from byre.tables import write_csv
+from byre.task.fields import HOUR_MS
 
+LATE_MS = HOUR_MS  # an entry written longer than this after the time that it gives is marked
 _FOR_EVER = 1 << 62
+_MOMENTS = ("record", "training")  # the sections whose lines do not last
 
 
 @dataclass
@@ -29,6 +34,9 @@ class Line:
     note: str = ""
     remark: str = ""
     details: list[dict[str, Any]] = field(default_factory=list)
+    late_ms: int | None = None  # when it was written, if that was late
+    end_late_ms: int | None = None  # and when its end was
+    void: bool = False  # an alert that came of a mistake, since corrected
 
 
 @dataclass
@@ -36,10 +44,24 @@ class Report:
     farm: str
     start_ms: int
     end_ms: int
-    checkpoint: chain.Checkpoint | None
+    checkpoint: chain.Checkpoint | None = None
+    written_ms: int = 0  # when the last entry was
     broken: list[int] = field(default_factory=list)  # entries that fail their hashes
+    missing: list[tuple[int, int]] = field(default_factory=list)  # the first and last of each run
     unmonitored_ms: int = 0
     sections: dict[str, list[Line]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Told:
+    """An entry that has been checked."""
+
+    entry: chain.Entry
+    facts: dict[str, Any]
+    late_ms: int | None
+
+    def line(self, text: str, **more: Any) -> Line:
+        return Line(self.entry.time_ms, text, self.entry.number, late_ms=self.late_ms, **more)
 
 
 def period(first: date, last: date, zone: tzinfo, now_ms: int) -> tuple[int, int]:
@@ -54,103 +76,137 @@ def period(first: date, last: date, zone: tzinfo, now_ms: int) -> tuple[int, int
     return start * 1000, min(end * 1000, now_ms + 1)
 
 
-def build(db: sqlite3.Connection, farm: str, start_ms: int, end_ms: int, now_ms: int) -> Report:
-    report = Report(farm, start_ms, end_ms, chain.checkpoint(db, farm))
-    log = []
-    for entry, is_intact in chain.bearing_on(db, farm, start_ms, end_ms):
-        if is_intact:
-            log.append((entry, json.loads(entry.facts)))
-        else:
-            report.broken.append(entry.number)
-    sections = {"not monitored": _gaps(db, report, log, now_ms), **_in_force(db, log), **_events(log)}
+def build(entries: Iterable[chain.Entry], farm: str, start_ms: int, end_ms: int, now_ms: int) -> Report:
+    """`entries` is the farm's whole log."""
+    report, damage = Report(farm, start_ms, end_ms), chain.Damage()
+    try:
+        log = _read(chain.check_each(entries, damage), report, now_ms)
+        sections = {"not monitored": _gaps(report, log), **_in_force(log), **_events(log)}
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise chain.Broken(
+            f"The log of {farm!r} has an entry that Byre did not write ({error!r})."
+        ) from error
+    report.broken, report.missing = damage.changed, damage.missing
     for name, lines in sections.items():
-        lasts = name not in ("record", "training")
         report.sections[name] = sorted(
-            (line for line in lines if ((line.end_ms or _FOR_EVER) if lasts else line.start_ms) >= start_ms),
+            (
+                line
+                for line in lines
+                if line.start_ms < end_ms
+                and (line.start_ms if name in _MOMENTS else line.end_ms or _FOR_EVER) >= start_ms
+            ),
             key=lambda line: line.start_ms,
         )
+        for line in report.sections[name]:
+            if line.entry in damage.unchecked:
+                _remark(line, "can't be checked, as the entry before it is missing")
     return report
 
 
-Log = list[tuple[chain.Entry, dict[str, Any]]]
+def _read(entries: Iterable[chain.Entry], report: Report, now_ms: int) -> list[_Told]:
+    log = []
+    for entry in entries:
+        # No entry was written before those that it follows, whatever it says. A future time is ignored.
+        written_ms = max(entry.logged_ms, report.written_ms)
+        report.written_ms = written_ms if written_ms <= now_ms + LATE_MS else report.written_ms
+        late_ms = written_ms if written_ms - entry.time_ms > LATE_MS else None
+        log.append(_Told(entry, json.loads(entry.facts), late_ms))
+    if log:
+        last = log[-1].entry
+        report.checkpoint = chain.Checkpoint.model_construct(
+            farm=last.farm, entries=last.number, hash=last.hash
+        )
+    return log
 
 
-def _in_force(db: sqlite3.Connection, log: Log) -> dict[str, list[Line]]:
+def _remark(line: Line, text: str) -> None:
+    line.remark = "; ".join(filter(None, (line.remark, text)))
+
+
+def _in_force(log: list[_Told]) -> dict[str, list[Line]]:
     sections: dict[str, list[Line]] = {"limits": [], "model": []}
     current: dict[tuple[str, str], Line] = {}
-    for entry, facts in log:
+    # A node may report a version before the site has numbered it. A later entry may have the number.
+    models = [told.facts for told in log if told.entry.kind == "model"]
+    numbers = {facts["version"]: facts["number"] for facts in models if facts["number"]}
+    for told in log:
+        entry, facts = told.entry, told.facts
         if facts.get("reason") == "retired" or entry.kind in sections:
             for kind in [entry.kind] if entry.kind in sections else sections:
                 if earlier := current.pop((kind, facts["node"]), None):
                     earlier.end_ms = entry.time_ms
         if entry.kind == "model":
-            # A node may report its new version a moment before the model is given its number.
-            number = facts["number"] or model_number(db, int(facts["version"], 16))
-            name = f"Model {number}" if number else "An unnumbered model"
-            text = f"{name}, version {facts['version']}" if facts["scoring"] else "No model: limits alone"
+            number = facts["number"] or numbers.get(facts["version"])
+            name = f"Model {number}," if number else "Model"
+            text = f"{name} version {facts['version']}" if facts["scoring"] else "No model: limits alone"
         elif entry.kind == "limits":
-            text = (
-                "The site's limits"
-                if facts["limits"] is not None
-                else "Other limits than the site's task has"
-            )
+            known = facts["limits"] is not None
+            text = "The site's limits" if known else "Other limits than the site's task has"
         else:
             continue
-        line = Line(
-            entry.time_ms, text, entry.number, remark=facts["node"], details=facts.get("limits") or []
-        )
+        line = current[entry.kind, facts["node"]] = told.line(text, remark=facts["node"])
+        line.details = facts.get("limits") or []
         sections[entry.kind].append(line)
-        current[entry.kind, facts["node"]] = line
     return sections
 
 
-def _events(log: Log) -> dict[str, list[Line]]:
+def _events(log: list[_Told]) -> dict[str, list[Line]]:
     sections: dict[str, list[Line]] = {name: [] for name in ("risk", "limit", "sensor", "record", "training")}
     alerts: dict[int, Line] = {}
-    kinds: dict[int, str] = {}
     records: dict[int, Line] = {}
-    for entry, facts in log:
-        told = {name: facts.get(name, "") for name in ("text", "subject", "by", "note")}
-        line = Line(entry.time_ms, entry=entry.number, **told)
-        if entry.kind == "alert":
-            if earlier := alerts.get(facts["alert"]):  # it is restated, after a correction or a late reading
-                line.by, line.note = earlier.by, earlier.note
-            alerts[facts["alert"]] = line
-            kinds[facts["alert"]] = {"risk": "risk", "herd change": "risk", "limit": "limit"}.get(
-                facts["kind"], "sensor"
-            )
-        elif entry.kind == "alert ended" and facts.get("void"):
-            alerts.pop(facts["alert"], None)
-        elif entry.kind == "alert ended" and facts["alert"] in alerts:
-            alerts[facts["alert"]].end_ms, alerts[facts["alert"]].remark = entry.time_ms, facts["reason"]
-        elif entry.kind == "acknowledged" and facts["alert"] in alerts:
-            alerts[facts["alert"]].by, alerts[facts["alert"]].note = line.by, line.note
-        elif entry.kind == "record":
+    for told in log:
+        kind, facts = told.entry.kind, told.facts
+        line = told.line(**{name: facts.get(name, "") for name in ("text", "subject", "by", "note")})
+        alert = alerts.get(facts.get("alert"))  # type: ignore[arg-type]
+        if kind == "alert":
+            if alert and _restates(line, alert):
+                line.by, line.note, line.remark = alert.by, alert.note, f"in place of entry {alert.entry}"
+                vars(alert).update(vars(line))
+            else:
+                alerts[facts["alert"]] = line
+                section = {"risk": "risk", "herd change": "risk", "limit": "limit"}.get(
+                    facts["kind"], "sensor"
+                )
+                sections[section].append(line)
+        elif kind == "alert ended" and alert:
+            if facts.get("void"):
+                alert.void, alert.end_ms = True, min(alert.end_ms or _FOR_EVER, line.start_ms)
+                alert.end_ms = max(alert.start_ms, alert.end_ms)
+                del alerts[facts["alert"]]
+            else:
+                alert.end_ms, alert.end_late_ms = line.start_ms, told.late_ms
+            _remark(alert, facts["reason"])
+        elif kind == "acknowledged" and alert:
+            alert.by, alert.note = line.by, line.note
+        elif kind == "record":
             line.remark, records[facts["record"]] = "undelivered", line
             sections["record"].append(line)
             if facts["corrects"] in records:
-                records[facts["corrects"]].remark = f"replaced by entry {entry.number}"
-        elif entry.kind == "delivered" and facts["record"] in records:
+                records[facts["corrects"]].remark = f"replaced by entry {line.entry}"
+        elif kind == "delivered" and facts["record"] in records:
             records[facts["record"]].remark = records[facts["record"]].remark.replace("undelivered", "")
-        elif entry.kind == "training":
+        elif kind == "training":
             sections["training"].append(line)
-    for alert, line in alerts.items():
-        sections[kinds[alert]].append(line)
     return sections
 
 
-def _gaps(db: sqlite3.Connection, report: Report, log: Log, now_ms: int) -> list[Line]:
+def _restates(later: Line, earlier: Line) -> bool:
+    """A later entry may tell the same alert anew. It can't make one vanish that was over by its start."""
+    return later.subject == earlier.subject and later.start_ms <= (earlier.end_ms or _FOR_EVER)
+
+
+def _gaps(report: Report, log: list[_Told]) -> list[Line]:
     """When no node was watching; and on a farm with several, when one of them was not."""
     changes: list[tuple[int, str, Line | None, bool]] = []
     last_ms: dict[str, int] = {}
-    for entry, facts in log:
+    for told in log:
+        entry, facts = told.entry, told.facts
         if entry.kind in ("monitored", "not monitored"):
-            time_ms = last_ms[facts["node"]] = max(entry.time_ms, last_ms.get(facts["node"], 0))
+            # A lapse is known only afterwards, but no entry can vouch for a time long before it was written.
+            claimed_ms = entry.time_ms if facts["reason"] or not told.late_ms else entry.logged_ms
+            time_ms = last_ms[facts["node"]] = max(claimed_ms, last_ms.get(facts["node"], 0))
             lapse = Line(time_ms, facts["text"], entry.number) if facts["reason"] else None
             changes.append((time_ms, facts["node"], lapse, facts["reason"] == "retired"))
-    # A coordinator that is stopped logs nothing, so its last word can't stand for ever.
-    for node, heard_ms in node_rows.quiet_but_unlogged(db, report.farm, now_ms - SILENT_MS):
-        changes.append((heard_ms, node, Line(heard_ms, f"Nothing has been heard from node {node}"), False))
 
     whole = [Line(0, "No node had connected yet")]
     partial: list[Line] = []
@@ -178,14 +234,24 @@ def save_csv(report: Report, zone: tzinfo, path: Path) -> None:
     def when(time_ms: int | None) -> str:
         return "" if time_ms is None else datetime.fromtimestamp(time_ms // 1000, zone).isoformat()
 
+    def remark(line: Line) -> str:
+        late = line.late_ms and f"late: written {when(line.late_ms)}"
+        end_late = line.end_late_ms and f"its end was late: written {when(line.end_late_ms)}"
+        return "; ".join(each for each in (line.remark, late, end_late) if each)
+
     head = Line(report.start_ms, "Compliance report", end_ms=report.end_ms)
     if kept := report.checkpoint:
         head.entry, head.remark = kept.entries, kept.hash
+    if report.written_ms < report.end_ms:
+        head.note = (
+            f"The log's last entry was written {when(report.written_ms)}, and it tells of nothing later"
+        )
     broken = [Line(report.start_ms, "This entry has been changed", number) for number in report.broken]
+    broken += [Line(report.start_ms, f"Entries {a} to {b} are missing", a) for a, b in report.missing]
     rows = [
         (
             *(report.farm, section, when(line.start_ms), when(line.end_ms), line.subject, text),
-            *(line.by, line.note, line.remark, line.entry or ""),
+            *(line.by, line.note, remark(line), line.entry or ""),
         )
         for section, lines in {"report": [head], "broken": broken, **report.sections}.items()
         for line in lines

@@ -7,6 +7,7 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,6 +43,15 @@ class Checkpoint(BaseModel):
     farm: str
     entries: int = Field(ge=1)
     hash: str = Field(pattern="^[0-9a-f]{64}$")
+
+
+@dataclass
+class Damage:
+    """By the entries' numbers."""
+
+    changed: list[int] = field(default_factory=list)
+    missing: list[tuple[int, int]] = field(default_factory=list)  # the first and last of each run
+    unchecked: list[int] = field(default_factory=list)
 
 
 class Broken(ByreError):
@@ -91,6 +101,30 @@ def verify(log: Iterable[Entry], kept: Checkpoint | None = None) -> Checkpoint:
     return Checkpoint(farm=farm, entries=count, hash=previous)
 
 
+def check_each(log: Iterable[Entry], damage: Damage) -> Iterator[Entry]:
+    """The entries that can be shown, going on past any damage, which is noted.
+
+    The entry after a missing one can't be checked, as its hash covers the hash that went with that one.
+    """
+    count, previous = 0, [START]
+    for entry in log:
+        if entry.number > count + 1:
+            damage.missing.append((count + 1, entry.number - 1))
+            damage.unchecked.append(entry.number)
+            found = entry.hash
+        else:
+            # If the last entry failed, either its fields or its hash may be what was changed.
+            hashes = [entry.hash_after(each) for each in previous]
+            found = entry.hash if entry.hash in hashes else hashes[0]
+        if found == entry.hash and entry.number > count:
+            previous = [found]
+            yield entry
+        else:
+            previous = [entry.hash, found]
+            damage.changed.append(entry.number)
+        count = max(count, entry.number)
+
+
 def export(log: Iterable[Entry]) -> Iterator[str]:
     """JSON lines."""
     return (json.dumps(entry._asdict()) + "\n" for entry in log)
@@ -121,28 +155,6 @@ def _head(db: sqlite3.Connection, farm: str) -> tuple[int, str]:
     query = "SELECT number, hash FROM audit WHERE farm = ? ORDER BY number DESC LIMIT 1"
     row = db.execute(query, (farm,)).fetchone()
     return (row[0], row[1]) if row else (0, START)
-
-
-_STATES = "('limits', 'model', 'monitored', 'not monitored')"
-_EVENTS = "('alert', 'alert ended', 'acknowledged', 'record', 'delivered', 'training')"
-# What was in force is known only from the start of the log. Alerts from before the period may reach into it.
-_ENTRIES = f"""
-    SELECT {COLUMNS}, (SELECT hash FROM audit WHERE farm = :farm AND number = a.number - 1)
-    FROM audit a WHERE farm = :farm AND number IN (
-        SELECT number FROM audit WHERE farm = :farm AND kind IN {_STATES}
-        UNION ALL SELECT number FROM audit WHERE farm = :farm AND kind IN {_EVENTS} AND time_ms >= :start
-        UNION ALL SELECT entry FROM alerts WHERE farm = :farm AND until_ms >= :start
-        UNION ALL SELECT entry FROM alerts INDEXED BY open_alerts
-            WHERE farm = :farm AND until_ms IS NULL)
-    AND (time_ms < :end OR kind IN ('alert ended', 'acknowledged', 'delivered')) ORDER BY number
-"""
-
-
-def bearing_on(db: sqlite3.Connection, farm: str, start_ms: int, end_ms: int) -> Iterator[tuple[Entry, bool]]:
-    """The entries that a report of this period needs, each with whether it matches its hash."""
-    for *fields, previous in db.execute(_ENTRIES, {"farm": farm, "start": start_ms, "end": end_ms}):
-        entry = Entry(*fields)
-        yield entry, entry.hash_after(previous or START) == entry.hash
 
 
 def farms(db: sqlite3.Connection) -> list[str]:

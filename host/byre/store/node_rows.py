@@ -80,12 +80,6 @@ def set_logged(db: sqlite3.Connection, node: str, model: int, limits: int) -> No
     db.execute("UPDATE nodes SET logged_model = ?, logged_limits = ? WHERE name = ?", (model, limits, node))
 
 
-def quiet_but_unlogged(db: sqlite3.Connection, farm: str, since_ms: int) -> list[sqlite3.Row]:
-    """The name and last contact of each node that the audit log shows as well, though it has gone quiet."""
-    query = "SELECT name, heard_ms FROM nodes WHERE farm = ? AND trouble = '' AND heard_ms < ?"
-    return db.execute(query, (farm, since_ms)).fetchall()
-
-
 def has_trained(db: sqlite3.Connection, farm: str, node: str) -> bool:
     """Whether this node, or a retired one of its farm, may have spent privacy."""
     query = """SELECT 1 FROM nodes WHERE farm = ? AND (name = ? OR NOT active) AND (paid_step

@@ -82,6 +82,7 @@ def test_the_report_has_what_was_in_force_and_when_nothing_was_monitored(dairy, 
 
         site.act(lambda coordinator: coordinator.presence.flush())  # or it is heard after the leap
         site.ahead_ms += 20 * DAY_MS  # what began before the period, and still holds, is in it
+        site.act(lambda coordinator: coordinator.presence.review())
         rows = list(csv.DictReader(io.StringIO(operator.get("/farms/hill/audit.csv").text)))
         assert [row["section"] for row in rows] == ["report", "not monitored", "limits", "model", "limit"]
         assert ">0.0%<" in operator.get("/farms/hill/audit").text

@@ -8,11 +8,12 @@ import sys
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo, available_timezones
 
 from byre.errors import ByreError
 
 if TYPE_CHECKING:
-    from byre.store.chain import Checkpoint
+    from byre.store.chain import Checkpoint, Entry
 
 _SITE = "a site's folder, or a run's"
 
@@ -35,11 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, text in (
         ("checkpoint", "print a checkpoint for the inspector to keep"),
         ("export", "print the whole log, as JSON lines"),
-        ("report", "write the compliance report as CSV"),
     ):
         action = actions.add_parser(name, help=text)
         action.add_argument("source", type=Path, metavar="SITE", help=_SITE)
         action.add_argument("--farm", required=True)
+    action = actions.add_parser("report", help="verify a log, and write its compliance report as CSV")
+    action.add_argument("source", type=Path, metavar="LOG", help=f"an exported log, {_SITE}")
+    action.add_argument("--farm", help="not needed for an exported log")
+    action.add_argument("--checkpoint", metavar="KEPT", help="as for verify")
+    action.add_argument("--timezone", metavar="ZONE", help="default: the site's, or else this machine's")
     action.add_argument(
         "--from", dest="first", type=_day, metavar="DAY", help="default: six days before --to"
     )
@@ -52,10 +57,16 @@ def run(arguments: argparse.Namespace) -> None:
     from byre.store.store import hold_still, open_for_reading
 
     source, farm = arguments.source, arguments.farm
-    if arguments.action == "verify" and source.is_file() and source.suffix != ".db":
+    if arguments.action in ("verify", "report") and source.is_file() and source.suffix != ".db":
         first = next(chain.read_export(source), None)
-        kept = _kept(arguments.checkpoint, farm or (first.farm if first else ""))
+        if first and farm not in (None, first.farm):
+            raise ByreError(f"{source} is the log of {first.farm!r}, not {farm!r}; leave out --farm.")
+        kept = _kept(arguments.checkpoint, first.farm if first else farm or "")
+        if arguments.action == "report":
+            return _report(list(chain.read_export(source)), kept, arguments)
         return _tell(chain.verify(chain.read_export(source), kept), kept)
+    if farm is None and arguments.action == "report":
+        raise ByreError("A site has a log for each farm; give --farm.")
     with contextlib.closing(open_for_reading(source if source.is_file() else source / "site.db")) as db:
         try:
             hold_still(db)
@@ -67,7 +78,7 @@ def run(arguments: argparse.Namespace) -> None:
             elif arguments.action == "export":
                 sys.stdout.writelines(chain.export(chain.entries(db, farm)))
             else:
-                _report(db, arguments)
+                _report(list(chain.entries(db, farm)), _kept(arguments.checkpoint, farm), arguments)
         except sqlite3.DatabaseError as error:
             raise ByreError(
                 f"The database in {source} is damaged ({error}); restore it from a backup."
@@ -115,7 +126,7 @@ def _tell(head: "Checkpoint", kept: "Checkpoint | None") -> None:
     print(f"{head.farm!r}: {head.entries:,} entries, chained without a break. {proof}")
 
 
-def _report(db: sqlite3.Connection, arguments: argparse.Namespace) -> None:
+def _report(log: "list[Entry]", kept: "Checkpoint | None", arguments: argparse.Namespace) -> None:
     from byre.site.folder import Site
     from byre.site.settings import DashboardSettings
     from byre.status import compliance
@@ -124,11 +135,17 @@ def _report(db: sqlite3.Connection, arguments: argparse.Namespace) -> None:
 
     is_site = (arguments.source / "byre.toml").is_file()
     zone = (Site(arguments.source).settings.dashboard if is_site else DashboardSettings()).zone
+    if arguments.timezone:
+        if arguments.timezone not in available_timezones():
+            raise ByreError(
+                f"--timezone {arguments.timezone} is not a time zone; name one such as Europe/Dublin."
+            )
+        zone = ZoneInfo(arguments.timezone)
     if arguments.out.suffix not in (".csv", ".gz", ""):
         raise ByreError(f"--out {arguments.out}: the report is CSV; end its name with .csv.")
     last = arguments.last or datetime.now(zone).date()
     period = compliance.period(
         arguments.first or max(last, date(2000, 1, 7)) - timedelta(6), last, zone, now_ms()
     )
-    chain.verify(chain.entries(db, arguments.farm))
-    compliance.save_csv(compliance.build(db, arguments.farm, *period, now_ms()), zone, arguments.out)
+    farm = chain.verify(log, kept).farm
+    compliance.save_csv(compliance.build(log, farm, *period, now_ms()), zone, arguments.out)
