@@ -189,7 +189,8 @@ def _score_at(site, farm, cow, when):
 def board_facts(site):
     """The cows are the first, the last, and the one whose fever began while the link was down."""
     facts = node_facts(site, "hill", ("1001", "1030", "1017"))
-    wait_until(lambda: any(alert["animal"] == "1017" for alert in site.alerts("hill")), PATIENCE_S)
+    held = {"animal": "1017", "kind": "risk"}.items()
+    wait_until(lambda: any(held <= alert.items() for alert in site.alerts("hill")), PATIENCE_S)
     return facts | {"alerts": site.alerts("hill")}
 
 

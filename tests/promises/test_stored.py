@@ -130,9 +130,22 @@ def board(flash, tmp_path):
     made.stop()
 
 
+def stored_alerts(alerts):
+    """Those that the site or the node held. New firmware may go on to raise others, and to end these."""
+    last_ms = 1000 * looking.LAST_READING_S
+    held = [
+        alert | {"id": None, "until_ms": min(alert["until_ms"] or last_ms, last_ms)}
+        for alert in alerts
+        if alert["time_ms"] <= last_ms
+    ]
+    return sorted(held, key=repr)
+
+
 def check_board(live, board, flash):
-    expected = as_nodes_now_tell(SEEN["board"])
-    assert but_withdrawals(looking.board_facts(live)) == but_withdrawals(expected)
+    facts = but_withdrawals(looking.board_facts(live))
+    seen = but_withdrawals(as_nodes_now_tell(SEEN["board"]))
+    assert stored_alerts(facts.pop("alerts")) == stored_alerts(seen.pop("alerts"))
+    assert facts == seen
     board.stop()
     files = board.read_files()
     assert files["slot"] == b"b"
