@@ -2,62 +2,90 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from pandas import factorize
 
 from byre.errors import ByreError
 
-MISSING = frozenset(
-    [
-        "",
-        "-",
-        "--",
-        "---",
-        "\u2013",
-        "\u2014",
-        "?",
-        ".",
-        "NA",
-        "na",
-        "N/A",
-        "n/a",
-        "n.a.",
-        "N.A.",
-        "#N/A",
-        "#NV",
-    ]
-) | {"<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null", "\\N"}
+_DASHES = {"", "-", "--", "---", "\u2013", "\u2014", "?", "."}
+_NOT_AVAILABLE = {"NA", "na", "N/A", "n/a", "n.a.", "N.A.", "#N/A", "#NV", "<NA>"}
+MISSING = frozenset(_DASHES | _NOT_AVAILABLE | {"NaN", "nan", "NAN", "NaT", "NULL", "null", "Null", "\\N"})
+# These are missing only where a number or a time should be: as text, "None" may be a diagnosis.
+NO_VALUE = re.compile(
+    r"-?nan|none|nil|\(?null\)?|missing|empty|\(?blank\)?|unknown|undefined|no (data|value|reading)"
+    r"|not (available|measured|recorded)|n[./ ]?[abcdmrv]\.?|k\.? ?a\.?|n\.?v\.?t\.?|s[./]?[do]\.?"
+    r"|fehlt|leer|keine daten|onbekend|geen|manquant|sin datos"
+    r"|#[a-z/0]{2,8}[!?]|#n[/.]?[abd]|[-*?_.]+%?|[-*_]+[.,:/][-*_.,:/]+|0000-00-00( 00:00:00)?|00[./]00[./]0+",
+    re.IGNORECASE,
+)
 
 # The ways in which a spreadsheet or `write_csv` dresses text: 1217.0, ="007" and '=text.
 _DRESSED = re.compile(r"""(\d+)[.,]00?|="(.*)"|'('*\s*[=+\-@].*)""", re.DOTALL)
 
 
+@dataclass(frozen=True)
+class Fault:
+    """Something that was read past. The message names the first of `count` rows that have it."""
+
+    message: str
+    count: int = 1
+    column: str = ""
+
+
+@dataclass
+class Faults:
+    """Decides whether a bad cell or row stops the reading, and lists those that did not."""
+
+    skip_bad: bool = False
+    found: list[Fault] = field(default_factory=list)
+
+    def add(self, fault: Fault) -> None:
+        if not self.skip_bad:
+            raise ByreError(fault.message)
+        self.found.append(fault)
+
+
+@dataclass(frozen=True)
 class Cells:
     """`values` holds the distinct cells, stripped, in order of first use; "" stands for a missing one."""
 
-    def __init__(self, column: "pd.Series[Any]", where: Callable[[int], str]) -> None:
-        self.codes, distinct = pd.factorize(column.to_numpy(object, na_value=""))
-        self.values = np.array(["" if cell in MISSING else cell for cell in map(str.strip, distinct)], object)
-        self.where = where
+    codes: NDArray[np.intp]
+    values: NDArray[np.object_]
+    column: str
+    where: Callable[[int], str]
+    faults: Faults
 
     def spread(self, converted: NDArray[Any]) -> NDArray[Any]:
         """From one entry for each distinct value to one for each row."""
         spread: NDArray[Any] = converted[self.codes]
         return spread
 
-    def error(self, index: int, complaint: str) -> ByreError:
-        """An error at the first row that holds `values[index]`."""
-        value = self.values[index]
+    def fault(self, indices: ArrayLike, complaint: str) -> Fault:
+        """About the rows that hold any of `values[indices]`."""
+        rows = np.flatnonzero(np.isin(self.codes, indices))
+        value = self.values[self.codes[rows[0]]]
         shown = value if len(value) <= 60 else value[:57] + "..."
-        return ByreError(f"{self.where(int(np.argmax(self.codes == index)))}: {shown!r} {complaint}")
+        return Fault(f"{self.where(int(rows[0]))}: {shown!r} {complaint}", len(rows), self.column)
+
+    def reject(self, indices: ArrayLike, complaint: str) -> None:
+        """Raises, unless there are none or bad cells are skipped. The caller then takes them as missing."""
+        if np.size(indices):
+            self.faults.add(self.fault(indices, complaint))
+
+
+def distinct(written: NDArray[Any], missing: Collection[str]) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+    """The codes and values of `Cells`."""
+    codes, values = factorize(written)
+    return codes, np.array(["" if cell in missing else cell for cell in map(str.strip, values)], object)
 
 
 def to_text(cells: Cells) -> NDArray[np.object_]:
-    return cells.spread(np.array([undress(value) or np.nan for value in cells.values], object))
+    return np.array([undress(value) or np.nan for value in cells.values], object)
 
 
 def undress(value: str) -> str:
@@ -72,6 +100,6 @@ def by_shape(values: NDArray[np.object_]) -> list[tuple[str, NDArray[np.intp]]]:
     A column has few shapes, so a pattern is matched once for each shape and not once for each cell.
     """
     joined = "\0".join(values).encode().translate(bytes.maketrans(b"123456789", b"0" * 9))
-    codes, shapes = pd.factorize(np.array(joined.split(b"\0"), object))
+    codes, shapes = factorize(np.array(joined.split(b"\0"), object))
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     return [(shape.decode(), group) for shape, group in zip(shapes, groups, strict=True) if shape]

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from byre.tables.spec import Column
+from byre.tables.units import is_same, split_header
 
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
-_UNIT = re.compile(r"[(\[][^()\[\]]*[)\]]\s*$")
-_DATE_WORD = re.compile("date|datum|dato|fecha|data|day|tag|jour")
+_DATE_WORD = re.compile("date|datum|dato|fecha|data|day|tag|jour|termin")
 _CLOCK_WORD = re.compile("timeofday|timestamp|time|clock|uhrzeit|zeit|heure|hora|hour|tijd|tid|ora")
 
 
@@ -31,7 +31,7 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 
 def _key_without_unit(name: str) -> str:
-    return key(_UNIT.sub("", name))
+    return key(split_header(name)[0])
 
 
 class Names:
@@ -53,7 +53,17 @@ class Names:
         for name in (column.name, *column.aliases):
             if found := self._exact.get(name) or self._loose.get(key(name)) or self._unitless.get(key(name)):
                 return found
-        return []
+        # A task may name "Temp [°C]" where this file has "Temp [°F]", or another logger's serial number.
+        bare, unit = split_header(column.name)
+        return [
+            at
+            for at in self._unitless.get(key(bare), [])
+            if column.unit or column.kind == "time" or is_same(unit, split_header(self.cells[at])[1])
+        ]
+
+    def is_clock(self, position: int) -> bool:
+        """Whether the header is a word for the time of day, and no more."""
+        return bool(_CLOCK_WORD.fullmatch(_key_without_unit(self.cells[position])))
 
     def nearest(self, name: str, taken: set[int]) -> str | None:
         """The free header that the user most likely meant."""

@@ -1,119 +1,159 @@
-"""The way from a file to typed columns: source, header, selection, grid, then numbers and times."""
+"""The way from files to a table: source, header, then the chunks, each converted to a piece."""
 
-from collections.abc import Sequence
-from functools import partial
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
-
-from byre.tables.cells import Cells, to_text
-from byre.tables.grid import Grid
+from byre.errors import ByreError
+from byre.tables.converter import Converter
 from byre.tables.header import Header, find_header
-from byre.tables.numbers import NumberReader
-from byre.tables.selection import select
-from byre.tables.source import load
-from byre.tables.spec import DEFAULT_FORMAT, Column, Format
-from byre.tables.spelling import to_names
-from byre.tables.times import join_halves, to_times
-from byre.tables.zones import to_utc
+from byre.tables.selection import headers_for
+from byre.tables.source import CHUNK_BYTES, Chunk, count_lines, fingerprint, load
+from byre.tables.spec import DEFAULT_FORMAT, Ambiguous, Column, Format
+from byre.tables.table import Bookmark, Piece, Table
 
-Values = dict[str, NDArray[Any]]
+# For `read_table`, which holds every row at once.
+MAX_BYTES = 2 << 30
+MAX_ROWS = 30_000_000
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".log",
+    ".gz",
+    ".xlsx",
+    ".xlsm",
+    ".xlsb",
+    ".xls",
+    ".ods",
+    ".json",
+    ".jsonl",
+    ".htm",
+    ".html",
+)
+
+Paths = str | Path | Sequence[str | Path]
 
 
-def read_table(path: str | Path, columns: Sequence[Column], format: Format = DEFAULT_FORMAT) -> "Table":
-    """Reads `columns` from a CSV, gzip or workbook file, or raises a ByreError that names the place."""
-    return Table(_header(path, columns, format), columns, format)
+def read_table(path: Paths, columns: Sequence[Column], format: Format = DEFAULT_FORMAT) -> Table:
+    """Reads `columns` from a file, a folder or several, or raises a ByreError that names the place."""
+    pieces: list[Piece] = []
+    rows = 0
+    for file in (files := table_files(path)):
+        size = file.stat().st_size if file.is_file() else 0
+        _check_limits(file, size, count_lines(file) - 1000 if 2 * MAX_ROWS < size <= MAX_BYTES else 0)
+        header = open_header(file, columns, format)
+        for piece in _pieces(header, columns, format, Bookmark()):
+            pieces.append(piece)
+            _check_limits(file, piece.bookmark.offset, rows := rows + len(piece.lines))
+    if not rows and not any(piece.faults for piece in pieces):
+        others = f", nor have the other {len(files) - 1}" * (len(files) > 1)
+        raise ByreError(
+            f"{header.source.name} has no rows below its header on line {header.last_line}{others}; export it again"
+        )
+    return Table(pieces, columns)
 
 
-def read_header(path: str | Path, format: Format = DEFAULT_FORMAT) -> list[str]:
-    """The names of a file's columns, in order. Columns without a name are left out."""
-    return [cell for cell in _header(path, (), format).names.cells if cell]
+def read_pieces(
+    path: str | Path,
+    columns: Sequence[Column],
+    format: Format = DEFAULT_FORMAT,
+    after: Bookmark | None = None,
+) -> Iterator[Table]:
+    """One file of any length, a few megabytes at a time. There is always a piece, though it may be empty.
 
-
-def _header(path: str | Path, columns: Sequence[Column], format: Format) -> Header:
-    return find_header(load(Path(path), format.sheet), columns, str(path))
-
-
-class Table:
-    """`frame` has the requested columns that exist, under the requested names, with a row for each data row.
-
-    Text is stripped, numbers are float64, and times are UTC as datetime64[ms]. Missing is NaN or NaT.
+    With an earlier piece's `bookmark` as `after`, only the rows that were added since are read. A file that was
+    changed in another way, or is not plain lines, is read from its start, and the rows of an hour that a clock
+    change repeats are given again until it is over. So the caller must be ready to see a row twice.
     """
-
-    def __init__(self, header: Header, columns: Sequence[Column], format: Format) -> None:
-        self._name = header.source.name
-        self._headers = header.names.cells
-        self._positions = select(header, columns)
-        grid = Grid(header)
-        self._lines = grid.lines
-        self._raw: dict[str, pd.Series[Any]] = {}
-        present = [column for column in columns if column.name in self._positions]
-        numbers = NumberReader(header, format.decimal)
-        split = self._split(grid, present, numbers.expects_point())
-        values = self._texts(split, present)
-        values |= self._times(split, present, format, labels=list(values.values()))
-        values |= self._numbers(split, present, numbers)
-        self.frame = pd.DataFrame(
-            {column.name: values[column.name] for column in present}, index=pd.RangeIndex(len(grid.lines))
+    header = open_header(path := Path(path), columns, format)
+    can_resume = header.source.held is None
+    if not (
+        after
+        and can_resume
+        and after.line > header.last_line
+        and after.fingerprint == fingerprint(path, after.offset)
+    ):
+        after = Bookmark()
+    for piece in _pieces(header, columns, format, after):
+        mark = replace(
+            piece.bookmark, fingerprint=fingerprint(path, piece.bookmark.offset) if can_resume else 0
         )
+        yield Table([replace(piece, bookmark=mark)], columns)
 
-    def where(self, row: int, column: str) -> str:
-        """The place of a cell as the user sees it: "FILE, line N, column 'x'"."""
-        names = [self._headers[at] for at in self._positions.get(column, ())] or [column]
-        return f"{self._name}, line {self._lines[row]}, column {' + '.join(map(repr, names))}"
 
-    def raw(self, column: str) -> "pd.Series[Any]":
-        """A time column's cells as written. A date and a time in two columns are joined by a space."""
-        return self._raw[column].str.strip().rename(column)
+def read_header(path: Paths, format: Format = DEFAULT_FORMAT) -> list[str]:
+    """The names of a file's columns, in order. Columns without a name are left out."""
+    return [cell for cell in open_header(table_files(path)[0], (), format).names.cells if cell]
 
-    def _split(self, grid: Grid, columns: list[Column], expects_point: bool) -> pd.DataFrame:
-        """The columns by position: plain numbers as floats, which is the quick way, and all else as text."""
-        positions = {at for found in self._positions.values() for at in found}
-        textual = {at for column in columns if column.kind != "number" for at in self._positions[column.name]}
-        numeric = positions - textual
-        if numeric and expects_point:
-            try:
-                split = grid.read(positions, numeric)
-            except ValueError:
-                pass  # Some cell is no plain number. Reading it as text converts or reports it.
-            else:
-                if not any(np.isinf(split[at].to_numpy()).any() for at in numeric):
-                    return split
-        return grid.read(positions)
 
-    def _cells(self, written: "pd.Series[Any]", name: str) -> Cells:
-        return Cells(written, partial(self.where, column=name))
+def table_files(paths: Paths) -> list[Path]:
+    """Each file once. A folder stands for the tables in it and below it, in order of name."""
+    files: dict[Path, Path] = {}
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        inside = [path]
+        if path.is_dir():
+            inside = [
+                each
+                for each in sorted(path.rglob("*"))
+                if is_table_file(each.relative_to(path)) and each.is_file()
+            ]
+            if not inside:
+                raise ByreError(
+                    f"{path} is a folder with no table in it; name a CSV or xlsx file, or their folder"
+                )
+        for file in inside:
+            files.setdefault(file.resolve(), file)
+    return list(files.values())
 
-    def _of_kind(self, split: pd.DataFrame, columns: list[Column], kind: str) -> dict[str, "pd.Series[Any]"]:
-        return {
-            column.name: split[self._positions[column.name][0]] for column in columns if column.kind == kind
-        }
 
-    def _texts(self, split: pd.DataFrame, columns: list[Column]) -> Values:
-        return {
-            name: convert(self._cells(written, name))
-            for kind, convert in (("name", to_names), ("text", to_text))
-            for name, written in self._of_kind(split, columns, kind).items()
-        }
+def is_table_file(path: Path) -> bool:
+    """Whether a file in a folder is one to read, by its name. Hidden files and Excel's locks are not."""
+    return path.suffix.lower() in SUFFIXES and not any(part.startswith((".", "~")) for part in path.parts)
 
-    def _numbers(self, split: pd.DataFrame, columns: list[Column], reader: NumberReader) -> Values:
-        found = self._of_kind(split, columns, "number")
-        plain = {name: column.to_numpy() for name, column in found.items() if column.dtype == np.float64}
-        return plain | reader.convert(
-            {name: self._cells(found[name], name) for name in found if name not in plain}
+
+def open_header(path: Path, columns: Sequence[Column], format: Format) -> Header:
+    if not (sources := load(path, format)):
+        raise ByreError(
+            f"{path} has no sheet that is shown; show one, or use {format.advice('sheet', 'NAME')}"
         )
+    return find_header(sources, [part for column in columns for part in headers_for(column, format)])
 
-    def _times(
-        self, split: pd.DataFrame, columns: list[Column], format: Format, labels: list[NDArray[Any]]
-    ) -> Values:
-        values = {}
-        for name, written in self._of_kind(split, columns, "time").items():
-            for clock in self._positions[name][1:]:
-                written = join_halves(self._cells(written, name), self._cells(split[clock], name))
-            self._raw[name] = written
-            cells = self._cells(written, name)
-            values[name] = to_utc(cells, to_times(cells, format.day_first), format.timezone, labels)
-        return values
+
+def _pieces(header: Header, columns: Sequence[Column], format: Format, after: Bookmark) -> Iterator[Piece]:
+    converter = Converter(header, columns, format, after)
+    held: Chunk | None = None
+    for chunk in header.source.chunks(after.offset, after.line):
+        chunk = held + chunk if held else chunk
+        piece, ends_in_doubt = _settled(converter, chunk, after)
+        # Only the rows around it tell which pass of the repeated hour a row is in, so the hour stays whole.
+        held = chunk if ends_in_doubt and not chunk.is_last and len(chunk.text) < 4 * CHUNK_BYTES else None
+        if not held:
+            mark = replace(piece.bookmark, offset=after.offset, line=after.line, last_cells=after.last_cells)
+            yield replace(piece, bookmark=mark) if ends_in_doubt and chunk.is_last else piece
+            after = piece.bookmark
+
+
+def _settled(converter: Converter, chunk: Chunk, after: Bookmark) -> tuple[Piece, bool]:
+    """Converts a chunk. Where it is ambiguous, as a month's first twelve days are, later ones are asked."""
+    later = None
+    while True:
+        try:
+            return converter.convert(chunk, after.last_cells)
+        except Ambiguous:
+            later = later or converter.header.source.chunks(chunk.end, chunk.line + chunk.text.count(b"\n"))
+            if chunk.is_last or (ahead := next(later, None)) is None:
+                raise
+            with suppress(ByreError):
+                converter.convert(ahead, {})
+
+
+def _check_limits(path: Path, size_bytes: int, rows: int) -> None:
+    if size_bytes > MAX_BYTES or rows > MAX_ROWS:
+        amount = f"{MAX_ROWS:,} rows" if rows > MAX_ROWS else f"{MAX_BYTES >> 20:,} MiB unpacked"
+        raise ByreError(
+            f"{path} makes more than {amount}, the limit; export fewer columns or a shorter period"
+        )

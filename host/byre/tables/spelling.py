@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,19 +29,26 @@ def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:
 
 
 def to_names(cells: Cells) -> NDArray[np.object_]:
-    """Each name in its commonest spelling."""
-    for index, value in enumerate(cells.values):
-        if (match := _SCIENTIFIC.fullmatch(value)) and int(match[3]) >= max(
-            _LONG_DIGITS, len(match[2] or "") + 1
-        ):
-            advice = "export it again, with the column formatted as text"
-            raise cells.error(index, f"is a tag that a spreadsheet has rounded; {advice}")
-    names = [" ".join(_ungrouped(undress(value)).split()) for value in cells.values]
-    uses = dict.fromkeys(names, 0)
-    for name, count in zip(names, np.bincount(cells.codes).tolist(), strict=True):
-        uses[name] += count
-    names = respell(names, sorted(uses, key=lambda name: (uses[name], name)))
-    return cells.spread(np.array([name or np.nan for name in names], object))
+    """Each distinct name, without what a spreadsheet did to it."""
+    names = np.array(
+        [" ".join(_ungrouped(undress(value)).split()) or np.nan for value in cells.values], object
+    )
+    for is_bad, complaint in (
+        (_is_rounded, "is a tag that a spreadsheet has rounded; export it again, with the column as text"),
+        ('"'.__eq__, "is a ditto mark; write the name out"),
+    ):
+        cells.reject(bad := np.flatnonzero(list(map(is_bad, cells.values))), complaint)
+        names[bad] = np.nan
+    return names
+
+
+def in_commonest_spelling(names: Sequence[str], uses: Sequence[int]) -> list[str]:
+    return respell(names, [name for _, name in sorted(zip(uses, names, strict=True))])
+
+
+def _is_rounded(name: str) -> bool:
+    match = _SCIENTIFIC.fullmatch(name)
+    return match is not None and int(match[3]) >= max(_LONG_DIGITS, len(match[2] or "") + 1)
 
 
 def _ungrouped(name: str) -> str:

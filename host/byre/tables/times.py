@@ -2,19 +2,20 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
+from pandas import factorize
 
-from byre.tables.cells import Cells, by_shape
+from byre.tables.cells import NO_VALUE, Cells, by_shape
+from byre.tables.order import FIRST_YEAR, LAST_YEAR, DateOrder, Numbered, days_since_1970
+from byre.tables.spec import Order
 
 DAY_MS = 86_400_000
 _NO_TIME = np.iinfo(np.int64).min  # NaT, as an integer
-_FIRST_YEAR, _LAST_YEAR = 1900, 2200
 _SPREADSHEET_EPOCH_DAYS = 25_569
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_OTHER_MONTHS = {"mrz": 3, "mrt": 3, "mai": 5, "mei": 5, "okt": 10, "dez": 12}  # German and Dutch
 _ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3}
 
 # These match shapes, in which every digit is 0. `a` and `b` are the day and the month, in either order.
@@ -33,11 +34,17 @@ _CLOCK = (
 )
 _PATTERNS = [re.compile(rf"{_WEEKDAY}{date}(?:(?:[t_]|,?\s+(?:at )?)?{_CLOCK})?", re.I) for date in _DATES]
 _DATE_ALONE = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{8}|[\w ,./-]*[a-z]{3}[\w ,./-]*\d\d)", re.I)
-_MIDNIGHT = re.compile(r"[ T]0?0:00(:00(\.0+)?)?$")
+_MIDNIGHT = re.compile(r"[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? ?[aA][mM])$")
+# Spreadsheets and databases put the day that they count from before a time of day that has no date.
+_DUMMY_DATE = re.compile(
+    r"^((1899-12-3[01]|19(00|04|70)-01-0[01]|0001-01-01)|(3[01][./-]12|12[/-]3[01])[./-]1899"
+    r"|0?[01][./-]0?[01][./-]19(00|04|70))[ T]"
+)
 _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*([a-z]{1,4}|[+-][\d:]+)?", re.I)
 _COUNT = re.compile(r"(0+)([.,]0+)?")
 # Milliseconds in one unit of a Unix time, by its number of digits.
 _UNIX_UNIT_MS = {9: 1e3, 10: 1e3, 13: 1.0, 16: 1e-3, 19: 1e-6}
+_NO_DATE = "has no date; add it, here or in a column named 'date'"
 _NOT_A_TIME = "is not a date or time; write it like 2024-05-13 14:30, or as Unix seconds"
 
 
@@ -59,14 +66,17 @@ def is_date_alone(value: str) -> bool:
 
 
 def is_clock_alone(value: str) -> bool:
-    return bool(_CLOCK_ALONE.fullmatch(value))
+    return bool(_CLOCK_ALONE.fullmatch(_DUMMY_DATE.sub("", value)))
 
 
-def join_halves(date: Cells, clock: Cells) -> "pd.Series[Any]":
-    """Joins a date column and a clock column. With either half missing, the time is missing."""
-    dates = date.spread(np.array([_MIDNIGHT.sub("", value) for value in date.values], object))
-    clocks = clock.spread(clock.values)
-    return pd.Series(np.where((dates != "") & (clocks != ""), dates + " " + clocks, ""), dtype=object)
+def join_halves(date: Cells, clock: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
+    """Joins a date column and a clock column, as codes and values. With either half missing, so is the time."""
+    dates = [_MIDNIGHT.sub("", value) for value in date.values]
+    # A workbook gives the dummy date alone for midnight.
+    clocks = [_DUMMY_DATE.sub("", f"{value} ").strip() or (value and "00:00") for value in clock.values]
+    codes, pairs = factorize(date.codes * len(clocks) + clock.codes)
+    halves = ((dates[pair // len(clocks)], clocks[pair % len(clocks)]) for pair in pairs.tolist())
+    return codes, np.array([f"{day} {time}" if day and time else "" for day, time in halves], object)
 
 
 class _Fields:
@@ -87,98 +97,79 @@ class _Fields:
             number = number * 10 + (self._characters[:, at] - ord("0"))
         return number
 
+    def numbered(self) -> Numbered:
+        a, b, c = (self.number(name) for name in ("a", "b", "year"))
+        return Numbered(self.group, a, b, c, self.found["mark"], len(self.found["year"]) == 2)
 
-def to_times(cells: Cells, day_first: bool | None) -> Written:
+
+def to_times(cells: Cells, dates: DateOrder) -> Written:
     times_ms = np.full(len(cells.values), _NO_TIME)
     naive = np.zeros(len(cells.values), np.bool_)
     dated = []
     for shape, group in by_shape(cells.values):
+        if NO_VALUE.fullmatch(shape) or shape == "00000000":  # some programs write zeros for no date
+            group = group[cells.values[group] != shape]
         count = _COUNT.fullmatch(shape)
+        if not len(group):
+            continue
         if count and len(count[1]) not in (8, 12, 14):
             times_ms[group], naive[group] = _from_count(cells, group, len(count[1]))
         elif match := next(filter(None, (pattern.fullmatch(shape) for pattern in _PATTERNS)), None):
             dated.append(_Fields(match, cells, group))
         elif is_clock_alone(shape):
-            raise cells.error(group[0], "has no date; add it, here or in a column named 'date'")
+            cells.reject(group, _NO_DATE)
         else:
-            raise cells.error(group[0], _NOT_A_TIME)
-    if day_first is None:
-        day_first = _find_day_first(cells, [fields for fields in dated if "a" in fields.found])
+            cells.reject(group, _NOT_A_TIME)
+    numbered = [fields.numbered() for fields in dated if "a" in fields.found]
+    order = dates.settle(cells, numbered)
+    in_full = [fields for fields in dated if "month" in fields.found and "day" in fields.found]
+    is_swapped = dates.are_swapped(
+        cells, numbered, [(fields.group, fields.number("month"), fields.number("day")) for fields in in_full]
+    )
     for fields in dated:
-        days, is_date = _days(fields, day_first)
+        days, is_date = _days(fields, order, is_swapped and fields in in_full)
         clock_ms, is_clock = _clock_ms(fields)
-        if not (valid := is_date & is_clock).all():
-            order = f" with the {'day' if day_first else 'month'} first" if "a" in fields.found else ""
-            raise cells.error(
-                fields.group[np.argmin(valid)], f"is not a real date or time{order}; correct it"
-            )
-        times_ms[fields.group] = days * DAY_MS + clock_ms
-        naive[fields.group] = "zone" not in fields.found and "sign" not in fields.found
+        early = fields.group[days <= 2 - _SPREADSHEET_EPOCH_DAYS]
+        is_dummy = np.isin(fields.group, [at for at in early if is_clock_alone(cells.values[at])])
+        cells.reject(fields.group[is_dummy], _NO_DATE)
+        first = {"d": "day", "m": "month", "y": "year"}[order[0]]
+        how = f" with the {first} first" if "a" in fields.found else ""
+        valid = is_date & is_clock & ~is_dummy
+        cells.reject(fields.group[~valid & ~is_dummy], f"is not a real date or time{how}; correct it")
+        times_ms[fields.group[valid]] = (days * DAY_MS + clock_ms)[valid]
+        naive[fields.group[valid]] = "zone" not in fields.found and "sign" not in fields.found
     return Written(times_ms.view("datetime64[ms]"), naive)
 
 
-def _from_count(cells: Cells, group: NDArray[np.intp], digits: int) -> tuple[NDArray[np.int64], bool]:
+def _from_count(
+    cells: Cells, group: NDArray[np.intp], digits: int
+) -> tuple[NDArray[np.int64], NDArray[np.bool_] | bool]:
     """A Unix time, a spreadsheet's day number or a year, and whether it is naive."""
     counts = np.array([float(value.replace(",", ".")) for value in cells.values[group]])
     if digits in _UNIX_UNIT_MS:
         return np.rint(counts * _UNIX_UNIT_MS[digits]).astype(np.int64), False
     is_day_number = (counts >= 30_000) & (counts < 70_000)
-    if is_day_number.all():
-        return np.rint((counts - _SPREADSHEET_EPOCH_DAYS) * DAY_MS).astype(np.int64), True
-    is_year = (counts >= _FIRST_YEAR) & (counts <= _LAST_YEAR) & (counts % 1 == 0)
-    if is_year.all():
-        years = (counts.astype(np.int64) - 1970).astype("datetime64[Y]")
-        return years.astype("datetime64[ms]").astype(np.int64), True
-    raise cells.error(group[np.argmin(is_day_number | is_year)], _NOT_A_TIME)
+    is_year = (counts >= FIRST_YEAR) & (counts <= LAST_YEAR) & (counts % 1 == 0)
+    cells.reject(group[~(is_day_number | is_year)], _NOT_A_TIME)
+    times_ms = np.full(len(group), _NO_TIME)
+    times_ms[is_day_number] = np.rint((counts[is_day_number] - _SPREADSHEET_EPOCH_DAYS) * DAY_MS)
+    years = (counts[is_year].astype(np.int64) - 1970).astype("datetime64[Y]")
+    times_ms[is_year] = years.astype("datetime64[ms]").astype(np.int64)
+    return times_ms, is_day_number | is_year
 
 
-def _find_day_first(cells: Cells, dated: list[_Fields]) -> bool:
-    if not dated:
-        return True
-    for fields in dated:
-        if fields.found["mark"] == "-" and len(fields.found["year"]) == 2:
-            raise cells.error(
-                fields.group[0],
-                "could have the year first or last; write the year in full or, if it is last, "
-                "use --set table.day_first=true or --set table.day_first=false",
-            )
-    indices = np.concatenate([fields.group for fields in dated])
-    a, b = (np.concatenate([fields.number(name) for fields in dated]) for name in "ab")
-    day_first, month_first = indices[(a > 12) & (b <= 12)], indices[(b > 12) & (a <= 12)]
-    if len(day_first) and len(month_first):
-        earlier, later = sorted((day_first.min(), month_first.min()))
-        raise cells.error(
-            later,
-            f"and {cells.values[earlier]!r} put day and month in opposite orders; write all dates alike",
-        )
-    if len(day_first) or len(month_first):
-        return bool(len(day_first))
-    open_to_doubt = indices[(a != b) & (a <= 12)]
-    # No country writes the month first with points.
-    if len(open_to_doubt) and any(fields.found["mark"] != "." for fields in dated):
-        raise cells.error(
-            open_to_doubt.min(),
-            "could have the day or the month first; "
-            "say which with --set table.day_first=true or --set table.day_first=false",
-        )
-    return True
-
-
-def _days(fields: _Fields, day_first: bool) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
+def _days(fields: _Fields, order: Order, is_swapped: bool) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
     """Days since 1970, and whether the calendar has that date."""
-    year = fields.number("year")
-    if len(fields.found["year"]) == 2:
-        year += np.where(year < 69, 2000, 1900)
     if "a" in fields.found:
-        day, month = (fields.number(name) for name in ("ab" if day_first else "ba"))
-    else:
-        name = fields.found.get("name", "?").lower()
-        named = next((number for number, full in enumerate(_MONTHS, 1) if full.startswith(name)), 0)
-        day, month = fields.number("day", default=1), fields.number("month", default=named)
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    first, following = (start.astype("datetime64[D]").astype(np.int64) for start in (months, months + 1))
-    valid = (year >= _FIRST_YEAR) & (year <= _LAST_YEAR) & (month >= 1) & (month <= 12)
-    return first + day - 1, valid & (day >= 1) & (day <= following - first)
+        return fields.numbered().days(order)
+    name = fields.found.get("name", "?").lower()
+    named = _OTHER_MONTHS.get(name) or next(
+        (number for number, full in enumerate(_MONTHS, 1) if full.startswith(name)), 0
+    )
+    day, month = fields.number("day", default=1), fields.number("month", default=named)
+    if is_swapped:
+        day, month = np.where(day <= 12, month, day), np.where(day <= 12, day, month)
+    return days_since_1970(fields.number("year"), month, day, len(fields.found["year"]) == 2)
 
 
 def _clock_ms(fields: _Fields) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
