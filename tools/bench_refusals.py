@@ -7,9 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from byre.tables.grid import MAX_ROWS
 from byre.tables.header import MAX_COLUMNS
-from byre.tables.source import MAX_BYTES
+from byre.tables.reader import MAX_BYTES, MAX_ROWS
 
 HEADER = b"farm,time,body_temp_c,activity_g,milk_ph,nh3_ppm,at_risk\n"
 

@@ -1,7 +1,6 @@
 """Windows of sensor readings, scored by trees."""
 
 import math
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,10 @@ import pandas as pd
 
 from byre.errors import ByreError
 from byre.report.runs import Run
-from byre.tables import write_csv
+from byre.tables import table_files, write_csv
 from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
-from byre.windowed.joining import files_in, load_all
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import Readings, load_readings
 from byre_emulation.fleet import holdout as holding
@@ -39,7 +37,7 @@ class Windowed(Family):
         return self.load_all(compiled, [path])
 
     def load_all(self, compiled: Compiled, paths: list[Path]) -> Readings:
-        return load_all(paths, partial(load_readings, compiled))
+        return load_readings(compiled, paths)
 
     def load_with_outcomes(
         self, compiled: Compiled, parts: list[list[Path]], outcomes: Path
@@ -64,8 +62,8 @@ class Windowed(Family):
     def score_files(self, run: Run[Compiled], paths: list[Path], out: Path, progress: Progress) -> str:
         compiled, is_trained = run.compiled, scoring.model_of(run) is not None
         only_node = None if len(run.nodes) > 1 else next(iter(run.nodes), ONLY_NODE)
-        files = [path for path in files_in(paths) if path.resolve() != out.resolve()]
-        readings = load_all(files, partial(load_readings, compiled, labelled=False, only_node=only_node))
+        files = [path for path in table_files(paths) if path.resolve() != out.resolve()]
+        readings = load_readings(compiled, files, labelled=False, only_node=only_node)
         readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
         scores, series = scoring.score(run, readings, progress), readings.series()
         needs_usual = compiled.scores_untrained and (compiled.task.window.spans_days or not is_trained)

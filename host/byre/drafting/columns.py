@@ -60,7 +60,7 @@ class Survey:
             text.comment(
                 'Times without an offset count as UTC. For local ones, add timezone = "Europe/Dublin".'
             )
-        text.set(**names.model_dump())
+        text.set(**names.model_dump(exclude_defaults=True))
 
 
 def survey(path: Path, given: Table, label: str | None) -> Survey:

@@ -1,7 +1,7 @@
 """Reads tables as people save them, and writes tables that are safe to open in a spreadsheet."""
 
 from byre.tables.cells import Fault
-from byre.tables.reader import is_table_file, read_header, read_pieces, read_table, table_files
+from byre.tables.reader import Paths, is_table_file, read_header, read_pieces, read_table, table_files
 from byre.tables.spec import Column, Format
 from byre.tables.table import Bookmark, Table
 from byre.tables.writer import write_csv
@@ -11,6 +11,7 @@ __all__ = [
     "Column",
     "Fault",
     "Format",
+    "Paths",
     "Table",
     "is_table_file",
     "read_header",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.tables.cells import Cells
+from byre.tables.cells import MISSING, Cells
 from byre.tables.header import Header
 from byre.tables.names import Names
 from byre.tables.numbers import SIXTIETHS, Amounts, NumberReader
@@ -17,7 +17,7 @@ Numbers = NDArray[np.float64]
 
 
 class Scale:
-    """The unit of one of a file's columns. A cell's own unit goes first, then the setting, then the header's."""
+    """The unit of a file's column: a cell's own goes first, then the setting's, then the header's."""
 
     def __init__(self, header: Header, position: int, column: Column, format: Format) -> None:
         self._column, self._format = column, format
@@ -31,10 +31,24 @@ class Scale:
         is_named = name == column.name and self._stated in name and chosen[0] not in format.units
         if self._stated and not found and not is_named:
             raise ByreError(
-                f"{header.source.place(header.line)}, column {name!r}: {self._stated!r} is no unit that converts "
-                f"to {self.unit!r}; say what the numbers are in, as in {self._advice(self.unit)}"
+                f"{header.source.place(header.line)}, column {name!r}: {self._stated!r} is no unit "
+                f"that converts to {self.unit!r}; say what the numbers are in, "
+                f"as in {self._advice(self.unit)}"
             )
+        if self.unit == "%" and header.source.has_typed_numbers and chosen[0] not in format.units:
+            self._check_percents(header, position)
         self._stated_to_wanted = found or (1.0, 0.0)
+
+    def _check_percents(self, header: Header, position: int) -> None:
+        """A cell that shows 72% holds 0.72, and only an xlsx file says which cells are shown so."""
+        cells = {row[position] for row in header.sample if position < len(row)} - MISSING - {"0", "1"}
+        is_xlsx = header.source.path.suffix.lower() == ".xlsx"
+        if cells and not is_xlsx and all(cell.startswith("0.") and cell[2:].isdigit() for cell in cells):
+            raise ByreError(
+                f"{header.source.place(header.line)}, column {header.names.cells[position]!r}: {min(cells)} "
+                f"could be a fraction that is shown as a percentage; say which with "
+                f"{self._advice('fraction', '%')}"
+            )
 
     def of_plain(self, numbers: Numbers) -> Numbers:
         return _converted(numbers, self._stated_to_wanted)

@@ -20,7 +20,8 @@ NO_VALUE = re.compile(
     r"-?nan|none|nil|\(?null\)?|missing|empty|\(?blank\)?|unknown|undefined|no (data|value|reading)"
     r"|not (available|measured|recorded)|n[./ ]?[abcdmrv]\.?|k\.? ?a\.?|n\.?v\.?t\.?|s[./]?[do]\.?"
     r"|fehlt|leer|keine daten|onbekend|geen|manquant|sin datos"
-    r"|#[a-z/0]{2,8}[!?]|#n[/.]?[abd]|[-*?_.]+%?|[-*_]+[.,:/][-*_.,:/]+|0000-00-00( 00:00:00)?|00[./]00[./]0+",
+    r"|#[a-z/0]{2,8}[!?]|#n[/.]?[abd]|[-*?_.]+%?|[-*_]+[.,:/][-*_.,:/]+"
+    r"|0000-00-00( 00:00:00)?|00[./]00[./]0+",
     re.IGNORECASE,
 )
 

@@ -1,4 +1,4 @@
-"""Turns the chunks of one file into typed columns, and remembers what each chunk showed of the file's habits."""
+"""Turns the chunks of one file into typed columns, and remembers the habits that they show."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -17,8 +17,9 @@ from byre.tables.source import Chunk
 
 _MAX_FOOTER_ROWS = 20
 _SUMMARY = re.compile(
-    r"(grand |sub)?(totals?|totaal|totale|sum|summe|som|gesamt\w*|average|avg|mean|median|durchschnitt|mittelwert"
-    r"|gemiddelde?|moyenne|promedio|percent|min(imum)?|max(imum)?|count|anzahl|aantal|std\.? ?dev)\b[\s:=\d.,]*",
+    r"(grand |sub)?(totals?|totaal|totale|sum|summe|som|gesamt\w*|average|avg|mean|median"
+    r"|durchschnitt|mittelwert|gemiddelde?|moyenne|promedio|percent"
+    r"|min(imum)?|max(imum)?|count|anzahl|aantal|std\.? ?dev)\b[\s:=\d.,]*",
     re.IGNORECASE,
 )
 _RULE_MARKS = b"=-_*~+"
@@ -202,7 +203,7 @@ class Grid:
             fix = (
                 "complete or delete the row"
                 if width < len(cells)
-                else f"put quotes round any value that holds {self._header.delimiter!r}, or name the extra column"
+                else f"put quotes round any value with {self._header.delimiter!r}, or name the extra column"
             )
             fact = f"the row has {width} cell{'s' * int(width != 1)} but the header has {len(cells)}"
             self._faults.add(self._fault(wrong[0], f"{fact}; {fix}", len(wrong)))

@@ -27,7 +27,7 @@ _EXCEL_HINT = re.compile(r'"?sep=([\t;|,])"?\n')
 
 @dataclass(frozen=True)
 class Header:
-    """A header, which takes the lines from `line` to `last_line` (counted from 1), and the first rows below."""
+    """A header, on lines `line` to `last_line` (counted from 1), and the first rows below it."""
 
     source: Source
     delimiter: str
@@ -65,11 +65,16 @@ def find_header(sources: Sequence[Source], columns: Sequence[Column]) -> Header:
     if len(cells) > MAX_COLUMNS:
         raise ByreError(f"{path} has more than {MAX_COLUMNS:,} columns, the limit; export fewer")
     if not most and header_rows.is_data(cells, header.sample):
-        raise ByreError(
-            f"{header.source.place(header.line)}: the first row holds readings, so the file has no header; add "
-            f"one, or name its {len(cells)} columns in order, as in {format.advice('header', ['cow', 'time', '...'])}"
-        )
+        raise no_header(header)
     return header
+
+
+def no_header(header: Header) -> ByreError:
+    example = header.source.format.advice("header", ["cow", "time", "..."])
+    return ByreError(
+        f"{header.source.place(header.line)}: the first row holds readings, so the file has no header; "
+        f"add one, or name its {len(header.names.cells)} columns in order, as in {example}"
+    )
 
 
 def _best_header(source: Source, columns: Sequence[Column]) -> Header | None:

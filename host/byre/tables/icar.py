@@ -24,7 +24,7 @@ _SPACE = re.compile(r"\s*")
 
 
 def read(path: Path, text: str) -> list[list[str]]:
-    """From a collection, which has its records under "member", a list of records, or a record on each line."""
+    """From a collection, which has its records under "member", a list of records, or a record a line."""
     try:
         records = [record for value in _values(text) for record in _members(value)]
         if not all(isinstance(record, dict) for record in records):

@@ -1,4 +1,4 @@
-"""Decides the order of day, month and year in dates such as 03/04/26, or says that the file leaves it open."""
+"""Decides the order of day, month and year in dates such as 03/04/26, or says that it is left open."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -114,7 +114,8 @@ class DateOrder:
     ) -> bool:
         """`dates` are the indices, months and days of those written as 2026-01-03, as a date cell is.
 
-        A spreadsheet that expects the other order makes a wrong date of 01/03/2026, and leaves 13/03/2026 as text.
+        A spreadsheet that expects the other order makes a wrong date of 01/03/2026, and leaves 13/03/2026
+        as text.
         """
         if self._format.swapped_dates is not None or not texts or not dates:
             return bool(self._format.swapped_dates)
@@ -124,8 +125,8 @@ class DateOrder:
             raise _ask(
                 cells,
                 indices[days != months],
-                f"is a date cell among dates left as text, such as {cells.values[texts[0].indices[0]]!r}, so a "
-                "spreadsheet has likely swapped its day and month; export it again, or swap them back with "
+                f"is a date cell among dates left as text, such as {cells.values[texts[0].indices[0]]!r}, "
+                "so a spreadsheet has likely swapped its day and month; export again, or swap back with "
                 + self._format.advice("swapped_dates", True),
             )
         return False

@@ -17,23 +17,8 @@ from byre.tables.table import Bookmark, Piece, Table
 # For `read_table`, which holds every row at once.
 MAX_BYTES = 2 << 30
 MAX_ROWS = 30_000_000
-SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".dat",
-    ".log",
-    ".gz",
-    ".xlsx",
-    ".xlsm",
-    ".xlsb",
-    ".xls",
-    ".ods",
-    ".json",
-    ".jsonl",
-    ".htm",
-    ".html",
-)
+SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".txt", ".dat", ".gz", ".json", ".jsonl", ".htm", ".html")
+SUFFIXES += (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -52,7 +37,8 @@ def read_table(path: Paths, columns: Sequence[Column], format: Format = DEFAULT_
     if not rows and not any(piece.faults for piece in pieces):
         others = f", nor have the other {len(files) - 1}" * (len(files) > 1)
         raise ByreError(
-            f"{header.source.name} has no rows below its header on line {header.last_line}{others}; export it again"
+            f"{header.source.name} has no rows below its header on line {header.last_line}{others}; "
+            "export it again"
         )
     return Table(pieces, columns)
 
@@ -65,9 +51,9 @@ def read_pieces(
 ) -> Iterator[Table]:
     """One file of any length, a few megabytes at a time. There is always a piece, though it may be empty.
 
-    With an earlier piece's `bookmark` as `after`, only the rows that were added since are read. A file that was
-    changed in another way, or is not plain lines, is read from its start, and the rows of an hour that a clock
-    change repeats are given again until it is over. So the caller must be ready to see a row twice.
+    With an earlier piece's `bookmark` as `after`, only the rows that were added since are read. A file that
+    was changed in another way, or is not plain lines, is read from its start, and the rows of an hour that a
+    clock change repeats are given again until it is over. So the caller must be ready to see a row twice.
     """
     header = open_header(path := Path(path), columns, format)
     can_resume = header.source.held is None

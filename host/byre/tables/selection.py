@@ -16,7 +16,7 @@ from byre.tables.times import is_clock_alone, is_date_alone
 class Origin:
     """The positions of a column in the file, and how several are joined; or its one value for all rows.
 
-    `way` is one of the ways in `Format.columns`, or for a time, "clock" or "milking": what its second half is.
+    `way` is one of the ways in `Format.columns`, or for a time, its second half: "clock" or "milking".
     """
 
     column: Column

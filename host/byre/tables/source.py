@@ -195,8 +195,9 @@ def _decode(path: Path, data: bytes, format: Format) -> str:
 
 def _not_text(path: Path, format: Format) -> ByreError:
     return ByreError(
-        f"{path} holds bytes that are not text in {format.encoding or 'UTF-8 or Latin-1'}, and is no workbook; "
-        f"save it as CSV (UTF-8) or xlsx, or name its encoding as in {format.advice('encoding', 'cp1250')}"
+        f"{path} holds bytes that are not text in {format.encoding or 'UTF-8 or Latin-1'}, and is no "
+        "workbook; save it as CSV (UTF-8) or xlsx, "
+        f"or name its encoding as in {format.advice('encoding', 'cp1250')}"
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -91,16 +92,17 @@ class Format:
 
     def advice(self, setting: str, *choices: object, of: str = "") -> str:
         """How the user gives `setting`, perhaps `of` one column, one of `choices`. It ends a message."""
-        if of:
-            setting += (
-                f".{of}" if re.fullmatch(r"[A-Za-z0-9_-]+", of) else f".{json.dumps(of, ensure_ascii=False)}"
-            )
         values = [json.dumps(choice, ensure_ascii=False, separators=(",", ":")) for choice in choices]
+        quoted = of if re.fullmatch(r"[A-Za-z0-9_-]*", of) else json.dumps(of, ensure_ascii=False)
         if self.settings_file:
-            return " or ".join(f"{setting} = {value}" for value in values) + f" in {self.settings_file}"
-        plain = (re.sub(r'^"([\w.,/%+-]+)"$', r"\1", value) for value in values)
-        options = (f"table.{setting}={value}" for value in plain)
-        return " or ".join(f"--set '{each}'" if '"' in each else f"--set {each}" for each in options)
+            key = f"{setting}.{quoted}" if of else setting
+            return " or ".join(f"{key} = {value}" for value in values) + f" in {self.settings_file}"
+        if re.search(r"[.=]", of):  # which --set would take apart
+            options = [f"table.{setting}={{{quoted}={value}}}" for value in values]
+        else:
+            plain = (re.sub(r'^"([\w.,/%+-]+)"$', r"\1", value) for value in values)
+            options = [f"table.{setting}{'.' * bool(of)}{of}={value}" for value in plain]
+        return " or ".join(f"--set {shlex.quote(option)}" for option in options)
 
 
 def is_zone(name: str) -> bool:

@@ -130,7 +130,7 @@ class Table:
 
     @property
     def faults(self) -> list[Fault]:
-        """What was read past: bad cells and rows under `skip_bad`, and doubts too small to refuse a file for."""
+        """What was read past: bad cells and rows under `skip_bad`, and doubts too small to stop for."""
         kinds: dict[tuple[Path, str, str], Fault] = {}
         for piece in self.pieces:
             for fault in piece.faults:
@@ -166,10 +166,15 @@ class Table:
         found: dict[str, set[Any]] = {"date_order": orders, "decimal": marks}
         return {setting: min(values) for setting, values in found.items() if len(values) == 1}
 
-    def files(self) -> NDArray[np.intp]:
-        """For each row, the index in `pieces` of the first piece of its file."""
-        paths = [piece.source.path for piece in self.pieces]
-        return np.repeat([paths.index(path) for path in paths], np.diff(self._starts))
+    @property
+    def name(self) -> str:
+        paths = list(dict.fromkeys(piece.source.path for piece in self.pieces))
+        return f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])
+
+    def files(self) -> NDArray[Any]:
+        """For each row, the number of its file."""
+        numbers = pd.factorize(np.array([str(piece.source.path) for piece in self.pieces], object))[0]
+        return np.repeat(numbers.astype(np.min_scalar_type(numbers.max())), np.diff(self._starts))
 
     def _categories(self, parts: Sequence[Packed | None], respelt: bool = False) -> pd.Categorical:
         known = [part.values if part else np.array([np.nan], object) for part in parts]

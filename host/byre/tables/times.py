@@ -70,7 +70,7 @@ def is_clock_alone(value: str) -> bool:
 
 
 def join_halves(date: Cells, clock: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
-    """Joins a date column and a clock column, as codes and values. With either half missing, so is the time."""
+    """The codes and values of a date and a clock together. With either half missing, so is the time."""
     dates = [_MIDNIGHT.sub("", value) for value in date.values]
     # A workbook gives the dummy date alone for midnight.
     clocks = [_DUMMY_DATE.sub("", f"{value} ").strip() or (value and "00:00") for value in clock.values]

@@ -1,14 +1,14 @@
 """Writes a CSV file whole or not at all, and keeps its text from running as a formula."""
 
-import os
 import re
-import uuid
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from byre.errors import ByreError
+from byre.system.files import whole
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
@@ -20,31 +20,15 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
     safe = pd.DataFrame({at: _guard_column(column) for at, (_, column) in enumerate(frame.items())})
     # A pipe or a device, such as /dev/stdout, cannot be replaced, and need not be.
     in_place = Path(path).exists() and not Path(path).is_file()
-    partial = Path(path) if in_place else target.with_name(f".{uuid.uuid4().hex}.part")
+    zipped: Any = {"method": "gzip", "mtime": 0, "compresslevel": 4} if target.suffix == ".gz" else None
     try:
-        partial.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            safe.to_csv(
-                file,
-                header=[_guard(str(name)) for name in frame.columns],
-                index=False,
-                lineterminator="\n",
-                compression={"method": "gzip", "mtime": 0, "compresslevel": 4}
-                if target.suffix == ".gz"
-                else None,
-            )
-            if not in_place:
-                file.flush()
-                os.fsync(file.fileno())
-        if not in_place:
-            partial.replace(target)
+        with nullcontext(Path(path)) if in_place else whole(target) as partial, partial.open("wb") as file:
+            header = [_guard(str(name)) for name in frame.columns]
+            safe.to_csv(file, header=header, index=False, lineterminator="\n", compression=zipped)
     except OSError as error:
         raise ByreError(
             f"{path} cannot be written ({error.strerror}); free space or choose another path"
         ) from None
-    finally:
-        if not in_place and partial.exists():
-            partial.unlink()
 
 
 def _guard_column(column: "pd.Series[Any]") -> "pd.Series[Any]":

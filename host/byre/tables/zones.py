@@ -98,8 +98,8 @@ def _second_pass(
     row = int(np.argmax(open_rows))
     # Such as a robot's visits. Being an hour out costs less than losing the reading.
     message = (
-        f"{cells.where(row)}: {cells.values[cells.codes[row]]!r} happened twice, as the clocks went back, and "
-        "the order of the rows does not show which is meant; it is taken as the first, in summer time"
+        f"{cells.where(row)}: {cells.values[cells.codes[row]]!r} happened twice, as the clocks went back, "
+        "and the order of the rows does not show which is meant; it is taken as the first, in summer time"
     )
     cells.faults.found.append(Fault(message, int(open_rows.sum()), cells.column))
     return second

@@ -12,6 +12,7 @@ from byre.errors import ByreError
 from byre.tables import Column, Format
 from byre.tables.spelling import respell
 from byre.task.base import Table
+from byre.task.layout import Layout
 
 # With the words that spreadsheets in other languages write for true and false.
 YES_NO = dict.fromkeys(("1", "yes", "true", "y", "ja", "wahr", "waar", "oui", "vrai"), 1)
@@ -57,8 +58,13 @@ def spelt_as(table: Any, nodes: Iterable[str], subjects: Iterable[str] = ()) -> 
     )
 
 
-def table_format(names: Table) -> Format:
-    return Format(names.day_first, names.decimal, names.timezone, names.sheet)
+def table_format(layout: Layout) -> Format:
+    return Format(**layout.model_dump(include=set(Layout.model_fields)))
+
+
+def records_format(layout: Layout) -> Format:
+    """For a file of records, which another program wrote: only what a farm's files have in common."""
+    return Format(layout.day_first, layout.decimal, layout.timezone, missing=layout.missing)
 
 
 def refuse_empty(cells: pd.Series, where: Where) -> None:

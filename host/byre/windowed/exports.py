@@ -3,7 +3,6 @@
 import json
 import logging
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,58 +11,16 @@ from numpy.typing import NDArray
 
 from byre.errors import ByreError
 from byre.system.files import write_private
-from byre.tables import Column, read_table
+from byre.tables import is_table_file
 from byre.task.fields import DAY_MS
-from byre.task.rows import table_format
 from byre.windowed import Compiled
-from byre.windowed.readings import Readings, frame_readings
-from byre_node.kernels.readings import MISSING
+from byre.windowed.export_rows import ExportPiece, OneAnimal, read_export
+from byre.windowed.readings import Readings
 
 _log = logging.getLogger(__name__)
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".gz")
 _QUIET_S = 2  # a file that changed more lately than this may be half written
 _REMEMBERED_DAYS = 400
-
-
-def read_export(compiled: Compiled, path: Path, farm: str) -> Readings:
-    """An export need not name the farm, nor have every channel, nor keep to the task's period."""
-    task, names = compiled.task, compiled.task.table
-    if not names.time:
-        raise ByreError(
-            f"The task {task.name} has no table.time, so a gateway can't date its readings; add one."
-        )
-    channels = [
-        Column(each.column or name, "text" if each.lookup else "number", False)
-        for name, each in task.channels.items()
-    ]
-    channels += [Column(task.target_name, "text", False)] * (task.target.source != "breach")
-    channels += [Column(task.burst.column, "text", False)] if task.burst else []
-    keys = [
-        Column(names.time, "time"),
-        *(Column(name, "name", False) for name in (names.node, names.subject) if name),
-    ]
-    table = read_table(path, keys + channels, table_format(names))
-    frame = table.frame
-    present = {column.name for column in channels if column.name in frame}
-    if not present:
-        raise ByreError(
-            f"{path} has none of the task's columns; name one of {', '.join(c.name for c in channels)}."
-        )
-    if names.subject and names.subject not in frame:
-        if present - {each.column or name for name, each in task.channels.items() if each.scope == "barn"}:
-            raise ByreError(
-                f"{path} has no column {names.subject!r}, to say whose readings these are; add it."
-            )
-        frame[names.subject] = ""
-    if names.node in frame and frame[names.node].nunique() > 1:
-        raise ByreError(f"{path}: the column {names.node!r} names several farms; export {farm}'s rows alone.")
-    if names.node:
-        frame[names.node] = farm
-    any_period = task.model_copy(update={"window": task.window.model_copy(update={"size": 1, "period": 1})})
-    readings = frame_readings(replace(compiled, task=any_period), frame, str(path), table.where)
-    has_burst = np.zeros(len(readings), bool) if readings.bursts is None else readings.bursts[:, 0] > 0
-    return readings[(readings.values != MISSING).any(axis=1) | has_burst]
 
 
 class Exports:
@@ -76,6 +33,9 @@ class Exports:
         self._again_ms: dict[
             str, float
         ] = {}  # when a file that is refused, or ahead of the clock, is next read
+        self._animal_file = memory / "animal-1.json"
+        kept = json.loads(self._animal_file.read_bytes()) if self._animal_file.exists() else {}
+        self._animal = OneAnimal(compiled, kept)
         self._read: list[Readings] = []
         self.problems: dict[str, str] = {}
 
@@ -85,8 +45,9 @@ class Exports:
         files = {str(path.relative_to(self._folder)): path for path in sorted(self._folder.rglob("*"))}
         self._stamps = {name: stamp for name, stamp in self._stamps.items() if name in files}
         self.problems = {name: problem for name, problem in self.problems.items() if name in files}
+        self._animal.files = {name: span for name, span in self._animal.files.items() if name in files}
         for name, path in files.items():
-            if path.suffix.lower() in SUFFIXES and not path.name.startswith((".", "~")):
+            if is_table_file(Path(name)):
                 try:
                     self._look_at(name, path, now_ms)
                 except (ByreError, OSError) as error:
@@ -102,6 +63,7 @@ class Exports:
         done = {name: stamp for name, stamp in self._stamps.items() if name not in self._again_ms}
         if self._read:
             write_private(self._stamps_file, json.dumps(done))
+            write_private(self._animal_file, json.dumps(self._animal.files))
             for path in sorted(self._memory.glob("day-*"))[:-_REMEMBERED_DAYS]:
                 path.unlink()
 
@@ -113,23 +75,35 @@ class Exports:
             return
         self._stamps[name] = stamp
         self._again_ms.pop(name, None)
-        readings = read_export(self._compiled, path, self._farm)
-        ahead = readings.times_ms > now_ms
-        if ahead.any():
-            self._again_ms[name] = max(now_ms + 60_000, readings.times_ms[ahead].min())
+        is_ahead = False
+        for piece in read_export(self._compiled, path, self._farm):
+            is_ahead |= self._take(name, piece, now_ms)
+        if is_ahead:
             self._complain(
                 name, f"{path} has times in the future, which wait; check table.timezone and the clock."
             )
         else:
             self.problems.pop(name, None)
+
+    def _take(self, name: str, piece: ExportPiece, now_ms: float) -> bool:
+        """Returns whether any of its readings are ahead of the clock."""
+        readings = piece.readings
+        for problem in readings.problems:
+            _log.warning("%s", problem.message)
+        ahead = readings.times_ms > now_ms
+        if ahead.any():
+            soonest = max(now_ms + 60_000, readings.times_ms[ahead].min())
+            self._again_ms[name] = min(soonest, self._again_ms.get(name, np.inf))
         hashes, days = _hashes(readings), readings.times_ms // DAY_MS
-        new = ~ahead & ~np.isin(hashes, np.concatenate([hashes[:0], *map(_hashes, self._read)]))
+        new = ~np.isin(hashes, np.concatenate([hashes[:0], *map(_hashes, self._read)]))
         remembered = sorted(self._memory.glob("day-*"))
-        if len(remembered) >= _REMEMBERED_DAYS:  # anything older may have been taken and forgotten
-            new &= days >= int(remembered[0].name[4:])
         for day in np.unique(days):
             new[days == day] &= ~np.isin(hashes[days == day], self._seen(day))
-        self._read.append(readings[new])
+        if len(remembered) >= _REMEMBERED_DAYS:  # anything older may have been taken and forgotten
+            new &= days >= int(remembered[0].name[4:])
+        self._animal.check(name, piece, new & ~ahead)
+        self._read.append(readings[new & ~ahead])
+        return bool(ahead.any())
 
     def _complain(self, name: str, problem: str) -> None:
         if self.problems.get(name) != problem:

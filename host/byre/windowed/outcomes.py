@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from byre.errors import ByreError
-from byre.tables import Column, read_table
+from byre.tables import Column, Paths, read_table, table_files
 from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.tables.times import is_date_alone
 from byre.task.fields import DAY_MS
-from byre.task.rows import YES_NO, record_keys, refuse_empty, table_format
+from byre.task.rows import YES_NO, record_keys, records_format, refuse_empty
 from byre.windowed import Compiled
-from byre.windowed.joining import Paths, files_in, load_all
+from byre.windowed.columns import CLEAN_CHECKS
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.screening import Problem
 from byre_node.kernels.readings import MISSING, TOP
@@ -26,7 +25,7 @@ from byre_node.windowed.training.labels import MAX_OUTCOMES
 
 _log = logging.getLogger(__name__)
 
-_WORDS = YES_NO | dict.fromkeys(("healthy", "negative", "neg", "clean", "normal", "ok", "none", "gesund"), 0)
+_WORDS = YES_NO | CLEAN_CHECKS
 
 
 def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -> list[Readings]:
@@ -36,10 +35,10 @@ def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -
         raise ByreError(
             f'--outcomes needs a task with table.time and a target with source = "outcomes"; edit '
             f"[targets.{task.target_name}], or draft one with "
-            f"`byre task new {files_in(paths[0])[0]} --outcomes {path}`."
+            f"`byre task new {table_files(paths[0])[0]} --outcomes {path}`."
         )
     outcomes, problems = _read(compiled, path)
-    parts = [load_all(each, partial(load_readings, compiled, outcomes_follow=True)) for each in paths]
+    parts = [load_readings(compiled, each, outcomes_follow=True) for each in paths]
     places = _places(parts)
     additions: list[list[tuple[int, int | None, int]]] = [[] for _ in parts]
     unknown, far = [], []
@@ -83,7 +82,7 @@ def _read(compiled: Compiled, path: Path) -> tuple[pd.DataFrame, list[Problem]]:
     animal, time, farm = record_keys(names)
     value = Column(task.target_name, "text", False, ("value", "result", "outcome", "diagnosis"))
     columns = [replace(animal, required=bool(names.subject)), time, farm, value]
-    table = read_table(path, columns, replace(table_format(names), sheet=None))
+    table = read_table(path, columns, records_format(names))
     frame = table.frame.reindex(columns=["farm", "animal"], fill_value="")
     for column in table.frame:
         refuse_empty(table.frame[column], table.where)

@@ -2,8 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +9,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.tables import Column, read_table
-from byre.tables.spelling import name_key
-from byre.task.channel import Channel
+from byre.tables import Column, Format, Paths, Table, read_table
+from byre.tables.names import listed
 from byre.task.fields import format_duration
-from byre.task.rows import ONLY_NODE, YES_NO, AnimalRows, Where, refuse, refuse_empty, table_format
+from byre.task.rows import ONLY_NODE, AnimalRows, table_format
 from byre.windowed import Compiled
-from byre.windowed.screening import Problem, Sensor, screen
+from byre.windowed.columns import bursts_of, channel_columns, channel_values, for_task
+from byre.windowed.repeats import check_titles, join_repeats
+from byre.windowed.screening import Findings, Problem, Sensor, screen
 from byre_node.kernels.readings import MISSING
-from byre_node.windowed.sensing.burst import BURST_ZERO
 
 _log = logging.getLogger(__name__)
 
 _LAST_MS = 4_102_444_800_000  # the year 2100
+_NO_TIME = np.iinfo(np.int64).min  # NaT, as an integer
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,12 @@ class Readings(AnimalRows):
     problems: tuple[Problem, ...] = ()  # of the whole table
 
     def in_order(self) -> "Readings":
-        return self[np.lexsort((self.subjects.codes, self.times_ms, self.nodes.codes))]
+        order = np.lexsort((self.subjects.codes, self.times_ms, self.nodes.codes))
+        return self if (order[1:] > order[:-1]).all() else self[order]
+
+    def have_values(self) -> NDArray[np.bool_]:
+        has_value = self.values.min(axis=1, initial=MISSING) != MISSING  # which is the largest value
+        return has_value if self.bursts is None else has_value | (self.bursts[:, 0] > 0)
 
     def steps_ms(self) -> NDArray[np.float64]:
         """The time since the same animal's last reading, or infinity for her first."""
@@ -45,189 +49,150 @@ class Readings(AnimalRows):
 
 def load_readings(
     compiled: Compiled,
-    path: Path,
+    paths: Paths,
     labelled: bool = True,
     outcomes_follow: bool = False,
     only_node: str | None = None,
+    format: Format | None = None,
 ) -> Readings:
-    """With `labelled` False the target's column is not read, and with `outcomes_follow` it may be absent.
+    """From a file, a folder or several, in the task's own format unless one is given.
 
+    With `labelled` False the target's column is not read, and with `outcomes_follow` it may be absent.
     With `only_node`, a table that names no node is that one's.
     """
-    task = compiled.task
-    names = task.table
+    task, names = compiled.task, compiled.task.table
     columns = [Column(names.node, "name", not only_node)] if names.node else []
     columns += [Column(names.subject, "name")] if names.subject else []
     columns += [Column(names.time, "time")] if names.time else []
-    for name, channel in task.channels.items():
-        needed = channel.required and not channel.from_burst
-        columns.append(Column(channel.column or name, "text" if channel.lookup else "number", needed))
-    columns += [Column(task.burst.column, "text", required=False)] if task.burst else []
+    columns += channel_columns(task)
     if labelled and task.target.source != "breach":
         columns.append(Column(task.target_name, "text", required=task.target.source == "column"))
-    table = read_table(path, columns, table_format(names))
-    if (
-        labelled
-        and task.target.source == "outcomes"
-        and not (outcomes_follow or task.target_name in table.frame)
-    ):
-        raise ByreError(f"{path} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
-    if names.node and names.node not in table.frame:
-        table.frame[names.node] = only_node
-    texts = table.raw(names.time).to_numpy() if names.time else None
-    return frame_readings(compiled, table.frame, str(path), table.where, texts)
-
-
-def frame_readings(
-    compiled: Compiled, frame: pd.DataFrame, source: str, where: Where | None = None, texts: Any = None
-) -> Readings:
-    """From a frame whose columns have the task's names and their right types.
-
-    `where` places a cell in the user's file. With none there is no file to mend, so problems are not logged.
-    """
-    readings = _convert(compiled, frame, source, where or partial(_in_frame, source), texts)
-    for problem in readings.problems if where else ():
+    format = for_task(format or table_format(names), task)
+    table = read_table(paths, columns, format)
+    if labelled and task.target.source == "outcomes" and not (outcomes_follow or task.target_name in table):
+        raise ByreError(f"{table.name} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
+    readings = table_readings(compiled, table, format, only_node or ONLY_NODE)
+    check_period(compiled, readings)
+    for problem in readings.problems:
         _log.warning("%s", problem.message)
     return readings
 
 
-def _in_frame(source: str, row: int, column: str) -> str:
-    return f"{source}, row {row}, column {column!r}"
+def table_readings(compiled: Compiled, table: Table, format: Format, node: str = ONLY_NODE) -> Readings:
+    """The rows are `node`'s where the table names none. With `format.skip_bad`, no cell is refused."""
+    task, time = compiled.task, compiled.task.table.time
+    wanted = [column.name for column in channel_columns(task)]
+    if not any(name in table for name in (*wanted, task.target_name)):
+        example = format.advice("columns", "HEADER", of=next(iter(task.channels)))
+        raise ByreError(
+            f"{table.name} has none of the task's columns ({listed(wanted)}); give its header for each, "
+            f"as in {example}, or draft a task for it with `byre task new`."
+        )
+    findings = Findings(table.name, table.where, len(table), format)
+    for fault in table.faults:
+        findings.note("unreadable", fault.column, fault.count, fault.message)
+    if not task.table.subject and not task.table.node:
+        check_titles(table)
+    readings = _convert(compiled, table, findings, node, table.files())
+    return replace(readings, time_texts=np.asarray(table.written(time)[readings.rows]) if time else None)
 
 
-def _convert(compiled: Compiled, frame: pd.DataFrame, source: str, where: Where, texts: Any) -> Readings:
-    task, names = compiled.task, compiled.task.table
-    keys = list(filter(None, (names.node, names.subject, names.time)))
-    # A logger may write a row of its own, with no time and no reading.
-    is_idle = frame[keys].isna().any(axis=1) & frame.drop(columns=keys).isna().all(axis=1)
-    rows = np.flatnonzero(~is_idle)
-    if len(rows) < len(frame):
-        some = _convert(compiled, frame.iloc[rows], source, lambda at, name: where(rows[at], name), None)
-        places = rows[some.rows]
-        return replace(some, rows=places, time_texts=None if texts is None else texts[places])
-    if frame.empty:
-        raise ByreError(f"{source} has no data rows; give a table of readings.")
-    for column in keys:
-        refuse_empty(frame[column], where)
-    nodes = pd.Categorical(frame[names.node] if names.node else np.full(len(frame), ONLY_NODE))
-    subjects = pd.Categorical(frame[names.subject] if names.subject else np.full(len(frame), "herd"))
+def frame_readings(compiled: Compiled, frame: pd.DataFrame, source: str) -> Readings:
+    """From a frame whose columns have the task's names and their right types."""
+
+    def where(row: int, column: str) -> str:
+        return f"{source}, row {row}, column {column!r}"
+
+    findings = Findings(source, where, len(frame), table_format(compiled.task.table))
+    readings = _convert(compiled, frame, findings, ONLY_NODE, None)
+    check_period(compiled, readings)
+    return readings
+
+
+def _convert(
+    compiled: Compiled, table: Table | pd.DataFrame, findings: Findings, node: str, files: NDArray[Any] | None
+) -> Readings:
+    """Takes one column at a time, so that a season's readings are never all held as floats."""
+    task, count = compiled.task, len(table)
+    values = np.full((count, len(compiled.channels)), MISSING, dtype=np.uint16)
+    for i, (name, channel) in enumerate(compiled.channels.items()):
+        if (column := channel.column or name) in table:
+            numbers = channel_values(task, name, table[column], findings)
+            present = np.flatnonzero(~np.isnan(numbers))
+            values[present, i] = channel.quantise(numbers[present])
+    bursts = None
+    if task.burst and task.burst.column in table:
+        bursts = bursts_of(table[task.burst.column], 3 * task.burst.samples, findings)
+    nodes, subjects, times = _keys(compiled, table, node)
+    readings = Readings(findings.source, np.arange(count), nodes, subjects, times, values, bursts, None)
+    del values, bursts
+    readings = _placed(compiled, readings, findings).in_order()
+    if not len(readings) and not findings.format.skip_bad:
+        raise ByreError(f"{findings.source} has no data rows; give a table of readings.")
+    readings = join_repeats(compiled, readings, findings, files)
+    _screen(compiled, readings, table, findings)
+    return replace(readings, problems=tuple(findings.problems))
+
+
+def _keys(
+    compiled: Compiled, table: Table | pd.DataFrame, node: str
+) -> tuple[pd.Categorical, pd.Categorical, NDArray[np.int64]]:
+    """Each row's node, animal and time. An export of a barn's sensors names no animal."""
+    names = compiled.task.table
+
+    def named(column: str | None, absent: str) -> pd.Categorical:
+        if column and column in table:
+            found = pd.Categorical(table[column])
+            return found.reorder_categories(found.categories.sort_values())
+        return pd.Categorical.from_codes(np.zeros(len(table), np.int8), [absent])
+
+    nodes, subjects = named(names.node, node), named(names.subject, "" if names.subject else "herd")
     if names.time:
-        times = frame[names.time].to_numpy("datetime64[ms]").astype(np.int64)
-        refuse((times < 0) | (times > _LAST_MS), where, names.time, lambda _: "give a time from 1970 to 2099")
-    else:
-        turn = frame.groupby([nodes.codes, subjects.codes]).cumcount().to_numpy()
-        times = (turn + 1) * task.window.period
+        return nodes, subjects, table[names.time].to_numpy("datetime64[ms]").astype(np.int64)
+    turn = pd.Series(nodes.codes).groupby([nodes.codes, subjects.codes]).cumcount().to_numpy()
+    return nodes, subjects, (turn + 1) * compiled.task.window.period
 
-    values = np.full((len(frame), len(compiled.channels)), MISSING, dtype=np.uint16)
-    measured = {}
+
+def _placed(compiled: Compiled, readings: Readings, findings: Findings) -> Readings:
+    """The rows that say whose they are and when. A logger's own row, with no reading, need not."""
+    names, times = compiled.task.table, readings.times_ms
+    is_far = (times != _NO_TIME) & ((times < 0) | (times > _LAST_MS))
+    findings.refuse(is_far, names.time or "", lambda _: "give a time from 1970 to 2099")
+    empty = {names.node: readings.nodes.isna(), names.subject: readings.subjects.isna()}
+    empty[names.time] = times == _NO_TIME
+    is_placed = ~np.logical_or.reduce([is_far, *empty.values()])
+    if is_placed.all():
+        return readings
+    # A cell that could not be read has been reported already.
+    reported = {problem.column for problem in findings.problems if findings.format.skip_bad}
+    advice = "the cell is empty; fill it in, remove the row or, if it is as in the row above, use "
+    advice += findings.format.advice("fill_down", True)
+    for column, is_empty in empty.items():
+        if column and column not in reported:
+            findings.refuse(is_empty & readings.have_values(), column, lambda _: advice)
+    kept = readings[is_placed]
+    return replace(
+        kept, nodes=kept.nodes.remove_unused_categories(), subjects=kept.subjects.remove_unused_categories()
+    )
+
+
+def _screen(compiled: Compiled, readings: Readings, table: Table | pd.DataFrame, findings: Findings) -> None:
+    series = pd.factorize(readings.series(), sort=True)[0]
+    series = series.astype(np.min_scalar_type(series.max(initial=0)))
+    order = np.argsort(series, kind="stable")
     for i, (name, channel) in enumerate(compiled.channels.items()):
         column = channel.column or name
-        if column in frame:
-            is_label = name == task.target_name
-            cells = (
-                _labels(compiled, frame[column], where)
-                if is_label
-                else _numbers(channel, frame[column], where)
-            )
-            values[:, i] = channel.quantise(cells)
-            if not is_label:
-                measured[name] = cells
-    bursts = None
-    if task.burst and task.burst.column in frame:
-        bursts = _bursts(frame[task.burst.column], 3 * task.burst.samples, where)
-    readings = Readings(source, np.arange(len(frame)), nodes, subjects, times, values, bursts, texts)
-    readings = _without_repeats(compiled, readings.in_order(), where)
-    _check_period(compiled, readings)
-    return replace(readings, problems=_screen(compiled, readings, measured, where))
-
-
-def _look_up(cells: pd.Series, known: dict[str, float], where: Where, advice: str) -> NDArray[np.float64]:
-    codes, written = pd.factorize(cells)
-    table = {name_key(name): value for name, value in known.items()}
-    words = [f"{word:g}" if isinstance(word, float) else name_key(str(word)) for word in written]
-    numbers = np.array([*(table.get(word, np.nan) for word in words), np.nan], dtype=np.float64)[codes]
-    refuse(
-        np.isnan(numbers) & (codes >= 0), where, str(cells.name), lambda row: f"{cells.iloc[row]!r} {advice}"
-    )
-    return numbers
-
-
-def _labels(compiled: Compiled, cells: pd.Series, where: Where) -> NDArray[np.float64]:
-    if classes := compiled.task.target.classes:
-        advice = f"is not one of {', '.join(classes)}; correct it, or add it to the task's classes"
-        return _look_up(cells, {name: i for i, name in enumerate(classes)}, where, advice)
-    return _look_up(cells, dict(YES_NO), where, "is not a label; write 1 or 0, or leave it empty if unknown")
-
-
-def _numbers(channel: Channel, cells: pd.Series, where: Where) -> NDArray[np.float64]:
-    if channel.lookup:
-        advice = f"is not one of {', '.join(channel.lookup)}; correct it, or add it to the channel's lookup"
-        return _look_up(cells, channel.lookup, where, advice)
-    return cells.to_numpy(np.float64)
-
-
-def _screen(
-    compiled: Compiled, readings: Readings, measured: dict[str, NDArray[np.float64]], where: Where
-) -> tuple[Problem, ...]:
-    """`measured` has each channel's values, by the table's rows."""
-    series, problems = readings.series(), []
-    order = np.argsort(series, kind="stable")
-    for name, cells in measured.items():
-        channel, at = compiled.channels[name], order[~np.isnan(cells[readings.rows[order]])]
-        column, rows = channel.column or name, readings.rows[at]
+        if name == compiled.task.target_name or channel.lookup or column not in table:
+            continue
+        at = order[(readings.values[:, i] != MISSING)[order]]
+        cells = table[column].to_numpy(np.float64)[readings.rows[at]]
+        at, cells = at[~np.isnan(cells)], cells[~np.isnan(cells)]
         if len(at):
-            own = cells[rows], rows, readings.nodes[at], series[at], readings.times_ms[at]
-            problems += screen(Sensor(readings.source, column, channel, *own, where))
-    return tuple(problems)
+            own = cells, readings.rows[at], readings.nodes[at], series[at], readings.times_ms[at]
+            screen(Sensor(column, channel, *own, findings))
 
 
-def _bursts(cells: pd.Series, length: int, where: Where) -> NDArray[np.uint16]:
-    bursts = np.zeros((len(cells), length), dtype=np.uint16)
-    for row in np.flatnonzero(cells.notna()):
-        cell = cells.iloc[row]
-        try:
-            samples = np.array(cell.split() if isinstance(cell, str) else cell, dtype=np.int64).reshape(
-                length
-            )
-        except (ValueError, OverflowError) as error:
-            place = where(int(row), str(cells.name))
-            raise ByreError(
-                f"{place}: a burst is {length} whole milli-g values with spaces between."
-            ) from error
-        bursts[row] = (samples + BURST_ZERO).clip(1, 2 * BURST_ZERO - 1)
-    return bursts
-
-
-def _without_repeats(compiled: Compiled, readings: Readings, where: Where) -> Readings:
-    """Rows of one animal and time are joined. They may not disagree."""
-    series, times = readings.series(), readings.times_ms
-    first = np.r_[True, (series[1:] != series[:-1]) | (times[1:] != times[:-1])]
-    if first.all():
-        return readings
-    starts, values = np.flatnonzero(first), readings.values
-    joined = np.minimum.reduceat(values, starts)  # MISSING is the largest value
-    clashes = np.argwhere((values != MISSING) & (values != joined[np.cumsum(first) - 1]))
-    if len(clashes):
-        at, index = clashes[0]
-        name, channel = list(compiled.channels.items())[index]
-        fix = "keep one, or name the animals' column as table.subject"
-        if _is_clock_change(int(times[at])) and not compiled.task.table.timezone:
-            fix = "if the clocks went back then, name the zone, as in --set table.timezone=Europe/Dublin"
-        raise ByreError(
-            f"{where(int(readings.rows[at]), channel.column or name)}: another row has the same animal "
-            f"and time but a different value; {fix}."
-        )
-    bursts = None if readings.bursts is None else np.maximum.reduceat(readings.bursts, starts)
-    return replace(readings[first], values=joined, bursts=bursts)
-
-
-def _is_clock_change(time_ms: int) -> bool:
-    """Whether it is early on a Sunday in a month when some country's clocks go back."""
-    time = pd.Timestamp(time_ms, unit="ms")
-    return time.weekday() == 6 and time.month in (4, 10, 11) and 1 <= time.hour <= 3
-
-
-def _check_period(compiled: Compiled, readings: Readings) -> None:
+def check_period(compiled: Compiled, readings: Readings) -> None:
     window, steps = compiled.task.window, readings.steps_ms()
     steps = steps[np.isfinite(steps)]
     if not len(steps) or (window.size == 1 and np.median(steps) >= window.period / 2):

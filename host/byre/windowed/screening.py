@@ -5,7 +5,7 @@ No value is changed here: a verdict that rested on a reading's neighbours would 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
+from byre.tables import Format
 from byre.tables.names import key, listed
 from byre.task.channel import Channel
 
@@ -37,11 +38,35 @@ class Problem:
     message: str
 
 
+@dataclass
+class Findings:
+    """What is wrong with a table of `rows` rows. With `format.skip_bad`, nothing is refused."""
+
+    source: str
+    where: Callable[[int, str], str]
+    rows: int
+    format: Format
+    problems: list[Problem] = field(default_factory=list)
+
+    def note(self, kind: str, column: str, count: int, message: str) -> None:
+        more = f" ({count:,} rows are like this)" * (count > 1)
+        self.problems.append(Problem(kind, self.source, column, count, self.rows, {}, f"{message}{more}."))
+
+    def stop(self, column: str, count: int, message: str) -> None:
+        if not self.format.skip_bad:
+            raise ByreError(f"{message}.")
+        self.note("unreadable", column, count, message)
+
+    def refuse(self, faulty: NDArray[np.bool_], column: str, complaint: Callable[[int], str]) -> None:
+        """`faulty` marks rows of the table."""
+        if (rows := np.flatnonzero(faulty)).size:
+            self.stop(column, len(rows), f"{self.where(int(rows[0]), column)}: {complaint(int(rows[0]))}")
+
+
 @dataclass(frozen=True)
 class Sensor:
     """The readings that one column has, with each animal's together and in order of time."""
 
-    file: str
     column: str
     channel: Channel
     values: NDArray[np.float64]
@@ -49,10 +74,10 @@ class Sensor:
     nodes: pd.Categorical
     series: NDArray[np.int64]
     times_ms: NDArray[np.int64]
-    locate: Callable[[int, str], str]
+    findings: Findings
 
     def where(self, at: int) -> str:
-        return self.locate(int(self.rows[at]), self.column)
+        return self.findings.where(int(self.rows[at]), self.column)
 
     def problem(self, kind: str, faulty: NDArray[np.bool_], fact: str, outcome: str) -> Problem:
         counts, totals = pd.Series(self.nodes[faulty]).value_counts(), pd.Series(self.nodes).value_counts()
@@ -64,30 +89,36 @@ class Sensor:
         if (totals > 0).sum() > 1:
             message += f" ({nodes[worst]:,} of {totals[worst]:,} at {worst!r}"
             message += f"; the rest at {listed(list(nodes)[1:], 3)})" if len(nodes) > 1 else ")"
-        return Problem(kind, self.file, self.column, count, len(faulty), nodes, f"{message}; {outcome}.")
+        return Problem(
+            kind, self.findings.source, self.column, count, len(faulty), nodes, f"{message}; {outcome}."
+        )
 
 
-def screen(sensor: Sensor) -> list[Problem]:
+def screen(sensor: Sensor) -> None:
     low, high = sensor.channel.range
     plausible = (sensor.values >= low) & (sensor.values <= high)
     checks = (_implausible,) if sensor.channel.is_record else (_implausible, _stuck, _other_level)
-    return [problem for check in checks if (problem := check(sensor, plausible))]
+    sensor.findings.problems += [problem for check in checks if (problem := check(sensor, plausible))]
 
 
 def _implausible(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:
     if plausible.all():
         return None
-    _refuse_other_scale(sensor, plausible)
+    if complaint := _other_scale(sensor, plausible):
+        sensor.findings.stop(sensor.column, int((~plausible).sum()), complaint)
+        return None
     channel, bad = sensor.channel, sensor.values[~plausible]
     fact = f"{bad[0]:g} is outside {channel.range[0]:g} to {channel.range[1]:g} {channel.unit}".rstrip()
     if len(bad) > _HOPELESS_SHARE * len(plausible) and len(np.unique(bad)) >= min(_VARIED, len(bad)):
-        advice = "check the unit and the sensor, or change the channel's range"
-        raise ByreError(sensor.problem("implausible", ~plausible, fact, advice).message)
+        unit = sensor.findings.format.advice("units", "UNIT", of=sensor.column)
+        advice = f"check the unit and the sensor, and name another unit with {unit} or change the range"
+        sensor.findings.stop(sensor.column, 1, sensor.problem("", ~plausible, fact, advice).message[:-1])
+        return None
     outcome = "they count as sensor faults, and are neither learned nor scored: check the sensor and its unit"
     return sensor.problem("implausible", ~plausible, fact, outcome)
 
 
-def _refuse_other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> None:
+def _other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> str | None:
     """A tenth or more of some node's temperatures are implausible, and on another scale they would not be."""
     unit, values, (low, high) = key(sensor.channel.unit), sensor.values, sensor.channel.range
     scales: dict[str, NDArray[Any]] = {}
@@ -103,11 +134,14 @@ def _refuse_other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> None:
         for code in np.flatnonzero((fits >= 0.9 * bad) & (fits > 0.1 * total)):
             if len(np.unique(values[own := mended & (codes == code)])) >= _VARIED:
                 first = int(np.argmax(own))
-                raise ByreError(
+                setting = sensor.findings.format.advice("units", scale, of=sensor.column)
+                return (
                     f"{sensor.where(first)}: {values[first]:g} looks like {scale}, as do {fits[code]:,} of "
                     f"{total[code]:,} readings at {sensor.nodes.categories[code]!r}, but the task's unit is "
-                    f"{sensor.channel.unit}; check the unit, and convert them."
+                    f"{sensor.channel.unit}; check the unit, and convert them or, if all are so, "
+                    f"use {setting}"
                 )
+    return None
 
 
 def _stuck(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:

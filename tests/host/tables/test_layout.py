@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from byre.errors import ByreError
-from byre.tables import Column, Format, grid, read_header, read_table, source
+from byre.tables import Column, Format, read_header, read_table, reader
 
 COLUMNS = [
     Column("farm", "text"),
@@ -72,7 +72,7 @@ def test_finds_the_header_unaided(save, name):
 
 WRONG = [
     (CLEAN.replace("body_temp", "bodytmp"), "line 1: no column 'body_temp'; did you mean 'bodytmp'"),
-    ("".join(ROWS), "no column 'farm'"),
+    ("".join(ROWS), "the file has no header; .*table.header="),
     ("Title\n\n" + CLEAN.replace("39", "hot"), "line 6, column 'body_temp': 'hot' is not a number"),
     (CLEAN.replace("39", "inf"), "line 4, column 'body_temp': 'inf'"),
     (CLEAN.replace("38.5", "38,5"), "line 2: the row has 5 cells but the header has 4"),
@@ -108,10 +108,10 @@ def test_a_folder_and_an_absent_file_are_named(tmp_path):
 
 
 def test_limits_hold_also_inside_gzip(save, monkeypatch):
-    monkeypatch.setattr(grid, "MAX_ROWS", 2)
+    monkeypatch.setattr(reader, "MAX_ROWS", 2)
     with pytest.raises(ByreError, match="more than 2 rows"):
         read_table(save(CLEAN), COLUMNS)
-    monkeypatch.setattr(source, "MAX_BYTES", 1000)
+    monkeypatch.setattr(reader, "MAX_BYTES", 1000)
     with pytest.raises(ByreError, match="the limit"):
         read_table(save(gzip.compress(CLEAN.encode() * 100)), COLUMNS)
 

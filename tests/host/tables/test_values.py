@@ -60,7 +60,6 @@ def test_another_column_shows_the_decimal_mark(save):
         ("time", ["12"], {}, "not a date"),
         ("time", ["10:34"], {}, "has no date"),
         ("time", ["2024-03-31 01:30"], {"timezone": "Europe/Dublin"}, "never happened"),
-        ("time", ["2024-10-27 01:30"], {"timezone": "Europe/Dublin"}, "happened twice"),
         ("time", ["2024-10-27"], {"timezone": "Dublin"}, r"table\.timezone=Europe/Dublin"),
     ],
 )

@@ -1,0 +1,96 @@
+"""The columns that a task asks of a table, and their cells as numbers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from byre.tables import Column, Format
+from byre.tables.spelling import name_key
+from byre.task.rows import YES_NO
+from byre.windowed.screening import Findings
+from byre.windowed.task.conditions import known_conditions, measure_of
+from byre.windowed.task.schema import Task
+from byre_node.windowed.sensing.burst import BURST_ZERO
+
+CLEAN_CHECKS = dict.fromkeys(("healthy", "negative", "neg", "clean", "normal", "ok", "none", "gesund"), 0)
+_KG_PER_LITRE = {"milk_yield": 1.03, "water": 1.0}
+
+
+def channel_columns(task: Task) -> list[Column]:
+    """With the burst's, and without the target's."""
+    columns = [
+        Column(
+            channel.column or name,
+            "text" if channel.lookup else "number",
+            channel.required and not channel.from_burst,
+            unit=channel.unit,
+            kg_per_litre=_KG_PER_LITRE.get(measure_of(name.removesuffix("_l"), channel)),
+        )
+        for name, channel in task.channels.items()
+    ]
+    return columns + ([Column(task.burst.column, "text", required=False)] if task.burst else [])
+
+
+def for_task(format: Format, task: Task) -> Format:
+    """Lets the settings call a column by its channel's name, or "animal", "time" or "farm"."""
+    names = {"animal": task.table.subject, "time": task.table.time, "farm": task.table.node}
+    names |= {name: channel.column for name, channel in task.channels.items()}
+    pattern = format.file_name
+    for name, column in names.items():
+        pattern = pattern and pattern.replace(f"{{{name}}}", f"{{{column or name}}}")
+    return replace(
+        format,
+        columns={names.get(name) or name: given for name, given in format.columns.items()},
+        units={names.get(name) or name: unit for name, unit in format.units.items()},
+        file_name=pattern,
+    )
+
+
+def channel_values(task: Task, name: str, cells: "pd.Series[Any]", findings: Findings) -> NDArray[np.float64]:
+    """Of a channel, or of the target."""
+    known: dict[str, Any]
+    if name != task.target_name:
+        if not (known := task.channels[name].lookup or {}):
+            return cells.to_numpy(np.float64)
+        advice = f"is not one of {', '.join(known)}; correct it, or add it to the channel's lookup"
+    elif classes := task.target.classes:
+        known = {name: i for i, name in enumerate(classes)}
+        advice = f"is not one of {', '.join(classes)}; correct it, or add it to the task's classes"
+    else:
+        known = _outcome_words(task) if task.target.source == "outcomes" else YES_NO
+        advice = "is not a label; write 1 or 0, or leave it empty if unknown"
+    codes, written = pd.factorize(cells)
+    table = {name_key(word): value for word, value in known.items()}
+    words = [f"{word:g}" if isinstance(word, float) else name_key(str(word)) for word in written]
+    numbers = np.array([*(table.get(word, np.nan) for word in words), np.nan], dtype=np.float64)[codes]
+    is_unknown = np.array([*(word not in table for word in words), False])[codes]
+    findings.refuse(is_unknown, str(cells.name), lambda row: f"{cells.iloc[row]!r} {advice}")
+    return numbers
+
+
+def _outcome_words(task: Task) -> dict[str, float]:
+    """An illness's name is a case. A heat is none, unless it is what the task learns."""
+    words: dict[str, float] = {task.target_name: 1}
+    for name, condition in known_conditions(task).items():
+        is_case = condition.illness or name == task.target_name
+        words |= dict.fromkeys((name, *condition.events), 1 if is_case else np.nan)
+    return words | YES_NO | CLEAN_CHECKS
+
+
+def bursts_of(cells: "pd.Series[Any]", length: int, findings: Findings) -> NDArray[np.uint16]:
+    """All zero where a row has none."""
+    bursts, is_bad = np.zeros((len(cells), length), dtype=np.uint16), np.zeros(len(cells), np.bool_)
+    written = np.asarray(cells)
+    for row in np.flatnonzero(cells.notna()):
+        cell = written[row]
+        try:
+            samples = np.array(cell.split() if isinstance(cell, str) else cell, np.int64).reshape(length)
+            bursts[row] = (samples + BURST_ZERO).clip(1, 2 * BURST_ZERO - 1)
+        except (ValueError, OverflowError):
+            is_bad[row] = True
+    advice = f"a burst is {length} whole milli-g values with spaces between"
+    findings.refuse(is_bad, str(cells.name), lambda _: advice)
+    return bursts
