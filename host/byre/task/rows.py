@@ -64,7 +64,7 @@ def table_format(layout: Layout) -> Format:
 
 def records_format(layout: Layout) -> Format:
     """For a file of records, which another program wrote: only what a farm's files have in common."""
-    return Format(layout.day_first, layout.decimal, layout.timezone, missing=layout.missing)
+    return Format(layout.day_first, layout.decimal, layout.timezone)
 
 
 def refuse_empty(cells: pd.Series, where: Where) -> None:
