@@ -51,7 +51,7 @@ _REWRITES = [
         (r"^°?k$", "kelvin"),
         (r"\b(us|uk|imp)\.? gal\w*", r"\1gal"),
         (r"\bms(?= ?(/ ?c?m|$))", "msiemens"),
-        (r"(?<![a-z])s(?= ?/ ?c?m)", "1000 msiemens"),
+        (r"\bs(?= ?/ ?c?m)", "1000 msiemens"),
         (r"\b(dry matter|dm|tm|rh|r\.?f\.?|milk)(?!%)\b", ""),
         (r"\b(a|per|pro|je)\b", "/"),
         (r"/ ?24 ?h\b", "/day"),
