@@ -34,11 +34,13 @@ def site(tmp_path):
 
 
 def but_withdrawals(facts):
-    """The first release had these wrong. tests/host/coordinator/test_upgrade.py checks what they become."""
+    """The first release had these alerts wrong. The coordinator's test_upgrade.py checks what they become."""
     if isinstance(facts, dict):
         return {key: but_withdrawals(value) for key, value in facts.items()}
     if isinstance(facts, list):
-        return [each for each in facts if not (isinstance(each, dict) and "withdrawal_h" in each.values())]
+        return [
+            each for each in facts if not (isinstance(each, dict) and each.get("about") == "withdrawal_h")
+        ]
     return facts
 
 
