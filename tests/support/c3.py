@@ -5,6 +5,9 @@ import os
 
 import pytest
 
+from byre.site.folder import Site, create_site
+from byre.site.roster import Roster
+from byre.system.processes import free_port
 from byre_emulation.boards.esp32c3 import Esp32c3Board
 from byre_emulation.boards.esp32c3.files import FIRMWARE_VARIABLE, ROM_VARIABLE
 from support import require, wait_until
@@ -28,3 +31,28 @@ def result_of(board, source):
     board.console_log.unlink()
     assert "\nresult: " in printed, printed
     return ast.literal_eval(printed.split("\nresult: ")[1].splitlines()[0])
+
+
+def flashed_c3(cli, site, folder):
+    """The path of the image that `byre flash --out` writes for the node hill."""
+    require_c3()
+    cli(
+        "flash",
+        site.folder,
+        "hill",
+        "--firmware",
+        os.environ[FIRMWARE_VARIABLE],
+        "--out",
+        folder / "node.bin",
+    )
+    return folder / "node.bin"
+
+
+@pytest.fixture
+def site(tmp_path):
+    """The default site with one farm. It has a name, which only an emulated ESP32-C3 can look up."""
+    made = create_site(tmp_path / "co op", "dairy-risk", address="broker.test", port=free_port())
+    text = made.settings_file.read_text()
+    made.settings_file.write_text(text.replace("[broker]\n", '[broker]\nlisten = "127.0.0.1"\n', 1))
+    Roster(Site(made.folder)).add("hill", None, [("barn", "wifi-secret")], None)
+    return Site(made.folder)

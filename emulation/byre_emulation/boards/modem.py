@@ -1,6 +1,17 @@
 """The host's end of an emulated board's network: it makes the guest's TCP and TLS connections.
 
-`port/modem.c` is the other end, and docs/reference/emulation.md has the protocol.
+`port/modem.c` is the other end of the serial line. Each frame is a `HEADER`, and for OPEN and DATA a
+payload whose length is the header's value. The guest chooses the connections' ids and counts them up, so
+both sides can ignore late frames for one that has ended.
+
+OPEN    The guest asks to connect. The payload, of at most 8,192 bytes, is a 16-bit port and the host, and
+        for TLS the name and the authority's PEM. Each text ends with a zero byte.
+DATA    Bytes of the stream, in either direction.
+CREDIT  The other side may send that many more bytes. The host's first credit means "connected". The host
+        starts with credit for the guest's whole buffer, and the guest's headers count against its own.
+        So a connection that nobody reads holds up no other, and TCP slows its sender.
+CLOSE   From the guest: send what is queued, and then close. From the host: the peer has closed.
+FAILED  From the host, with an `Errno`. EACCES means that TLS failed.
 """
 
 import asyncio

@@ -80,7 +80,8 @@ class Wiring:
             runner.run(self._serve())
 
     async def _serve(self) -> None:
-        tasks = [asyncio.create_task(part.serve()) for part in (self._console, self.network, *self._ports)]
+        tasks = [asyncio.create_task(port.serve()) for port in (self._console, *self._ports)]
+        tasks.append(asyncio.create_task(self.network.serve()))
         await self._closing.wait()
         for task in tasks:
             task.cancel()

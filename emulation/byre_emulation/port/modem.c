@@ -1,5 +1,5 @@
 // TCP connections through the host's modem (boards/modem.py), as non-blocking streams.
-// docs/reference/emulation.md has the protocol. The buffers are static, as lwIP's are outside the Python heap.
+// That file describes the protocol. The buffers are static, as lwIP's are outside the Python heap.
 //
 // Interrupts are off while a frame is handled, so that the watchdog cannot reset the board within one.
 #include <string.h>

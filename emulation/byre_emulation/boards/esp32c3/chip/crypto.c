@@ -130,7 +130,8 @@ static void cipher_block(const uint8_t *in, uint8_t *out, int chaining) {
     uint8_t *iv = BYTES_AT(AES_IV_MEM), stream[AES_BLOCK_SIZE];
     bool encrypt = chaining == CTR || !(REG(AES_MODE) & AES_MODE_DECRYPT);
     AES_KEY key;
-    (encrypt ? AES_set_encrypt_key : AES_set_decrypt_key)(BYTES_AT(AES_KEY_0), REG(AES_MODE) & AES_MODE_256 ? 256 : 128, &key);
+    int key_bits = REG(AES_MODE) & AES_MODE_256 ? 256 : 128;
+    (encrypt ? AES_set_encrypt_key : AES_set_decrypt_key)(BYTES_AT(AES_KEY_0), key_bits, &key);
     switch (chaining) {
     case ECB: AES_ecb_encrypt(in, out, &key, encrypt); break;
     case CBC: AES_cbc_encrypt(in, out, AES_BLOCK_SIZE, &key, iv, encrypt); break;

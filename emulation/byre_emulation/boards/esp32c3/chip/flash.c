@@ -70,7 +70,9 @@ static void perform(int command, size_t sent_bytes) {
 
     // The rest use up the permission to write.
     case PROGRAM: case PROGRAM_QUAD:
-        for (size_t i = 0; i < earlier(sent_bytes, BUFFER_BYTES); i++) flash[(address + i) & (flash_bytes - 1)] &= buffer[i];
+        for (size_t i = 0; i < earlier(sent_bytes, BUFFER_BYTES); i++) {
+            flash[(address + i) & (flash_bytes - 1)] &= buffer[i];
+        }
         panel->programmed_bytes += sent_bytes;
         now += sent_bytes * PROGRAM_BYTE_CYCLES;
         break;

@@ -54,15 +54,17 @@ static void mmu_reset(void) {
 static const Peripheral mmu = {MMU_TABLE, .write = mmu_write, .reset = mmu_reset};
 
 static const Peripheral *const peripherals[] = {
-    &mmu,           &interrupt_matrix, &system_control,
-    &system_timer,  &timer_group_0,    &timer_group_1,
-    &uart_0,        &uart_1,           &flash_controller,
-    &sha_unit,      &aes_unit,         &cache_flash_controller,
-    &rsa_unit,      &wifi_mac,         &wifi_clock,
-    &rtc_and_fuses, &random_source,    &seed_window,
-    &gpio,          &analog_bus,       &adc,
-    &i2c,           &usb_serial,       &cache_control,
-    &radio_front_end,
+    &mmu,
+    &interrupt_matrix,                          // interrupts.c
+    &system_timer,                              // timers.c
+    &timer_group_0, &timer_group_1,             // watchdogs.c
+    &uart_0, &uart_1,                           // uart.c
+    &flash_controller, &cache_flash_controller, // flash.c
+    &sha_unit, &aes_unit, &rsa_unit,            // crypto.c
+    &wifi_mac, &wifi_clock,                     // radio.c
+    // system.c
+    &system_control, &rtc_and_fuses, &random_source, &seed_window, &i2c,
+    &gpio, &analog_bus, &radio_front_end, &adc, &usb_serial, &cache_control,
 };
 static const Peripheral *peripheral_at[REGISTERS_BYTES / PERIPHERAL_BYTES];
 #define PERIPHERAL_AT(address) peripheral_at[((address) - REGISTERS_BASE) / PERIPHERAL_BYTES]

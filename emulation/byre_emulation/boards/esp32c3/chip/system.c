@@ -148,8 +148,8 @@ static uint32_t ready_read(uint32_t address) {
     for (size_t i = 0; i < COUNT(fixed_bits); i++) {
         if (address == fixed_bits[i].address) return (value & ~fixed_bits[i].zeros) | fixed_bits[i].ones;
     }
-    if (address == ICACHE_FREEZE) return value & ICACHE_FREEZE_ENA ? value | ICACHE_FREEZE_DONE : value & ~ICACHE_FREEZE_DONE;
-    return value;
+    if (address != ICACHE_FREEZE) return value;
+    return value & ICACHE_FREEZE_ENA ? value | ICACHE_FREEZE_DONE : value & ~ICACHE_FREEZE_DONE;
 }
 
 const Peripheral gpio = {0x60004000, ready_read};

@@ -42,7 +42,7 @@ static uint64_t timer_advance(void) {
             if (count >= alarms[n].target) {
                 REG(INT_RAW) |= BIT(n);
                 alarms[n].armed = false;
-                if (periodic) alarms[n].target = count + alarms[n].period - (count - alarms[n].target) % alarms[n].period;
+                while (periodic && alarms[n].target <= count) alarms[n].target += alarms[n].period;
             }
             if (count < alarms[n].target) next = earlier(next, now + (alarms[n].target - count) * CYCLES_PER_COUNT);
         }

@@ -1,6 +1,7 @@
 // The two UARTs. UART0 is the console, and UART1 is for the farm's equipment.
 //
-// Bytes from the host arrive at the baud rate that the guest has set. Bytes to the host leave at once.
+// Bytes from the host arrive at the baud rate that the guest has set. They wait until its driver listens,
+// so that the host need not know when that is. Bytes to the host leave at once.
 #include "chip.h"
 
 // Offsets within a UART.
@@ -90,8 +91,10 @@ static bool more_is_coming(Uart *uart) {
 // Move what has arrived by now into the FIFO, and return when the next byte will.
 static uint64_t receive(Uart *uart) {
     bool was_idle = uart->coming_next == uart->coming_count;
+    bool listening = UART_REG(INT_ENA) & INT_RXFIFO_FULL;
     if (!more_is_coming(uart)) return NEVER;
-    if (was_idle) uart->last_arrival = now;
+    if (was_idle || !listening) uart->last_arrival = now;
+    if (!listening) return NEVER;
     uint64_t byte_cycles = BITS_PER_BYTE * bit_cycles(uart);
     while (uart->last_arrival + byte_cycles <= now) {
         if (uart->count == FIFO_BYTES && uart->patient) {
