@@ -35,7 +35,7 @@ from byre.system import topics
 from byre.system.broker import LocalBroker
 from byre.task import compile_task, load_task
 from byre_node import frames, sparse
-from byre_node.windowed.scorer import SCORE_FORMAT
+from byre_node.frames import SCORE_FORMAT
 from byre_node.windowed.training import releases
 
 ROUNDS = 10

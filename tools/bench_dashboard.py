@@ -31,7 +31,7 @@ from byre.task import compile_task, load_task
 from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
 from byre_node import frames
-from byre_node.windowed.scorer import SCORE_FORMAT
+from byre_node.frames import SCORE_FORMAT
 
 DAYS, ROUNDS, OPEN_ALERTS, ALERTS_A_DAY, SCORES_A_FRAME, VISITS = 30, 30, 20, 40, 10, 9
 FARM = "/farms/farm-0"

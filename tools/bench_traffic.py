@@ -41,7 +41,7 @@ async def scenario(station):
                 scorer.at_risk = random.getrandbits(10) < 10
                 scorer.probability = 30000 if scorer.at_risk else random.getrandbits(12)
                 scorer.share(tag, now_ms)
-                await until(lambda: not scorer.batch)
+                await until(lambda: not node.scores.batch)
             if tick % 3 == 0:  # far more alerts than a herd raises
                 node.alerts.add(now_ms, tags[tick // 6], 8 + tick % 2, 0, 30000)
             owed_s += 300
@@ -49,7 +49,7 @@ async def scenario(station):
                 owed_s -= station.remote.settings["keepalive_s"] // 2
                 await client._finished(client._send(0xC0, b"", -0xD0))
             node.wake.set()
-            await until(lambda: not (station.digest.busy or node.alerts.waiting or node.wake.is_set()))
+            await until(lambda: not (station.summaries.busy or node.alerts.waiting or node.wake.is_set()))
         print("day", day, "over")
         await asyncio.sleep(1)
 """

@@ -6,10 +6,9 @@ The emulated board has no buses, so the drivers are loaded and run, and find not
 layer either; the estimate allows for that and for the console.
 """
 
+import functools
 import sys
-from unittest import mock
 
-from byre.build import footprint, image
 from byre.site.wiring import Wiring, station_settings
 from byre.task import compile_task, load_task
 from byre_emulation.fleet.costs import smallest_heap
@@ -36,11 +35,8 @@ WIRINGS = {
 def measure(task: str, wiring: str) -> tuple[int, int]:
     compiled = compile_task(load_task(task))
     station = station_settings(Wiring.model_validate(WIRINGS[wiring]), compiled)
-    plain = image.settings_file
-    with mock.patch.object(
-        image, "settings_file", lambda task, given: plain(task, {**given, "station": station})
-    ):
-        return smallest_heap(compiled, lambda *_: None, fits), footprint.heap_bytes(compiled, station)
+    trial = functools.partial(fits, settings={"station": station})
+    return smallest_heap(compiled, lambda *_: None, trial), compiled.heap_bytes(station)
 
 
 if __name__ == "__main__":

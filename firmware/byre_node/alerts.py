@@ -3,15 +3,23 @@
 import asyncio
 from struct import pack
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 from byre_node.frames import EVENT_BYTES, EVENT_FORMAT
 from byre_node.storage import Storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from typing import Protocol
+
+    class Keeper(Protocol):
+        def on_alert(self, kind: int) -> None: ...
+
+        def find_room(self) -> int:
+            """Asked once the files are full. Returns a larger limit."""
+
 
 # Kinds 0 to 7 are the limit and sensor events of kernels.readings. An odd kind ends the even one before it.
+BREACHED = const(0)
 AT_RISK = const(8)
 HERD_FULL = const(10)
 LISTED = const(20)  # its channel and value hold the reason
@@ -27,13 +35,13 @@ class Alerts:
     When both are full the oldest go, and are counted in `lost`: the newest say how the herd is now.
     """
 
+    @seldom("boot")
     def __init__(self, storage: Storage, wake: asyncio.Event) -> None:
         self._storage = storage
         self._wake = wake
         self._delivered = 0
         self.lost = 0
-        self.listener: Callable[[int], object] = int  # is told each alert's kind
-        self.find_room: Callable[[], int] = int  # is asked once they are full, and gives a larger limit
+        self.keeper: Keeper | None = None  # the station, on a board that has one
         self._size, self._later = storage.size("alerts"), storage.size("later")
         if not self._size:
             self._next_file()
@@ -44,10 +52,12 @@ class Alerts:
         return (self._size - self._delivered) // EVENT_BYTES
 
     def add(self, time_ms: int, subject: bytes, kind: int, channel: int, value: int) -> None:
-        self.listener(kind)
+        keeper, held = self.keeper, self._size + self._later
+        if keeper:
+            keeper.on_alert(kind)
         alert = pack(EVENT_FORMAT, time_ms, subject, kind, channel, value)
         try:
-            if self._size + self._later >= MAX_BYTES and self._size + self._later >= self.find_room():
+            if held >= MAX_BYTES and not (keeper and held < keeper.find_room()):
                 self.lost += self.waiting
                 self._next_file()
             if self._later or self._size >= MAX_BYTES >> 1:

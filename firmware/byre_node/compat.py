@@ -12,6 +12,7 @@ uses the stack only if that fails. So hot code that makes no objects runs with t
 """
 
 import gc
+import sys
 from array import array
 
 __all__ = [
@@ -22,9 +23,11 @@ __all__ = [
     "ptr8",
     "ptr16",
     "ptr32",
+    "seldom",
     "ticks_diff",
     "ticks_ms",
     "tidy",
+    "unload",
     "unlock_heap",
     "zeros",
 ]
@@ -83,7 +86,32 @@ def zeros(typecode: str, count: int) -> "array[int]":
 
 
 def plug_in(package: str, name: str) -> "Any":
+    """A module that the settings name."""
     return __import__("byre_node.%s.%s" % (package, name), None, None, ("_",))
+
+
+def seldom(occasion: str) -> "Callable[[_Same], _Same]":
+    """Mark a function whose code should be in the heap only around the times when it runs.
+
+    The linker moves it to a plug-in with the others of its occasion. Loading that takes a few milliseconds,
+    and can't be done with the heap locked. Unlinked, this changes nothing.
+    """
+    return lambda function: function
+
+
+def call_seldom(file: str, place: int, arguments: "Any", options: "Any") -> "Any":
+    """What the linker leaves in such a function's place calls this."""
+    return __import__(file, None, None, ("_",)).functions[place](*arguments, **options)
+
+
+def unload() -> None:
+    """Forget the modules that were imported inside a function. Each is freed once nothing refers to it.
+
+    The linker gives their files names that start with an underscore. Unlinked firmware has none.
+    """
+    for name in [each for each in sys.modules if each.startswith("byre_node._")]:
+        del sys.modules[name]
+        delattr(sys.modules["byre_node"], name[10:])
 
 
 def tidy(often: bool) -> None:

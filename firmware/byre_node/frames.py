@@ -39,6 +39,17 @@ REPLY_FORMAT = const("<iB")  # errors, and the power of two that the sums are in
 REPLY_BYTES = const(5)
 EVENT_FORMAT = const("<q16sBBH")  # an alert or a record: time, subject, kind, channel, value
 EVENT_BYTES = const(28)
+SCORE_FORMAT = const("<iBHB")  # milliseconds after the batch's time, class, level, length of the subject
+
+# A SUMMARY has each animal's scores of a quarter of an hour.
+QUARTER_MS = const(900000)
+LEVELS = const(254)  # a score is 1 to 255, and 0 is none
+KEYED = const(255)  # in place of a name's length: its CRC-32 follows
+SUMMARY_BYTES = const(400)  # of entries, after which the next frame starts
+PLAIN = const(0)  # its forms
+WITH_CAUSES = const(1)
+BACKLOG = const(2)
+BACKLOG_QUARTERS = const(24)
 
 # A record's kind.
 VALUE = const(0)  # an outcome, or a slow channel's value

@@ -1,19 +1,30 @@
-"""Bring a node up from its flash."""
+"""Bring a node up from its flash, and keep it running. The same steps serve every kind of node.
 
-import gc
+What differs is in the `program` module of the package that the settings name. It has `load`, `feed`,
+`station` and `rehearse`. The node's own code is imported late here, as the heap must be made ready first.
+"""
+
+import asyncio
 import json
 import sys
 
-from byre_node.compat import tidy, zeros
-from byre_node.task import Task
+from byre_node.compat import const, plug_in, seldom, tidy, unload
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Coroutine
     from typing import Any
 
-    from byre_node.windowed.node import Node
+    from byre_node.net.link import Link
+    from byre_node.node import Node
+
+DEFAULT_PROGRAM = const("windowed")
+_BEAT_S = const(2)
+_BEATS_A_SAVE = const(300)
+_anchors: "list[bytearray]" = []  # they keep the heap at its size
 
 
+@seldom("status")
 def read_settings() -> "dict[str, Any]":
     """Those of the running slot, if an update made it, and else the cable's."""
     try:
@@ -24,34 +35,74 @@ def read_settings() -> "dict[str, Any]":
         return json.load(file)
 
 
-def board_for(settings: "dict[str, Any]") -> "Any":
-    """The board layer. A flashed image names none, and so runs on whatever it finds itself on."""
-    name = settings.get("board") or {"esp32": "esp32", "rv32emu": "emulated"}[sys.platform]
-    return __import__("byre_node.boards." + name, None, None, ("_",))
+def program_for(settings: "dict[str, Any]") -> "Any":
+    return plug_in(settings.get("program") or DEFAULT_PROGRAM, "program")
 
 
-def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Node, dict[str, Any]]":
-    """The node whose app and task are in the folder `slot`, and its settings.
+@seldom("boot")
+def prepare_board(settings: "dict[str, Any]") -> "Any":
+    """The board layer, with its RAM shared out. A flashed image names no board, and runs on what it finds."""
+    from byre_node.memory import share_out
 
-    The large buffers are made first, while the heap is in one piece.
-    """
-    with open(slot + "/task.json") as file:
-        task = Task(json.load(file))
-    gc.collect()
-    sums, parameters = zeros("H", task.sums), bytearray(task.parameters)
+    board = plug_in(
+        "boards", settings.get("board") or {"esp32": "esp32", "rv32emu": "emulated"}[sys.platform]
+    )
+    if hasattr(board, "wake_radio"):
+        board.wake_radio()
+    _anchors.extend(share_out(settings))
+    return board
+
+
+@seldom("boot")
+def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Any, dict[str, Any]]":
+    """The node whose app and task are in the folder `slot`, and its settings."""
     tidy(True)
-    from byre_node.windowed.node import Node
-
     settings = read_settings()
-    node = Node(board_for(settings), settings, task, folder, sums, parameters, trains)
+    board = prepare_board(settings)
+    unload()
+    node = program_for(settings).load(board, settings, slot + "/task.json", folder, trains)
+    unload()
     tidy(False)
     return node, settings
 
 
-def main(slot: str) -> None:
-    if program := read_settings().get("program"):
-        __import__("byre_node.%s.start" % program, None, None, ("_",)).main(slot)
-    node, settings = load(slot)
-    from byre_node.windowed.running import run_for_ever
+@seldom("boot")
+def jobs(
+    node: "Node", link: "Link", health: "Callable[[], dict[str, Any]] | None" = None, on_trial: bool = False
+) -> "list[Coroutine[Any, Any, None]]":
+    """What every node runs. None of them ever returns, and when one raises the whole node must restart."""
+    from byre_node.net.messenger import Messenger
 
-    run_for_ever(node, settings)
+    messenger = Messenger(node, link, health or dict, on_trial)
+    return [link.client.run(), messenger.answer_rounds(), messenger.report(), _keep_house(node)] + node.jobs()
+
+
+def run(node: "Node", settings: "dict[str, Any]") -> None:
+    """For ever."""
+    from byre_node.net.link import Link
+
+    tidy(True)
+    program, link = program_for(settings), Link(node.board, settings)
+    work = [program.feed(node, source) for source in settings["sources"]]
+    if "station" in settings:
+        station = program.station(node, link, settings)
+        work += station.jobs + jobs(node, link, station.health, station.on_trial)
+    else:
+        work += jobs(node, link)
+    settings.clear()  # they take 3 KB, and whatever needs them later reads them again
+    asyncio.run(asyncio.gather(*work))  # type: ignore[arg-type]
+
+
+def main(slot: str) -> None:
+    run(*load(slot))
+
+
+async def _keep_house(node: "Node") -> None:
+    await asyncio.sleep(0)
+    tidy(False)
+    while True:
+        for _ in range(_BEATS_A_SAVE):
+            unload()
+            await asyncio.sleep(_BEAT_S)
+            node.wake.set()  # for what must be sent again, or after a reconnection
+        node.save()

@@ -56,8 +56,11 @@ class Storage:
         except OSError:
             pass
 
+    def names(self) -> "list[str]":
+        return os.listdir(self._root)
+
     def wipe(self) -> None:
-        for name in os.listdir(self._root):
+        for name in self.names():
             self.remove(name)
 
     def _put(self, name: object, mode: str, buffers: "Any", durable: bool) -> None:

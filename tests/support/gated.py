@@ -149,7 +149,7 @@ class Spectra(Gated):
         return self
 
     def take(self, frame):
-        self.node.model.receive(frame, None)
+        self.node.take_model(frame)
 
     def begin(self, step, **fields):
         self.send(self.whole(draft(Row(offset=1).pack(1024))))

@@ -23,9 +23,9 @@ from byre_emulation.windowed.packing import pack_readings
 from byre_node import frames
 from byre_node.compat import zeros
 from byre_node.kernels.readings import MISSING
-from byre_node.task import Task
 from byre_node.windowed import feed, model
 from byre_node.windowed.node import Node
+from byre_node.windowed.task import Task
 
 START_MS = 1_800_000_000_000
 PERIOD_MS = 300_000
@@ -110,7 +110,7 @@ class Farm:
         frame = frames.Frame(data)
         if frame.kind in (frames.ASK, frames.ADOPT):
             return bytes(asyncio.run(self.node.trainer.answer(frame)))
-        return self.node.model.receive(frame, self.node.trainer.sums)
+        return self.node.take_model(frame)
 
     def request(self, release, round_, selection=1, need=0, seen=0, limit_bytes=222):
         body = struct.pack(frames.ASK_FORMAT, release.kind, selection, need, release.cost, seen, limit_bytes)

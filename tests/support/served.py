@@ -18,9 +18,9 @@ from byre.site.settings import DashboardSettings
 from byre.store.store import Store, now_ms
 from byre.system.mqtt import Link
 from byre_node import alerts, frames
+from byre_node.frames import SCORE_FORMAT
 from byre_node.kernels import readings
 from byre_node.kernels.trees import CERTAIN
-from byre_node.windowed.scorer import SCORE_FORMAT
 from support import wait_until
 
 ODD_FARM = '<b>Ó "Súil"/..%2F & =1+1'

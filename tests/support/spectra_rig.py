@@ -117,7 +117,7 @@ class Rig:
         if name in self.away:
             return
         if frame.kind == frames.CHUNK:
-            node.model.receive(frame, None)
+            node.take_model(frame)
             return
         reply = bytes(await node.trainer.answer(frame))
         if frames.Frame(reply).kind == frames.REPLY:

@@ -25,10 +25,11 @@ from byre.task import compile_task, load_task
 from byre.task.loading import restore_task
 from byre_node import frames, sparse
 from byre_node.compat import zeros
+from byre_node.frames import SCORE_FORMAT
 from byre_node.net.link import Link
+from byre_node.net.messenger import Messenger
 from byre_node.spectra.node import Node as SpectraNode
 from byre_node.spectra.task import Task as SpectraTask
-from byre_node.windowed.scorer import SCORE_FORMAT
 from fuzzing import Target, message, messages, stand_in, target
 from support.rig import START_MS, Farm, Site, small_table, small_task
 
@@ -100,7 +101,8 @@ def _downward(scratch: Path, spectra: bool, *overrides: str) -> Target:
         shutil.rmtree(scratch / "node", ignore_errors=True)
         folder = shutil.copytree(scratch / "fresh", scratch / "node")
         farm: Any = Spectrometer(compiled, folder) if spectra else Farm(compiled, folder, late_minutes=0)
-        node, link = farm.node, Link(farm.node, {"node": "n", "host": "", "port": 0})
+        node, link = farm.node, Link(farm.node.board, {"node": "n", "host": "", "port": 0})
+        Messenger(node, link, dict, False)
         for number, (kind, body) in enumerate([*messages(data), (frames.ADOPT, b"")], 1):
             model = node.model.draft_version
             if kind == frames.CHUNK:
@@ -115,7 +117,7 @@ def _downward(scratch: Path, spectra: bool, *overrides: str) -> Target:
                 )  # an error would stop the node
             else:
                 with suppress(*MALFORMED):
-                    link._receive(b"", frame)
+                    link.receive(b"", frame)
         for slot in range(100, 104):  # whatever it was sent, it must go on scoring
             farm.take(slot, temp=38.5, ph=6.6)
 

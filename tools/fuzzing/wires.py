@@ -14,7 +14,7 @@ from byre_node.drivers import ds3231, ezo_ph, lis3dh, mpu6050, sht3x, ze03
 from byre_node.net import mqtt
 from byre_node.spectra.station import SpectrumLines
 from byre_node.windowed.sensing.intake import Intake
-from byre_node.windowed.sensing.lines import Lines
+from byre_node.windowed.sensing.lines import ReadingLines
 from fuzzing import Target, stand_in, target
 from fuzzing.frames import Spectrometer, spectra_task
 from support.rig import START_MS, Farm
@@ -86,8 +86,9 @@ def fuzz_mqtt(scratch: Path) -> Target:
 def _station(scratch: Path) -> Any:
     compiled = compile_task(load_task("dairy-risk"))
     node, wiring = Farm(compiled, scratch).node, Wiring.model_validate({"lines": {"rx": 4, "tx": 5}})
-    intake = Intake(node, stand_in(uptime_ms=lambda: 0))
-    return stand_in(node=node, intake=intake, wiring=station_settings(wiring, compiled), warn=int)
+    station = stand_in(node=node, wiring=station_settings(wiring, compiled), warn=int, lines=None)
+    station.clock, station.intake = stand_in(now_ms=lambda: START_MS), Intake(station)
+    return station
 
 
 @target
@@ -95,8 +96,8 @@ def fuzz_uart_lines(scratch: Path) -> Target:
     station = _station(scratch)
 
     def parse(data: bytes) -> None:
-        station.uart, station.intake._size = lambda *_: Wire(data + b"\n"), 0
-        _finish(Lines(station).poll())
+        station.uart = lambda *_: Wire(data + b"\n")
+        _finish(ReadingLines(station).poll())
 
     seeds = [
         b"cow=1,body_temp_c=38.6,time=2026-03-02T05:39:07Z\r\nnh3_ppm=7*0D",
@@ -109,13 +110,13 @@ def fuzz_uart_lines(scratch: Path) -> Target:
 def fuzz_spectrum_lines(scratch: Path) -> Target:
     node, settings = (
         Spectrometer(spectra_task(), scratch).node,
-        {"aliases": {}, "subject": "cow", "time": "time"},
+        {"aliases": {}, "subject": "cow", "time": "time", "buffer_bytes": 8192},
     )
-    owner = stand_in(wiring={"lines": settings}, clock=stand_in(now_ms=lambda: START_MS))
+    owner = stand_in(node=node, wiring={"lines": settings}, clock=stand_in(now_ms=lambda: START_MS))
 
     def parse(data: bytes) -> None:
         owner.uart = lambda *_: Wire(data + b"\n")
-        _finish(SpectrumLines(owner, node).poll())
+        _finish(SpectrumLines(owner).poll())
 
     seeds = [b"cow=2,keep=1,spectrum=1 1 1 1 1 1 1e0 0.5\ncow=2,fat=3.9", b"cow=2;time=1772429941;fat=3,9*00"]
     return Target(parse, [*seeds, b"cow=2,spectrum=1 1 1 1 1 1 1e38 nan"], ())

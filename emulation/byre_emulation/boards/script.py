@@ -1,7 +1,7 @@
 """Run one script on any board, for tests and benchmarks."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from byre.build.compile import compile_app
 from byre.errors import ByreError
@@ -34,13 +34,18 @@ def run_on(
     timeout_s: float = 120,
     linked: bool = False,
     program: str = "",
+    omitted: Collection[str] = (),
 ) -> str:
     """Put the firmware and `files` on a stopped board, run `source` to its end, and return what it printed.
 
     The script is compiled on the host, so its text takes none of the heap. The board is left stopped.
     """
     board.write_files(
-        {**compile_app(board.arch, source, linked, program), **(files or {}), "main.py": _MAIN.encode()}
+        {
+            **compile_app(board.arch, source, linked, program, None, omitted),
+            **(files or {}),
+            "main.py": _MAIN.encode(),
+        }
     )
     board.console_log.touch()
     offset = board.console_log.stat().st_size

@@ -1,14 +1,31 @@
-"""What every family's benchmark shares: times from counts of instructions, and the smallest heap."""
+"""What every family's benchmark shares: the wiring, times, wear and the smallest heap."""
 
+import tomllib
 from collections.abc import Callable
 from typing import Any
 
+from byre.build import footprint
+from byre.build.filesystem import BLOCK_BYTES
 from byre.errors import ByreError
-from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, MAX_HEAP_BYTES
+from byre.site import wiring
+from byre.task import Compiled
+from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, FLASH_BYTES, MAX_HEAP_BYTES
 from byre_emulation.fleet.family import Progress
 
 MEGAHERTZ = 160
 _HEAP_STEP = 1024
+_RATED_ERASES = 100_000  # of a sector, as makers of NOR flash commonly state
+
+
+def default_wiring(compiled: Compiled) -> dict[str, Any]:
+    """The settings of a newly enrolled node, which takes lines on a UART."""
+    return {"station": wiring.station_settings(wiring.Wiring(**tomllib.loads(wiring.TEMPLATE)), compiled)}
+
+
+def years_of_life(compiled: Compiled, settings: dict[str, Any], erases_a_day: int) -> int:
+    """Of a 4 MB flash. littlefs spreads the erases over the blocks that no lasting file holds."""
+    lasting = footprint.slots_bytes(compiled, "rv32imc", settings) + 1024 * compiled.history_kilobytes
+    return (FLASH_BYTES - lasting) // BLOCK_BYTES * _RATED_ERASES // (365 * max(1, erases_a_day))
 
 
 def with_times(counts: dict[str, int]) -> dict[str, float]:

@@ -91,6 +91,7 @@ class Family(ABC):
         board = board_class(options.target)(folder, seed=seed, **options.board)
         source = fleet.feed.open()
         settings = fleet.settings(name) | {"board": TARGETS[options.target][1], "sources": [source]}
+        settings |= options.settings
         board.write_files(image.node_files(compiled, board.arch, settings, **self.changes(compiled, data)))
         fleet.tokens[name] = source["feed"]
         fleet.feed.push(source["feed"], data, pause=True)

@@ -41,6 +41,7 @@ class Options:
     seed: int | None = None  # of the boards' entropy, the faults and the coordinator
     faults: dict[str, float] = field(default_factory=dict)
     board: dict[str, Any] = field(default_factory=dict)  # passed on to each board
+    settings: dict[str, Any] = field(default_factory=dict)  # added to each node's
 
     @property
     def loses_messages(self) -> bool:

@@ -12,31 +12,29 @@ from byre.flashing.plan import NodeImage
 from byre.site.folder import Site
 from byre_emulation.boards.qemu import QemuBoard
 
-# It goes before the loader, and passes for one of the node's sources, to get at the station.
+# The loader runs this once it has found the slot. It adds the scenario to the node's jobs.
 _HOOK = """\
-import sys
-class Scenario:
-    def run(self, node, source):
-        module = __import__("byre_node.station.station", None, None, ("_",))
-        make = module.Station
-        def catch(*arguments):
-            self.station = make(*arguments)
-            return self.station
-        module.Station = catch
-        return self.act()
-    async def act(self):
+def add_scenario():
+    from byre_node import start
+    program = start.program_for(start.read_settings())
+    make = program.station
+    async def act(station):
         import asyncio
-        await scenario(self.station)
+        await scenario(station)
         await asyncio.Event().wait()
-sys.modules["byre_node.windowed.scenario"] = Scenario()
+    def station(*arguments):
+        made = make(*arguments)
+        made.jobs.insert(0, act(made))
+        return made
+    program.station = station
 """
 # For a scenario that makes time leap. The node then takes no time from the coordinator.
 LEAPING = """\
 import asyncio, sys, time
 leapt_ms = 0
 def take_over_time(station, now_ms):
-    station.link.handlers[15] = id  # frames.CLOCK
-    for name in ("byre_node.station.clock", "byre_node.core"):
+    station.link.on(15, id)  # frames.CLOCK
+    for name in ("byre_node.station.guard", "byre_node.core"):
         sys.modules[name].ticks_ms = lambda: time.ticks_ms() + leapt_ms & 0x3FFFFFFF
     station.clock.boot_ms = now_ms - station.clock.uptime_ms()
 def leap(station, milliseconds):
@@ -52,12 +50,10 @@ _MOST_BYTES_BEFORE_A_DROP = 20_000
 
 def flashed_board(site: Site, node: str, folder: Path, scenario: str = "") -> QemuBoard:
     """`scenario` defines `async def scenario(station)`, which then runs on the board at each boot."""
-    image = NodeImage(site, node)
+    files = NodeImage(site, node).files(chip_named("esp32c3"))
     if scenario:
-        image.settings["sources"] = [{"driver": "scenario"}]
-    files = image.files(chip_named("esp32c3"))
-    if scenario:
-        files["main.py"] = f"{scenario}\n{_HOOK}".encode() + files["main.py"]
+        loader = files["main.py"].replace(b"    main(slot)", b"    add_scenario()\n    main(slot)")
+        files["main.py"] = f"{scenario}\n{_HOOK}".encode() + loader
     board = QemuBoard(folder)
     board.write_files(files)
     return board

@@ -17,7 +17,7 @@ from byre.spectra.rows import Network, Row, pack_model
 from byre.spectra.table import Spectra
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.script import run_on
-from byre_emulation.fleet.costs import MEGAHERTZ, smallest_heap, with_times
+from byre_emulation.fleet.costs import MEGAHERTZ, default_wiring, smallest_heap, with_times
 from byre_emulation.fleet.family import Progress
 from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options
 from byre_emulation.spectra.scoring import model_files, pack_spectra
@@ -34,7 +34,7 @@ def bench(compiled: CompiledSpectra, progress: Progress) -> dict[str, Any]:
         **with_times(count_instructions(compiled)),
         "megahertz": MEGAHERTZ,
         "heap_bytes": heap_bytes,
-        "flash_bytes": footprint.flash_bytes(compiled),
+        "flash_bytes": footprint.flash_bytes(compiled, "rv32imc", default_wiring(compiled)),
         "history_spectra": compiled.history_samples,
     }
 
@@ -94,7 +94,11 @@ class _OneBoard(Fleet):
 
     def _add_board(self, name: str, readings: Any, files: dict[str, bytes]) -> None:
         self.options = (
-            Options(seed=0) if self.boards else Options("qemu", 0, board={"heap_bytes": self.heap_bytes})
+            Options(seed=0)
+            if self.boards
+            else Options(
+                "qemu", 0, board={"heap_bytes": self.heap_bytes}, settings=default_wiring(self.run.compiled)
+            )
         )
         super()._add_board(name, readings, files)
 

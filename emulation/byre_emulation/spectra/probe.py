@@ -9,7 +9,7 @@ from byre_node.compat import zeros
 from byre_node.spectra.kernels import START, accumulate
 from byre_node.spectra.model import LIVE, MODEL_BYTES
 from byre_node.spectra.rows import Row
-from byre_node.spectra.running import load
+from byre_node.start import load
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

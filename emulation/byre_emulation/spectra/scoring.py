@@ -28,12 +28,12 @@ from byre_node.spectra.task import TOP_VALUE
 
 _SCRIPT = """\
 from byre_node.spectra.feed import replay
-from byre_node.spectra.running import load
+from byre_node.start import load
 replay(load(".")[0])
 """
 _CORRECT = """\
 import asyncio
-from byre_node.spectra.running import load
+from byre_node.start import load
 asyncio.run(load(".")[0].correct())
 """
 _OWN = f"data/{OWN}"

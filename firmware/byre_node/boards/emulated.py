@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from byre_node.boards import Stream
+    from byre_node.board import Stream
 
 
 def wake_radio() -> None:

@@ -9,7 +9,7 @@ import errno
 import select
 import socket
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -57,10 +57,12 @@ class SocketStream:
         self._sock.close()
 
 
+@seldom("connecting")
 def look_up(host: str, port: int) -> "Any":
     return socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)
 
 
+@seldom("connecting")
 async def open_stream(
     host: str, port: int, tls: "dict[str, Any] | None" = None, addresses: "Any" = None
 ) -> SocketStream:
@@ -82,6 +84,7 @@ async def open_stream(
     raise failure
 
 
+@seldom("connecting")
 async def _connect(sock: "Any", address: "Any") -> None:
     sock.setblocking(False)
     sock.setsockopt(_IPPROTO_TCP, _TCP_NODELAY, 1)
@@ -98,6 +101,7 @@ async def _connect(sock: "Any", address: "Any") -> None:
             raise OSError(errno.ECONNREFUSED)
 
 
+@seldom("connecting")
 def _secure(sock: "Any", ca_pem: str, name: str) -> "Any":
     import binascii
     import ssl

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from typing import Any
 
 ADDRESS = const(0x68)
+_TWELVE_HOURS = const(0x40)  # in the hour, where another program has set the clock
+_AFTERNOON = const(0x20)
 _STATUS = const(0x0F)
 _STOPPED = const(0x80)  # set until someone sets the time, if the oscillator has ever stopped
 
@@ -17,7 +19,12 @@ _STOPPED = const(0x80)  # set until someone sets the time, if the oscillator has
 def read_time(bus: "Any") -> int:
     """In Unix seconds. A flat battery, or a time that nobody set, raises."""
     registers = bus.readfrom_mem(ADDRESS, 0, _STATUS + 1)
-    second, minute, hour, _, day, month, year = ((bcd >> 4) * 10 + (bcd & 15) for bcd in registers[:7])
+    twelve_hours = registers[2] & _TWELVE_HOURS
+    masks = 0x7F, 0x7F, 0x1F if twelve_hours else 0x3F, 0, 0x3F, 0x1F, 0xFF  # no flags, such as the century
+    fields = (register & mask for register, mask in zip(registers, masks))
+    second, minute, hour, _, day, month, year = ((bcd >> 4) * 10 + (bcd & 15) for bcd in fields)
+    if twelve_hours:
+        hour = hour % 12 + (12 if registers[2] & _AFTERNOON else 0)
     stopped = registers[_STATUS] & _STOPPED
     unix_s = 0 if stopped else unix_seconds(2000 + year, month, day, hour, minute, second)
     if unix_s < EARLIEST_MS // 1000:

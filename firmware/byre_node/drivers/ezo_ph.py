@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
     from byre_node.station.station import Station
 
+MILK_CELSIUS = const(37)  # as it leaves the cow
 _DONE = const(1)
 _BUSY = const(254)
 
@@ -32,4 +33,4 @@ async def measure(station: "Station", sensor: "dict[str, Any]", celsius: float) 
 
 
 async def read(station: "Station", sensor: "dict[str, Any]", values: ptr16) -> "tuple[float, ...]":
-    return (await measure(station, sensor, sensor.get("temperature_c", 25)),)
+    return (await measure(station, sensor, sensor.get("temperature_c", MILK_CELSIUS)),)

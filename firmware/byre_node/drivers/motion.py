@@ -22,7 +22,8 @@ async def activity(station: "Station", address: int, driver: "Any", values: ptr1
 
     `driver` has `begin(bus, address, rate_hz)`, `waiting(bus, address)` and `take(bus, address)`.
     """
-    task = station.node.task
+    node: Any = station.node
+    task = node.task
     count, rate_hz = task.burst_samples or _SAMPLES, task.burst_rate_hz or RATE_HZ
     burst = zeros("H", 3 * count)
     for _ in range(_ATTEMPTS):  # a TLS handshake can hold the node up for longer than a FIFO lasts
@@ -38,10 +39,7 @@ async def activity(station: "Station", address: int, driver: "Any", values: ptr1
         energy += sum((sample - mean) ** 2 for sample in axis)
     if not energy:  # a live part always has noise
         raise OSError("every sample is the same")
-    if task.burst_samples:
-        from byre_node.windowed.sensing.burst import Burst
-
-        Burst(task).derive(burst, values)
+    node.pipeline.derive(burst, values)
     return ((energy / count) ** 0.5 / 1000,)
 
 

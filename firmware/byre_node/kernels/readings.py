@@ -99,10 +99,12 @@ def store(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, slo
 
 
 @micropython.viper
-def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, new: int, events: ptr16) -> int:
+def check(
+    state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, on_time: int, events: ptr16
+) -> int:
     """Apply the limits and sensor checks. Write `channel << 3 | event` for each change; return how many.
 
-    `new` is 0 for a second or late reading of a slot, which can start an alert but not end one.
+    A late reading, or a channel's second in a slot, can start an alert but not end one.
     """
     found = 0
     i = 0
@@ -114,6 +116,7 @@ def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, new
         fault = 0
         breach = 0
         judged = 0
+        new = 0 if state[at + AGE] == 1 else on_time
         if value <= TOP:
             if fast and new:
                 run = state[at + _RUN]

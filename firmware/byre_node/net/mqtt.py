@@ -6,17 +6,18 @@ may wrap, and a long computation elsewhere does not make a healthy link look lat
 """
 
 import asyncio
+import errno
 import sys
 from struct import pack
 
-from byre_node.compat import const, ticks_ms
+from byre_node.compat import const, seldom, ticks_ms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Sequence
     from typing import TypeAlias
 
-    from byre_node.boards import Stream
+    from byre_node.board import Stream
 
     Data: TypeAlias = str | bytes | bytearray | memoryview
 
@@ -35,6 +36,8 @@ _MAX_BACKOFF_MS = const(60000)
 _SETTLED_BEATS = const(8)  # two timeouts at most
 _MAX_TOPIC_BYTES = const(256)
 _SKIP_BYTES = const(128)
+_MOST_STARVED = const(3)
+_TLS_ENOMEM = const(-0x7F00)  # MBEDTLS_ERR_SSL_ALLOC_FAILED
 
 
 def _bytes(data: "Data") -> "bytes | bytearray | memoryview":
@@ -53,6 +56,7 @@ class Client:
     `will` is a topic and a payload, which the broker retains when the link dies.
     """
 
+    @seldom("boot")
     def __init__(
         self,
         connect: "Callable[[], Awaitable[Stream]]",
@@ -77,7 +81,7 @@ class Client:
         self._hello = b"\0\4MQTT\4" + pack(">BH", flags, keepalive_s) + fields
         self._connect = connect
         self._topics = topics
-        self.on_message = on_message
+        self._on_message = on_message
         self._ping_ms = keepalive_s * 500
         self._timeout_ms = timeout_ms
         self._max_bytes = max_message_bytes
@@ -97,12 +101,20 @@ class Client:
         return self.up.is_set()
 
     async def run(self) -> None:
-        """Keep the link up, for ever."""
-        backoff_ms, jitter = _MIN_BACKOFF_MS, 0
+        """Keep the link up, for ever. Raises MemoryError if session after session ends for want of RAM."""
+        backoff_ms, jitter, starved = _MIN_BACKOFF_MS, 0, 0
         while True:
             sessions = self.sessions
             await self._session()
-            print("mqtt: link down:", repr(self.error))
+            error = self.error
+            print("mqtt: link down:", repr(error))
+            lacks_ram = isinstance(error, MemoryError) or getattr(error, "errno", 0) in (
+                errno.ENOMEM,
+                _TLS_ENOMEM,
+            )
+            starved = starved + 1 if lacks_ram else 0
+            if starved == _MOST_STARVED:
+                raise MemoryError("the link has too little RAM: %r" % error)
             for byte in self._hello:  # boards that lost power together share their ticks, but not their ids
                 jitter = (jitter * 75 + byte + ticks_ms() % 256) % 65537
             # A session that dies young is no success, or two nodes with one id would fight at full speed.
@@ -261,13 +273,14 @@ class Client:
             body = await self._read(size)
             packet_id = bytes(body[topic_bytes:start])
             try:
-                self.on_message(bytes(body[:topic_bytes]), bytes(body[start:]))
+                self._on_message(bytes(body[:topic_bytes]), bytes(body[start:]))
             except Exception as error:
                 print("mqtt: handler failed:", repr(error))
                 getattr(sys, "print_exception", id)(error)  # only MicroPython has it
         if id_bytes:
             await self._finished(self._send(_PUBACK, packet_id))
 
+    @seldom("connecting")
     async def _skip(self, size: int) -> None:
         while size:
             size -= len(await self._read(min(size, _SKIP_BYTES)))

@@ -6,7 +6,7 @@ newest first, a label and the features. Which units are kept never depends on th
 
 from binascii import crc32
 
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
 from byre_node.task import Task
@@ -28,6 +28,7 @@ def minute_of(unit: ptr16) -> int:
 
 
 class History:
+    @seldom("boot")
     def __init__(self, storage: Storage, task: Task, ledger: Ledger) -> None:
         self._storage = storage
         self._task = task
@@ -66,6 +67,7 @@ class History:
             unsaved, self._unsaved = self._unsaved, bytearray()
             self._storage.append(self._ledger.open_block, unsaved)
 
+    @seldom("training")
     def seal(self) -> None:
         """Close the open block, so that it can be trained on."""
         if self._open_units:

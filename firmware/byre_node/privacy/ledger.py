@@ -4,8 +4,7 @@ A cost is (sensitivity / sigma) ** 2 in millionths. Costs of Gaussian releases a
 turns epsilon and delta into a budget in this unit when it flashes the node.
 """
 
-from byre_node.compat import const, zeros
-from byre_node.privacy.noise import sigma_for
+from byre_node.compat import const, seldom, zeros
 from byre_node.storage import Storage
 from byre_node.task import Task
 
@@ -28,6 +27,7 @@ _WORDS = const(104)
 class Ledger:
     """`budget` is None when privacy is off. `fresh` says that no history can be vouched for."""
 
+    @seldom("boot")
     def __init__(self, storage: Storage, task: Task, budget: int | None) -> None:
         self._storage = storage
         self._task = task
@@ -38,6 +38,7 @@ class Ledger:
             raise ValueError("ledger format %d needs newer firmware" % table[0])
         self.fresh = not found or storage.size("ledger") < 4 * _WORDS or table[_LAYOUT] != task.layout
 
+    @seldom("boot")
     def restart(self) -> None:
         """Forget the blocks, once they are wiped. Readings up to `newest_minute` stay out of training."""
         table = self.table
@@ -52,12 +53,17 @@ class Ledger:
     def newest_minute(self) -> int:
         return self.table[_NEWEST]
 
+    @seldom("status")
     def most_spent(self) -> int:
         return max([0] + [self.table[at] for at in self.places()])
 
+    @seldom("training")
     def sigma(self, sensitivity_squared: int, cost: int) -> int:
+        from byre_node.privacy.noise import sigma_for
+
         return 0 if self.budget is None else sigma_for(sensitivity_squared, cost)
 
+    @seldom("training")
     def seal(self, newest_minute: int) -> int:
         """Enter the open block. Returns the number of the oldest block that is still entered."""
         table = self.table
@@ -74,6 +80,7 @@ class Ledger:
         self.save(self.kept())
         return table[_FIRST]
 
+    @seldom("training")
     def blocks(self, selected: int = 0) -> list[int]:
         """The numbers of the sealed blocks, or of those selected."""
         return [self.table[_FIRST] + (at - _BLOCKS) // 2 for at in self.places(selected)]
@@ -83,11 +90,13 @@ class Ledger:
         places = range(_BLOCKS, _BLOCKS + 2 * self.table[_COUNT], 2)
         return [at for at in places if self.table[at + 1] & selected == selected]
 
+    @seldom("training")
     def kept(self) -> bytes:
         """What was last saved with the table."""
         with self._storage.open("ledger") as file:
             file.seek(4 * _WORDS)
             return file.read()
 
+    @seldom("training")
     def save(self, kept: "bytes | bytearray") -> None:
         self._storage.write("ledger", self.table, kept, durable=True)

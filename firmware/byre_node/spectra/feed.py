@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from byre_node.boards import Stream
+    from byre_node.board import Stream
 
 KEEP = const(1)  # its laboratory values are to come
 PAUSE = const(2)  # not a spectrum: answer with one byte

@@ -7,8 +7,9 @@ neighbours for it. It can't tell that they are real farms, so this trusts the co
 import asyncio
 
 from byre_node.compat import const, ptr32
+from byre_node.crypto import hmac
 from byre_node.spectra.kernels import add_mask
-from byre_node.spectra.primitives import hkdf, hmac, mgf1_block, x25519
+from byre_node.spectra.primitives import hkdf, mgf1_block, x25519
 from byre_node.storage import Storage
 
 KEY_BYTES = const(32)

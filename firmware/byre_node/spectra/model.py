@@ -8,7 +8,7 @@ from binascii import crc32
 from struct import unpack, unpack_from
 
 from byre_node import frames
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 from byre_node.download import Download
 from byre_node.storage import Storage
 
@@ -35,6 +35,7 @@ CORRECTIONS = const(2)  # each probe's mean on this node, as an int32; and for e
 
 
 class Model:
+    @seldom("boot")
     def __init__(self, storage: Storage, task_id: int) -> None:
         self._storage = storage
         self._task_id = task_id
@@ -49,6 +50,7 @@ class Model:
         file.seek(8)
         return file
 
+    @seldom("training")
     def adopt(self, trial: "Callable[[], None]") -> bool:
         """`trial` scores with the draft, and raises if that would stop the node."""
         if not self._scores(DRAFT):
@@ -67,7 +69,8 @@ class Model:
         self.scoring = LIVE
         self._storage.remove(OWN)
 
-    def receive(self, frame: frames.Frame, _scratch: None) -> None:
+    @seldom("training")
+    def receive(self, frame: frames.Frame) -> None:
         if frame.kind != frames.CHUNK or len(frame.body) < 5 or frame.model == self.draft_version:
             return
         head = bytearray(8)
@@ -80,6 +83,7 @@ class Model:
             self._storage.rename("incoming", DRAFT)
             self.draft_version = self._version(DRAFT)
 
+    @seldom("training")
     def whereabouts(self) -> tuple[int, int, int, int]:
         return (self.draft_version, 0) + self._download.progress()
 

@@ -3,42 +3,38 @@
 import asyncio
 from struct import pack, unpack_from
 
-from byre_node import frames
-from byre_node.alerts import Alerts
-from byre_node.compat import const
+from byre_node import frames, node
+from byre_node.compat import const, seldom, zeros
 from byre_node.privacy.ledger import Ledger
 from byre_node.spectra.kernels import START, to_levels
 from byre_node.spectra.model import Model
 from byre_node.spectra.samples import Samples, Waiting
 from byre_node.spectra.scorer import UNREADABLE, Scorer
 from byre_node.spectra.task import LABELS_AT, NONE, TOP_VALUE, UNKNOWN, Task
-from byre_node.spectra.trainer import Trainer
-from byre_node.storage import Storage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Coroutine, Sequence
     from typing import Any
 
-    from byre_node.boards import Board
+    from byre_node.board import Board
+    from byre_node.spectra.trainer import Trainer
 
-_SETTINGS_FORMAT = const(1)
 _LULL_S = const(10)
 _INSTRUMENT = const(b"")  # the subject of an alert that is about no animal
 
 
-class Node:
-    """`settings` are set at flashing, and no message changes them."""
+class Node(node.Node):
+    task: Task
+    model: Model
 
+    @seldom("boot")
     def __init__(self, board: "Board", settings: "dict[str, Any]", task: Task, folder: str) -> None:
-        if settings["format"] != _SETTINGS_FORMAT:
-            raise ValueError("settings format %s needs other firmware" % settings["format"])
-        self.board = board
-        self.task = task
-        self.storage = storage = Storage(folder)
-        self.permitted: str = settings["releases"]
-        self.wake = asyncio.Event()  # there is something to send
-        self.trainer = Trainer(self, settings["masking"])
+        super().__init__(board, settings, folder)
+        self.task, storage = task, self.storage
+        self.masking: bool = settings["masking"]
+        # For training. They are kept, as a heap in use has no free run so long.
+        self.lanes, self.reply = zeros("I", 2 * task.lanes), bytearray(frames.OVERHEAD + 8 * task.lanes)
         self.sample = task.blank_sample()
         self.model = Model(storage, task.id)
         self.ledger = Ledger(storage, task, settings["budget"])
@@ -49,10 +45,21 @@ class Node:
             self.ledger.restart()
         self.history = Samples(blocks, task, self.ledger)
         self._waiting = Waiting(waiting, task, self.history)
-        self.alerts = Alerts(storage, self.wake)
         self.scorer = Scorer(self, settings["shares_scores"])
         self._readings = self._unmatched = 0
         self._floor_ms: int = 1000 * settings.get("floor_s", 0)
+
+    @property
+    def trainer(self) -> "Trainer":
+        from byre_node.spectra.trainer import Trainer
+
+        return Trainer(self)
+
+    def jobs(self) -> "list[Coroutine[Any, Any, None]]":
+        return [self.keep_corrected()]
+
+    def take_model(self, frame: frames.Frame) -> None:
+        self.model.receive(frame)
 
     def prepare(self, raw: bytearray) -> bool:
         """From the spectrometer's 32-bit floats to the levels in `sample`. False if one is impossible."""
@@ -83,6 +90,7 @@ class Node:
         elif min(labels) != UNKNOWN:
             self.history.append(self.sample, subject, time_ms // 60000)
 
+    @seldom("rare_events")
     def label(self, subject: bytes, time_ms: int, target: int, value: int) -> bool:
         """A laboratory's value for a spectrum that was kept. False if there is none."""
         value = value if value <= TOP_VALUE else UNKNOWN
@@ -90,6 +98,7 @@ class Node:
         self._unmatched += not found
         return found
 
+    @seldom("rare_events")
     def take_record(self, body: memoryview) -> None:
         time_ms, subject, kind, target, value = unpack_from(frames.EVENT_FORMAT, body)
         if kind in (frames.VALUE, frames.CORRECTION) and target < self.task.targets:
@@ -120,6 +129,7 @@ class Node:
     def _stamp(self) -> bytes:
         return pack("<II", self.model.live_version, self.history.edition())
 
+    @seldom("status")
     def status(self) -> "dict[str, Any]":
         return {
             "limits": self.task.limits_checksum,

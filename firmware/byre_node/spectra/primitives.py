@@ -1,10 +1,12 @@
-"""X25519 (RFC 7748), HMAC (RFC 2104), HKDF (RFC 5869) and MGF1 (RFC 8017), all with SHA-256.
+"""X25519 (RFC 7748), HKDF (RFC 5869) and MGF1 (RFC 8017), all with SHA-256.
 
 Big integers do not take constant time. A secret is used for one fit, in one request.
 """
 
 from hashlib import sha256
 from struct import pack
+
+from byre_node.crypto import hmac
 
 
 def x25519(secret: bytes, point: bytes = b"\x09") -> bytes:
@@ -22,13 +24,6 @@ def x25519(secret: bytes, point: bytes = b"\x09") -> bytes:
         ladder[1 - bit] = (da + cb) ** 2 % prime, x1 * (da - cb) ** 2 % prime
     x, z = ladder[0]
     return (x * pow(z, prime - 2, prime) % prime).to_bytes(32, "little")
-
-
-def hmac(key: bytes, message: bytes) -> bytes:
-    key = sha256(key).digest() if len(key) > 64 else key
-    key += bytes(64 - len(key))
-    inner = sha256(bytes(byte ^ 0x36 for byte in key) + message).digest()
-    return sha256(bytes(byte ^ 0x5C for byte in key) + inner).digest()
 
 
 def hkdf(secret: bytes, salt: bytes, info: bytes) -> bytes:

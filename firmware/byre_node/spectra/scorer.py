@@ -5,9 +5,10 @@ of their squares is a Mahalanobis distance, with UNIT for a typical spectrum.
 """
 
 from binascii import hexlify
-from struct import pack, unpack
+from struct import unpack
 
-from byre_node.compat import const, ptr32, zeros
+from byre_node.alerts import BREACHED
+from byre_node.compat import const, ptr32, seldom, zeros
 from byre_node.spectra.kernels import START, centre
 from byre_node.spectra.model import CORRECTIONS, MODEL_BYTES, MODEL_FORMAT, NETWORKS
 from byre_node.spectra.network import MAX_UNITS, Network
@@ -20,16 +21,14 @@ if TYPE_CHECKING:
 
     from byre_node.spectra.node import Node
 
-SCORE_FORMAT = const("<iBHB")  # as a windowed node's, with unusual as the class; the values are its drivers
-BREACHED = const(0)  # kinds of alert. The next number ends each.
-UNUSUAL = const(12)
+UNUSUAL = const(12)  # kinds of alert. The next number ends each.
 UNREADABLE = const(14)
-_BATCH_BYTES = const(320)
 FAR = const(0xFFFFF)  # the furthest from 0 that a probe or a prediction is followed, before it is corrected
 SLOPE_BITS = const(16)
 
 
 class Scorer:
+    @seldom("boot")
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         self._node = node
         self._shares = shares_scores
@@ -37,8 +36,7 @@ class Scorer:
         self._gaps = zeros("H", START + node.task.points)
         self._probes = zeros("H", MAX_UNITS + 1)
         self._raised = node.storage.folder("raised")
-        self._first_ms = self._shift = 0
-        self.batch = bytearray()
+        self._shift = 0
         self.values = zeros("H", node.task.targets)
         self.distance = 0  # in 256ths of what counts as unusual
         self.unusual = False
@@ -91,14 +89,9 @@ class Scorer:
             past = not limits[2 * i] <= self.values[i] <= limits[2 * i + 1]
             self.alert(subject, time_ms, BREACHED, i, self.values[i], past)
         if self._shares:
-            if not self.batch:
-                self._first_ms = time_ms
-                self.batch.extend(pack("<q", time_ms))
-            if len(self.batch) < _BATCH_BYTES and abs(time_ms - self._first_ms) < 1 << 30:
-                name = subject.rstrip(b"\0")
-                head = pack(SCORE_FORMAT, time_ms - self._first_ms, self.unusual, self.distance, len(name))
-                self.batch.extend(head + name + bytes(self.values))
-            self._node.wake.set()
+            self._node.scores.add(
+                subject.rstrip(b"\0"), time_ms, self.unusual, self.distance, bytes(self.values)
+            )
 
     def alert(self, subject: bytes, time_ms: int, kind: int, target: int, value: int, holds: bool) -> None:
         """Raise or end it, if it has changed. A file for each that is raised outlasts a restart."""

@@ -53,7 +53,7 @@ class Sums:
         self._node = node
         self._masked = masked
         self._row = Row(node.task, 2)
-        self.lanes = zeros("I", 2 * node.task.lanes)
+        self.lanes = node.lanes
 
     def get(self, lane: int) -> int:
         return ((self.lanes[2 * lane + 1] ^ ZERO) - ZERO << 30) + self.lanes[2 * lane]

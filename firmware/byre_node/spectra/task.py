@@ -1,7 +1,7 @@
 """A spectra task as the host compiled it. `byre.spectra.compiler` writes it."""
 
 from byre_node import task
-from byre_node.compat import const, ptr16, ptr32, zeros
+from byre_node.compat import const, ptr16, ptr32, seldom, zeros
 from byre_node.spectra.kernels import START
 
 TYPE_CHECKING = False
@@ -31,8 +31,8 @@ class Task(task.Task):
     waiting: int  # the most spectra that await the laboratory
     corrects = 0  # whether the node corrects the shared model from its own samples
 
+    @seldom("boot")
     def __init__(self, compiled: "dict[str, Any]") -> None:
-        self.unit_windows = self.features = 0
         super().__init__(compiled)
         self.unit_words = 2 * (START + self.points)  # the history counts in words of 16 bits
 

@@ -35,12 +35,11 @@ _RELEASES = ("sums", "histogram", "gram", "update")  # the permission that each 
 
 
 class Trainer(Gate):
-    def __init__(self, node: "Node", masking: bool) -> None:
+    def __init__(self, node: "Node") -> None:
         super().__init__(node)
-        self._masks = Masks(node.storage) if masking else None
-        self._sums = Sums(node, masking)
-        self._reply = bytearray(frames.OVERHEAD + 8 * node.task.lanes)
-        self.sums = None  # a windowed node's scratch, which the link passes to the model
+        self._masks = Masks(node.storage) if node.masking else None
+        self._sums = Sums(node, node.masking)
+        self._reply = node.reply
 
     def holds_model(self, request: frames.Frame) -> bool:
         model = self.node.model

@@ -1,5 +1,5 @@
 """What a node on a farm has beyond a node in a test: a clock, sensors, signals, a console and a guard.
 
-All are plug-ins, loaded when the settings have a "station". `machine` is imported late, so that CPython
+They are loaded when the settings have a "station". `machine` is imported late, so that CPython
 can load these files.
 """

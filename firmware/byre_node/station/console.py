@@ -1,9 +1,9 @@
 """Commands on the serial console. Each gets one line back: `byre: COMMAND` and a JSON object."""
 
-import gc
 import json
 
 from byre_node.compat import const, plug_in
+from byre_node.memory import measure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,8 +29,7 @@ async def obey(station: "Station", words: "list[str]") -> None:
 
 def _state(station: "Station") -> "dict[str, Any]":
     client, board, lines = station.link.client, station.node.board, station.lines
-    gc.collect()
-    return {
+    state = {
         "linked": client.connected,
         "link_error": client.error and str(client.error),
         "wifi": board.wifi_state() if hasattr(board, "wifi_state") else None,
@@ -38,15 +37,15 @@ def _state(station: "Station") -> "dict[str, Any]":
         "lines": lines and [lines.taken, lines.refused],
         "faults": station.faults,
         "probes": [each["name"] for each in station.wiring["sensors"] if each["part"] == "ezo_ph"],
-        "heap_free": gc.mem_free(),  # type: ignore[attr-defined]
     }
+    state.update(measure())
+    return state
 
 
 async def _test(station: "Station") -> "list[Any]":
     names, results = station.node.task.channels.split("\n"), []
     for sensor in station.wiring["sensors"]:
-        assert station.sensors
-        measured = await station.sensors.read(sensor, station.intake.blank())
+        measured = await station.sensors.read(sensor)
         values = {names[channel]: value for channel, value in zip(sensor["channels"], measured)}
         results.append([sensor["name"], values, station.faults.get(sensor["name"])])
     return results

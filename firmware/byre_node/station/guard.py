@@ -2,90 +2,35 @@
 
 import io
 import json
-import os
 import sys
 import time
 
 from byre_node import start
-from byre_node.compat import const, plug_in, tidy
+from byre_node.compat import const, seldom, tidy
+from byre_node.station.journal import SCRATCH, log, on_trial, recall, remember, watchdog
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 BAD_BOOTS = const(5)
-_WATCHDOG_MS = const(120000)  # a DNS look-up with no internet blocks for many seconds
-_FILE = const("boots")
-SCRATCH = const("scratch")  # in place of "data", for a trial
-LOG = const("log")
-OLD_LOG = const("log.old")
-_LOG_BYTES = const(1400)
-
-journal: "dict[str, Any]" = {"last": None, "clock": None}  # the station lends its clock
-
-
-def log(text: str) -> None:
-    """Print it, and keep it for `byre care`. It leaves the farm, so it must hold no reading."""
-    if text == journal["last"]:
-        return
-    journal["last"] = text
-    print("byre:", text)
-    now_ms = journal["clock"] and journal["clock"].now_ms()
-    try:
-        with open(LOG, "ab") as file:
-            file.write(("%d %s\n" % ((now_ms or 0) // 1000, text[:400])).encode())
-        if os.stat(LOG)[6] > _LOG_BYTES:
-            os.rename(LOG, OLD_LOG)
-    except OSError:
-        pass
-
-
-def on_trial() -> bool:
-    """Whether this is an update's trial: see `care.trial`."""
-    return "tried" in os.listdir()
-
-
-def restart() -> None:
-    """On purpose, so it is no bad boot, and it ends safe mode."""
-    import machine
-
-    remember(-1, recall()[1])
-    machine.reset()
-
-
-def remember(bad_boots: int, crash: "str | None") -> None:
-    try:
-        with open(_FILE, "w") as file:
-            json.dump([1, bad_boots, crash], file)
-    except OSError:
-        pass  # the flash is full or failing, which is no reason to stop
-
-
-def recall() -> "tuple[int, str | None]":
-    """Restarts since the node last ran well, and the cause of the latest crash."""
-    try:
-        with open(_FILE) as file:
-            _, bad_boots, crash = json.load(file)
-        return bad_boots, crash
-    except (OSError, ValueError):
-        return 0, None
-
-
-def watchdog() -> "Any":
-    import machine
-
-    return machine.WDT(timeout=_WATCHDOG_MS)
 
 
 def _try(slot: str) -> None:
-    """The node is loaded before `care.trial`, as its buffers need the heap in one piece."""
+    """The node is loaded before `updates.trial`, as its buffers need the heap in one piece."""
     with open("tried") as file:
         folder = "data" if json.loads(file.readline()).get("fits") else SCRATCH
-    program = plug_in(start.read_settings().get("program") or "windowed", "rehearsal")
-    node, settings = program.load(slot, folder)
+    node, settings = start.load(slot, True, folder)
     tidy(True)
-    plug_in("updates", "trial").prepare(program, node)
-    program.run(node, settings)
+    _prepare_trial(node, settings)
+    start.run(node, settings)
+
+
+@seldom("boot")
+def _prepare_trial(node: "Any", settings: "dict[str, Any]") -> None:
+    from byre_node.updates.trial import prepare
+
+    prepare(node, settings)
 
 
 def main(slot: str) -> None:
@@ -104,17 +49,17 @@ def main(slot: str) -> None:
     with open("slot") as file:
         is_proven = file.read() == slot
     if is_proven and on_trial():
-        plug_in("updates", "trial").settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
+        from byre_node.updates.trial import settle
+
+        settle(cause not in (machine.WDT_RESET, machine.HARD_RESET))
     log("started, after " + ("the watchdog" if cause == machine.WDT_RESET else "a restart or a power cut"))
     try:
-        board = start.board_for(start.read_settings())
-        if hasattr(board, "wake_radio"):
-            board.wake_radio()  # before the heap grows into the RAM that Wi-Fi needs
         if not is_proven:
             _try(slot)
         elif bad_boots < BAD_BOOTS:
             start.main(slot)
         else:
+            board = start.prepare_board(start.read_settings())
             from byre_node.station.safe import run_safely
 
             run_safely(board, crash)

@@ -1,65 +1,60 @@
-"""Hand the site's orders to the plug-ins in `care`, which are loaded for as long as that takes."""
+"""Hand the site's orders to the code in `updates`, which is loaded for as long as that takes."""
 
 import asyncio
 import json
-import os
-import sys
 
-from byre_node import frames
-from byre_node.compat import plug_in, tidy
-from byre_node.station import guard
+from byre_node import frames, start
+from byre_node.compat import seldom, tidy, unload
+from byre_node.station import journal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from byre_node.net.mqtt import Client
+    from byre_node.net.link import Link
 
 
 class Remote:
-    """In safe mode there is no `station`. A node whose settings have no `key` takes no orders."""
+    """In safe mode there is no `station`. A node on trial, or with no `key`, takes no orders."""
 
-    def __init__(self, client: "Client", settings: "dict[str, Any]", station: "Any") -> None:
-        self.client, self.settings, self.station = client, settings, station
-        self.on_trial = guard.on_trial()
-        self.answered = False  # by the coordinator
+    @seldom("boot")
+    def __init__(self, link: "Link", settings: "dict[str, Any]", station: "Any") -> None:
+        self.link, self.station = link, station
         self._orders: Any = None
-        self._pass_on = client.on_message
-        client.on_message = self._receive
+        if "key" in settings and not journal.on_trial():
+            link.on(frames.ORDER, self._receive)
+            link.on(frames.PIECE, self._receive)
 
-    def status(self) -> "dict[str, Any]":
-        status = {name: self.settings.get(name) for name in "release firmware login authority chip".split()}  # noqa: SIM905
-        size = os.statvfs(".")
-        status.update({"trial": self.on_trial, "flash_bytes": size[0] * size[2]})
-        return status
+    @property
+    def settings(self) -> "dict[str, Any]":
+        return start.read_settings()
 
+    @seldom("rare_events")
     async def say(self, report: "dict[str, Any]", text: bytes = b"") -> None:
-        await self.client.publish("byre/%s/care" % self.settings["node"], json.dumps(report).encode() + text)
+        await self.link.send("care", json.dumps(report).encode() + text)
 
+    @seldom("rare_events")
     async def restart(self, last_job: "Callable[[], None] | None" = None) -> None:
-        self.client.error = OSError("restarting")
-        self.client.end()  # now, or the broker would announce the old session's end during the next
+        self.link.client.error = OSError("restarting")
+        self.link.client.end()  # now, or the broker would announce the old session's end during the next
         await asyncio.sleep(0.1)
         if self.station:
             self.station.save()
         if last_job:
             last_job()
-        guard.restart()
+        journal.restart()
 
-    def _receive(self, topic: bytes, payload: bytes) -> None:
-        kind = payload[1] if len(payload) > 1 else 0
-        self.answered |= kind == frames.CLOCK
-        if self.on_trial and kind not in (frames.CLOCK, frames.RECEIPT):
-            return  # a rollback would lose models and records, so they wait
-        if kind not in (frames.ORDER, frames.PIECE):
-            self._pass_on(topic, payload)
-        elif self._orders:
-            self._orders.receive(payload)
-        elif kind == frames.ORDER and "key" in self.settings:
+    @seldom("rare_events")
+    def _receive(self, payload: bytes) -> None:
+        if not self._orders and payload[1] == frames.ORDER:
+            unload()
             tidy(True)
-            self._orders = plug_in("updates", "orders").Orders(self)
+            from byre_node.updates.orders import Orders
+
+            self._orders = Orders(self)
             asyncio.create_task(self._obey())
+        if self._orders:
             self._orders.receive(payload)
 
     async def _obey(self) -> None:
@@ -67,6 +62,3 @@ class Remote:
             await self._orders.run()
         finally:
             self._orders = None
-            for name in [each for each in sys.modules if each.startswith("byre_node.updates")]:
-                del sys.modules[name]
-            sys.modules["byre_node"].updates = None  # type: ignore[attr-defined]

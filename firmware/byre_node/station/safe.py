@@ -4,9 +4,10 @@ import asyncio
 import json
 
 from byre_node import start
-from byre_node.compat import const
-from byre_node.net.link import connect
-from byre_node.station import guard
+from byre_node.compat import const, unload
+from byre_node.net.link import Link
+from byre_node.station import journal
+from byre_node.station.health import identity
 from byre_node.station.remote import Remote
 from byre_node.station.signals import Signals
 
@@ -23,19 +24,21 @@ def run_safely(board: "Any", crash: "str | None") -> None:
 
 async def _run(board: "Any", crash: "str | None") -> None:
     settings = start.read_settings()
-    client = connect(board, settings, lambda topic, payload: None)
-    status = Remote(client, settings, None).status()
+    link = Link(board, settings)
+    Remote(link, settings, None)
+    client, status = link.client, identity(settings)
     status.update({"online": True, "safe_mode": True, "crash": crash})
-    signals, watchdog, told = Signals(settings["station"]), guard.watchdog(), 0
+    signals, watchdog, told = Signals(settings["station"]), journal.watchdog(), 0
     asyncio.create_task(client.run())
     if hasattr(board, "keep_online"):
-        asyncio.create_task(board.keep_online(settings, None))
+        asyncio.create_task(board.keep_online(None))
     for beat in range(_BEATS):
         watchdog.feed()
+        unload()
         signals.light(beat & 1)
         if not beat % 40:
             print("byre: safe mode, after", crash)
         if client.connected and client.sessions != told:
             told = client.sessions
-            await client.publish("byre/%s/status" % settings["node"], json.dumps(status), 1, True)
+            await link.send("status", json.dumps(status), 1)
         await asyncio.sleep(0.25)

@@ -1,10 +1,13 @@
 """The alarm pin and the status LED, which need neither a network nor a clock."""
 
+from byre_node.compat import seldom
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 
+@seldom("boot")
 def _output(number: "int | None") -> "Any":
     """A function that sets the pin."""
     if number is not None:
@@ -18,6 +21,7 @@ def _output(number: "int | None") -> "Any":
 
 
 class Signals:
+    @seldom("boot")
     def __init__(self, settings: "dict[str, Any]") -> None:
         self.sound = _output(settings["alarm_pin"])
         self.light = _output(settings["led_pin"])

@@ -1,4 +1,4 @@
 """Orders from the site: updates, logs and restarts. docs/reference/care.md says how they work.
 
-These plug-ins are in the heap only while they are used. `station/remote.py` loads them.
+This code is in the heap only while it is used. `station/remote.py` loads it.
 """

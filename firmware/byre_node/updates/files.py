@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from binascii import hexlify
 from hashlib import sha256
 
@@ -58,6 +59,17 @@ def erase(path: str) -> None:
         os.rmdir(path)
     else:
         os.remove(path)
+
+
+def spare_slot() -> str:
+    return "b" if sys.path[0] == "a" else "a"
+
+
+def erase_spare_slot() -> bool:
+    """False if it was not there."""
+    is_there = spare_slot() in os.listdir()
+    erase(spare_slot())
+    return is_there
 
 
 def make_room(path: str) -> None:

@@ -47,7 +47,7 @@ class Install:
         self._remote, self._order = remote, order
         self._stream = seal.stream_key(key, order["hash"])
         self._running = sys.path[0]
-        self._spare = "b" if self._running == "a" else "a"
+        self._spare = files.spare_slot()
         self._file: IO[bytes] | None = None
         self._place = self._offset = self._end = 0
 
@@ -88,7 +88,7 @@ class Install:
     def _settings(self) -> "dict[str, Any]":
         with open(self._spare + "/" + PATCH) as file:
             patch = json.load(file)
-        settings = dict(self._remote.settings)
+        settings = self._remote.settings
         check_patch(settings, patch)
         settings.update(patch)
         settings["release"] = self._order["number"]
@@ -134,7 +134,7 @@ class Install:
         files.make_room(path)
         self._place, self._offset, self._end, in_vain = place, Storage(".").size(path), size, 0
         while self._offset < size and in_vain < _ASKS:
-            start, quiet, client = self._offset, 0, self._remote.client
+            start, quiet, client = self._offset, 0, self._remote.link.client
             goal = min(size, start + seal.PIECES_AT_ONCE * seal.PIECE_BYTES)
             try:
                 with open(path, "ab") as self._file:  # closing it is what makes these pieces last

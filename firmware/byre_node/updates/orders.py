@@ -4,10 +4,11 @@ import json
 from binascii import unhexlify
 
 from byre_node import frames
-from byre_node.compat import const, plug_in, tidy
-from byre_node.station import guard
+from byre_node.compat import const, tidy
+from byre_node.station import journal
 from byre_node.updates import files, seal
 from byre_node.updates.files import Refused
+from byre_node.updates.install import Install
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
     from byre_node.station.remote import Remote
 
 # What "clear" erases. The ledger stays, so no privacy is refunded, and so do alerts that are still held.
-_REMADE = const("history herd live draft local incoming unsent steps waiting backlog backlog-later")
+_REMADE = const(
+    "history herd live draft local incoming unsent owed steps waiting backlog backlog-later "
+    "projection masks own directions records correcting"
+)
 
 
 class Orders:
@@ -25,7 +29,7 @@ class Orders:
     def __init__(self, remote: "Remote") -> None:
         self._remote = remote
         self._key = unhexlify(remote.settings["key"])
-        self._install: Any = None
+        self._install: Install | None = None
         self._waiting: list[Any] = []  # a checked order, or why a message was refused
 
     def receive(self, payload: bytes) -> None:
@@ -55,7 +59,7 @@ class Orders:
                 await (self._update(order) if order["do"] == "update" else self._obey(order))
             except (Refused, OSError, MemoryError) as error:
                 why = str(error) if isinstance(error, Refused) else repr(error)
-                guard.log("refused an order: " + why)
+                journal.log("refused an order: " + why)
                 await self._remote.say({"number": number, "state": "refused", "why": why})
             self._install = None
             self._waiting.pop(0)
@@ -65,22 +69,21 @@ class Orders:
         if number == memory["failed"]:
             await remote.say({"number": number, "state": "rolled back", "why": memory["why"]})
             return
-        if number == remote.settings["release"]:
+        release = remote.settings["release"]
+        if number == release:
             raise Refused("it is installed already")
-        if number < max(remote.settings["release"], memory["failed"]):
+        if number < max(release, memory["failed"]):
             raise Refused("it is older than what runs")
-        tidy(True)
-        self._install = plug_in("updates", "install").Install(remote, self._key, order)
-        tidy(False)
+        self._install = Install(remote, self._key, order)
         if await self._install.run():
-            guard.log("trying update %d" % number)
+            journal.log("trying update %d" % number)
             await remote.say({"number": number, "state": "on trial"})
             await remote.restart()
 
     async def _obey(self, order: "dict[str, Any]") -> None:
         remote, number, action = self._remote, order["number"], order["do"]
         if action == "logs":  # which changes nothing, so a repeat is answered
-            for part, name in enumerate((guard.OLD_LOG, guard.LOG)):
+            for part, name in enumerate((journal.OLD_LOG, journal.LOG)):
                 try:
                     with open(name, "rb") as file:
                         text = file.read()
@@ -93,7 +96,7 @@ class Orders:
             raise Refused("it is older than the last order")
         if number > last:
             files.remember({"order": number})
-            guard.log("ordered to " + action)
+            journal.log("ordered to " + action)
         await remote.say({"number": number, "state": "done"})
         if number > last:
             await remote.restart(_clear if action == "clear" else None)

@@ -7,6 +7,7 @@ from hashlib import sha256
 from struct import pack
 
 from byre_node.compat import const
+from byre_node.crypto import hmac
 
 SIGNATURE_BYTES = const(32)
 PIECE_FORMAT = const("<HI")  # the file's place in the update, with 0 for its manifest; an offset
@@ -14,22 +15,15 @@ PIECE_BYTES = const(480)  # whole blocks of the key stream
 PIECES_AT_ONCE = const(8)
 
 
-def sign(key: bytes, message: bytes) -> bytes:
-    """HMAC-SHA-256, for a key of up to 64 bytes."""
-    key += bytes(64 - len(key))
-    inner = sha256(bytes(byte ^ 0x36 for byte in key) + message).digest()
-    return sha256(bytes(byte ^ 0x5C for byte in key) + inner).digest()
-
-
 def is_signed(key: bytes, signed: bytes) -> bool:
     """Comparing their hashes takes a time that tells nothing of the right signature."""
-    expected = sign(key, signed[SIGNATURE_BYTES:])
+    expected = hmac(key, signed[SIGNATURE_BYTES:])
     return sha256(expected).digest() == sha256(signed[:SIGNATURE_BYTES]).digest()
 
 
 def stream_key(key: bytes, manifest_hash: str) -> bytes:
     """Each update has its own. An order starts with "{", so this is no order's signature."""
-    return sign(key, b"stream " + manifest_hash.encode())
+    return hmac(key, b"stream " + manifest_hash.encode())
 
 
 def crypt(stream: bytes, place: int, offset: int, data: "bytes | memoryview") -> bytearray:

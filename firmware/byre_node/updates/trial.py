@@ -12,8 +12,8 @@ import sys
 
 from byre_node import start
 from byre_node.alerts import Alerts
-from byre_node.compat import const, plug_in
-from byre_node.station import guard
+from byre_node.compat import const
+from byre_node.station import journal
 from byre_node.storage import Storage
 from byre_node.updates import files
 
@@ -32,27 +32,29 @@ def _read() -> "tuple[dict[str, Any], str]":
         return json.loads(file.readline()), file.read()
 
 
-def prepare(program: "Any", node: "Any") -> None:
+def prepare(node: "Any", settings: "dict[str, Any]") -> None:
     """The first boot rehearses, and the second is the node. A new task's leaves the old history alone."""
     trial = _read()[0]
     if "fits" not in trial:
-        program.rehearse(node)
-        for name in ("orders", "install"):  # firmware that can't take the next update must not stay
-            plug_in("updates", name)
+        start.program_for(settings).rehearse(node)
+        # Firmware that can't take the next update must not stay.
+        from byre_node.updates.orders import Orders  # noqa: F401
+
         trial["fits"] = node.task.layout == trial["layout"]
-        files.erase(guard.SCRATCH)
+        files.erase(journal.SCRATCH)
         Storage(".").write("trial", json.dumps(trial).encode(), b"\n")
-        guard.restart()
+        journal.restart()
     if not trial["fits"]:
         node.alerts = Alerts(Storage("data"), node.wake)
 
 
 async def judge(station: "Station") -> None:
     trial, remote, began_ms = _read()[0], station.remote, station.clock.uptime_ms()
+    client = station.link.client
     await asyncio.sleep(_SETTLE_S)
     while True:
-        if not (remote.answered and remote.client.connected):
-            lack = "it did not reconnect (%s)" % (remote.client.error or "the coordinator did not answer")
+        if not (station.answered and client.connected):
+            lack = "it did not reconnect (%s)" % (client.error or "the coordinator did not answer")
         elif trial["reads"] and not station.node.status()["readings"]:
             lack = "its readings stopped"
         else:
@@ -74,14 +76,14 @@ def settle(was_cut: bool) -> None:
         for name in os.listdir(sys.path[0]):
             if name.startswith("manifest-") or name == "patch.json":  # each takes a block
                 files.erase(sys.path[0] + "/" + name)
-        guard.log("kept update %d" % number)
+        journal.log("kept update %d" % number)
     elif was_cut and not why and cuts < _MOST_CUTS:
         files.remember({"cuts": cuts})
-        guard.log("the power failed during update %d" % number)
+        journal.log("the power failed during update %d" % number)
     else:
         why = why or ("the power kept failing" if was_cut else "it hung")
         files.remember({"failed": number, "why": why, "cuts": 0})
-        guard.log("rolled back update %d: %s" % (number, why))
-    files.erase(guard.SCRATCH)
+        journal.log("rolled back update %d: %s" % (number, why))
+    files.erase(journal.SCRATCH)
     files.erase("tried")
-    guard.restart()  # with a heap that this code has not broken up
+    journal.restart()  # with a heap that this code has not broken up

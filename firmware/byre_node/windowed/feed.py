@@ -9,8 +9,8 @@ from array import array
 from struct import calcsize, pack, unpack_from
 
 from byre_node.compat import const
-from byre_node.task import Task
 from byre_node.windowed.node import Node
+from byre_node.windowed.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ async def run(node: Node, settings: "dict[str, Any]") -> None:
                             node.pipeline.finish()
                             stream.write(b"\1")
                             await stream.drain()
-                        elif take(node, record) and node.scorer.crowded:
+                        elif take(node, record) and node.scores.crowded:
                             await asyncio.sleep(0)
                     filled -= whole
                     buffer[:filled] = buffer[whole : whole + filled]

@@ -8,12 +8,15 @@ from array import array
 from binascii import crc32
 from struct import pack, unpack_from
 
-from byre_node import frames, sparse
-from byre_node.compat import const, ptr16, zeros
-from byre_node.download import Download
+from byre_node import frames
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels.numbers import PARAMETER_ZERO, move
 from byre_node.storage import Storage
-from byre_node.task import Task
+from byre_node.windowed.task import Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.download import Download
 
 _FORMAT = const(1)
 LIVE = const("live")
@@ -25,16 +28,17 @@ THRESHOLD = const(-2)  # the probability that counts as at risk; with a list, an
 READY = const(-1)  # 1 if it may score, plus twice the weight of the first-week distance, in 256ths
 
 
+@seldom("training")
 def stamp(task: Task) -> bytes:
     """What a model's file starts with."""
     return pack("<BI", _FORMAT, task.id)
 
 
 class Model:
+    @seldom("boot")
     def __init__(self, storage: Storage, task: Task, parameters: bytearray) -> None:
         self._storage = storage
         self._stamp = stamp(task)
-        self._download = Download(storage, "incoming")
         self._held = ""
         self.parameters = parameters
         self.scaling = zeros("H", task.scaling)
@@ -53,16 +57,19 @@ class Model:
                 self.scaling[:] = zeros("H", len(self.scaling))
             self._held = name
 
+    @seldom("training")
     def save(self, name: str) -> None:
         self._held = ""  # in case the write fails
         self._storage.write(name, self._stamp, self.parameters, self.scaling)
         self._held = name
 
+    @seldom("training")
     def adopt(self) -> None:
         self.use(DRAFT)
         self.save(LIVE)
         self._note_live()
 
+    @seldom("training")
     def receive(self, frame: frames.Frame, scratch: ptr16) -> None:
         """Apply a delta, chunk or scaling to the draft. One that doesn't fit it changes nothing."""
         self.use(DRAFT)
@@ -75,7 +82,9 @@ class Model:
             if frame.kind == frames.DELTA:
                 if unpack_from("<I", frame.body)[0] != self._parameters_crc:
                     return
-                sparse.expand(frame.body[4:], scratch, len(parameters))
+                from byre_node.sparse import expand
+
+                expand(frame.body[4:], scratch, len(parameters))
                 move(parameters, scratch, len(parameters), 1)
             elif self._download.add(frame, len(parameters)):
                 self._download.take(parameters)
@@ -87,15 +96,24 @@ class Model:
         self.save(DRAFT)
         self._note_draft()
 
+    @seldom("training")
     def whereabouts(self) -> bytes:
         """What the coordinator must know to bring the draft up to date."""
         scaling_crc = self.draft_version ^ self._parameters_crc
         return pack("<IIII", self._parameters_crc, scaling_crc, *self._download.progress())
 
+    @property
+    def _download(self) -> "Download":
+        from byre_node.download import Download
+
+        return Download(self._storage, "incoming")
+
+    @seldom("training")
     def _note_draft(self) -> None:
         self._parameters_crc = crc32(self.parameters)
         self.draft_version = self._parameters_crc ^ crc32(self.scaling)
 
+    @seldom("training")
     def _note_live(self) -> None:
         self.live_version = crc32(self.parameters) ^ crc32(self.scaling)
         self.ready = bool(self.scaling[READY] & 1)

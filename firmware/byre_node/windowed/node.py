@@ -1,38 +1,38 @@
 """The parts of a node, put together. Nothing here touches the network."""
 
-import asyncio
 from array import array
 from binascii import crc32
 from struct import unpack_from
 
-from byre_node import frames
-from byre_node.alerts import Alerts
-from byre_node.compat import const, plug_in, ptr16
+from byre_node import frames, node
+from byre_node.compat import ptr16, seldom
 from byre_node.kernels.readings import MISSING
 from byre_node.privacy.history import History
 from byre_node.privacy.ledger import Ledger
-from byre_node.storage import Storage
-from byre_node.task import OUTCOMES, Task
 from byre_node.windowed.learners import trees
 from byre_node.windowed.model import Model
 from byre_node.windowed.scorer import Scorer
 from byre_node.windowed.sensing.pipeline import Pipeline
+from byre_node.windowed.task import OUTCOMES, Task
 from byre_node.windowed.training.labels import Labels
-from byre_node.windowed.training.trainer import Trainer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from byre_node.boards import Board
+    from byre_node.board import Board
     from byre_node.windowed.learners import Learner
+    from byre_node.windowed.reporting.summaries import Summaries
+    from byre_node.windowed.training.trainer import Trainer
 
-SETTINGS_FORMAT = const(1)
 
+class Node(node.Node):
+    """`program.load` makes the two large buffers."""
 
-class Node:
-    """`settings` are set at flashing, and no message changes them. `start.load` makes the buffers."""
+    task: Task
+    model: Model
 
+    @seldom("boot")
     def __init__(
         self,
         board: "Board",
@@ -43,19 +43,12 @@ class Node:
         parameters: bytearray,
         trains: bool,
     ) -> None:
-        if settings["format"] != SETTINGS_FORMAT:
-            raise ValueError("settings format %s needs other firmware" % settings["format"])
-        self.board = board
-        self.task = task
-        self.storage = storage = Storage(folder)
-        self.permitted: str = settings["releases"]
-        self.wake = asyncio.Event()  # there is something to send
-        self.trainer = Trainer(self, sums)
+        super().__init__(board, settings, folder)
+        self.task, storage = task, self.storage
+        self.sums = sums  # scratch, as long as the model
+        self.summaries: Summaries | None = None  # on a farm, scores pass through these
         self.model = Model(storage, task, parameters)
-        kind = (
-            trees.Learner if task.learner == "trees" else plug_in("windowed.learners", task.learner).Learner
-        )
-        self.learner: Learner = kind(task, self.model)
+        self.learner = _learner(task, self.model)
         self.ledger = Ledger(storage, task, settings["budget"])
         blocks = storage.folder("history")
         if self.ledger.fresh:
@@ -64,11 +57,24 @@ class Node:
             self.ledger.restart()
         self.history = History(blocks, task, self.ledger)
         self.labels = Labels(storage, task)
-        self.alerts = Alerts(storage, self.wake)
-        kind = plug_in("windowed.listing", task.lister).Lister if task.lister else Scorer
-        self.scorer: Scorer = kind(self, settings["shares_scores"])
+        self.scorer = _scorer(task)(self, settings["shares_scores"])
         self.pipeline = Pipeline(self, trains)
+        units = self.pipeline.units  # an earlier board may have spent the readings up to the floor
+        units.floor_ms = max(units.floor_ms, 1000 * settings.get("floor_s", 0))
 
+    @property
+    def trainer(self) -> "Trainer":
+        from byre_node.windowed.training.trainer import Trainer
+
+        return Trainer(self)
+
+    def take_model(self, frame: frames.Frame) -> None:
+        self.model.receive(frame, self.sums)
+
+    def save(self) -> None:
+        self.pipeline.save()
+
+    @seldom("rare_events")
     def take_record(self, body: memoryview) -> None:
         """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
         task = self.task
@@ -77,9 +83,9 @@ class Node:
         if channel >= len(values):
             raise ValueError("no such channel")
         if kind >= frames.CORRECTION:
-            plug_in("windowed.sensing", "amend").forget(
-                self, subject, channel if kind == frames.CORRECTION else -1
-            )
+            from byre_node.windowed.sensing.amend import forget
+
+            forget(self, subject, channel if kind == frames.CORRECTION else -1)
         if kind in (frames.NOTICE, frames.NEW_BASELINE):
             self.pipeline.save()
         elif task.labels == OUTCOMES and channel == task.label_channel:
@@ -89,6 +95,7 @@ class Node:
             self.pipeline.take(subject, time_ms, values)
             self.pipeline.save()
 
+    @seldom("status")
     def status(self) -> "dict[str, Any]":
         return {
             "limits": crc32(self.task.animal_rules, crc32(self.task.barn_rules)),
@@ -97,3 +104,25 @@ class Node:
             "animals": self.pipeline.herd.count,
             "turned_away": self.pipeline.turned_away,
         }
+
+
+@seldom("boot")
+def _learner(task: Task, model: Model) -> "Learner":
+    if task.learner == "trees":
+        return trees.Learner(task, model)
+    from byre_node.windowed.learners.attention import Learner as Attention
+
+    return Attention(task, model)
+
+
+@seldom("boot")
+def _scorer(task: Task) -> "type[Scorer]":
+    if task.lister == "daily":
+        from byre_node.windowed.listing.daily import Lister as Daily
+
+        return Daily
+    if task.lister:
+        from byre_node.windowed.listing.lister import Lister
+
+        return Lister
+    return Scorer

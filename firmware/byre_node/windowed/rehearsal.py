@@ -1,21 +1,15 @@
-"""How `care.trial` starts a node of the windowed family. Another program has its own `rehearsal`."""
+"""An update must show that it scores, though there may be no reading or model for weeks."""
 
 from array import array
 
-from byre_node import start
 from byre_node.kernels.readings import MISSING, TOP
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from byre_node.windowed.node import Node
 
 
-def load(slot: str, folder: str) -> "Any":
-    return start.load(slot, True, folder)
-
-
-def rehearse(node: "Any") -> None:
-    """Score a made-up animal, as there may be no reading or model for weeks."""
+def score_a_made_up_animal(node: "Node") -> None:
     task, scored = node.task, False
     node.model.ready = True
     for turn in range(task.size + 1):
@@ -27,9 +21,3 @@ def rehearse(node: "Any") -> None:
         scored = node.scorer.score(node.pipeline.window)
     if not scored:
         raise RuntimeError("it did not score")
-
-
-def run(node: "Any", settings: "dict[str, Any]") -> None:
-    from byre_node.windowed.running import run_for_ever
-
-    run_for_ever(node, settings)

@@ -1,9 +1,7 @@
 """Score a window, say what drove it, and raise one audit trigger for sustained risk."""
 
-from struct import pack
-
 from byre_node import alerts
-from byre_node.compat import const, lock_heap, ptr16, unlock_heap
+from byre_node.compat import lock_heap, ptr16, seldom, unlock_heap
 from byre_node.kernels.explain import NO_FEATURE
 from byre_node.kernels.readings import CALM, RISK
 from byre_node.kernels.trees import CERTAIN
@@ -13,31 +11,19 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from byre_node.windowed.node import Node
 
-SCORE_FORMAT = const(
-    "<iBHB"
-)  # milliseconds after the batch's time, class, probability, length of the subject
-_BATCH_BYTES = const(320)
-
 
 class Scorer:
-    """Scores gather in `batch` until the link takes it. A full batch drops scores, never alerts."""
-
     has_usual = True  # whether the last score had her usual to go by, if it needs that
     reason = 0  # why she is listed
 
+    @seldom("boot")
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         self._node = node
         self._shares = shares_scores
-        self._first_ms = 0
-        self.batch = bytearray()
         self.drivers = bytearray(2 + node.task.shape[2])
         self.best = 0
         self.probability = 0  # of yes, or of the likeliest of several classes
         self.at_risk = False
-
-    @property
-    def crowded(self) -> bool:
-        return len(self.batch) > _BATCH_BYTES // 2
 
     def take(self, subject: bytes, time_ms: int, state: ptr16, values: ptr16, steps: int) -> bool:
         """Her reading has moved her window `steps` slots on. True if that gave a score."""
@@ -84,7 +70,11 @@ class Scorer:
     def publish(self, subject: bytes, time_ms: int) -> None:
         if self._shares:
             self.probability = (self.probability * 100 + 16383) // CERTAIN * CERTAIN // 100  # as it is shown
-            self.share(subject.rstrip(b"\0"), time_ms)
+            summaries, name = self._node.summaries, subject.rstrip(b"\0")
+            if summaries:
+                summaries.take(name, time_ms)
+            else:
+                self.share(name, time_ms)
 
     def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:
         """Count windows at risk and at ease. True when a trigger starts."""
@@ -100,14 +90,6 @@ class Scorer:
                 self._node.alerts.add(time_ms, subject, alerts.AT_RISK + 1, 0, self.probability)
         return False
 
-    def share(self, name: bytes, time_ms: int) -> None:
-        """On a farm, `station.digest` comes before this."""
-        if not self.batch:
-            self._first_ms = time_ms
-            self.batch.extend(pack("<q", time_ms))
-        batch, after_ms = self.batch, time_ms - self._first_ms  # once: a time is a long integer, and slow
-        if len(batch) < _BATCH_BYTES and -0x3FFFFFFF < after_ms < 0x3FFFFFFF:
-            batch.extend(pack(SCORE_FORMAT, after_ms, self.best, self.probability, len(name)))
-            batch.extend(name)
-            batch.extend(self.drivers)
-        self._node.wake.set()
+    def share(self, name: bytes, time_ms: int) -> bool:
+        """Send the last score at once. False if there was no room for it."""
+        return self._node.scores.add(name, time_ms, self.best, self.probability, self.drivers)

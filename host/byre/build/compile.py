@@ -7,79 +7,92 @@ import re
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib.metadata import version
 from pathlib import Path
 
 import mpy_cross
 
 import byre_node
-from byre.build import linker
+from byre.build import linker, rewriting, sources
 from byre.errors import ByreError
 from byre.system.programs import cache_dir
+from byre_node.start import DEFAULT_PROGRAM
 
 _PARSER = threading.Lock()  # Python 3.11's can't be used from two threads at once
-_EVERY_PROGRAM = ("updates", "start", "boards", "station.guard", "station.console", "drivers.ds3231")
-_WINDOWED = "byre_node.windowed"  # named, but never loaded by another
+_BOARDS = ("esp32", "emulated", "emulated_c3", "unix")
 _NATIVE_DECORATOR = re.compile(rb"^[ \t]*@micropython\.(viper|native)\b.*$", re.MULTILINE)
 _TYPE_CHECKING = re.compile(rb"^if TYPE_CHECKING:", re.MULTILINE)
 _RETURNS_NONE = re.compile(rb"\) -> None:(?=[ \t]*(#.*)?\r?$)", re.MULTILINE)
 
 
 def compile_app(
-    arch: str | None, script: str | None = None, linked: bool = True, program: str = ""
+    arch: str | None,
+    script: str | None = None,
+    linked: bool = True,
+    program: str = "",
+    named: Collection[str] | None = None,
+    omitted: Collection[str] = (),
 ) -> dict[str, bytes]:
     """The firmware's files, by their paths on flash. `arch` is for `mpy-cross -march`.
 
     With None the kernels are compiled to bytecode, which runs anywhere. A `script` becomes `script.mpy`.
     Unless `linked`, each module stays as it is written, for tests that reach inside it.
-    A `program` is a package of the firmware that is a node of its own, with its own `start` and `running`.
+    `program` is as in a node's settings. `named` are the boards and drivers that those may name, such as
+    "boards.esp32"; by default, all. `omitted` is code that the node's task never runs.
     """
     package = Path(byre_node.__file__).parent
-    sources = {} if script is None else {"script.py": script}
-    others = {path.parent for path in package.glob("*/running.py")} - {
-        package / (program or "windowed"),
-        package / "windowed",
-    }
-    for path in sorted(path for path in package.rglob("*.py") if path.parent not in others):
-        sources[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
+    texts = {} if script is None else {"script.py": script}
+    for path in sorted(package.rglob("*.py")):
+        texts[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
+    if linked:
+        texts = _link(texts, cache, program or DEFAULT_PROGRAM, named, omitted)
     app = {}
-    for name, text in (_link(sources, cache, program) if linked else sources).items():
+    for name, text in texts.items():
         key = f"{name}\0{arch}\0".encode() + _prepare(text.encode(), arch)
         compile_it = functools.partial(compile_module, name, text.encode(), arch)
         app[name.removesuffix(".py") + ".mpy"] = _cached(cache, key, compile_it)
     return app
 
 
-def _link(sources: dict[str, str], cache: Path, program: str) -> dict[str, str]:
+def _link(
+    texts: dict[str, str], cache: Path, program: str, named: Collection[str] | None, omitted: Collection[str]
+) -> dict[str, str]:
     """A package's `__init__` holds only documentation and types, so a bare folder stands for it."""
-
-    def work() -> bytes:
-        modules = {
-            name.removesuffix(".py").replace("/", "."): text
-            for name, text in sources.items()
-            if "__init__" not in name
-        }
-        with _PARSER:
-            linked = linker.link(modules, program)
-        names = _reached(linked, program) if program else linked
-        return json.dumps({name.replace(".", "/") + ".py": linked[name] for name in names}).encode()
-
-    return json.loads(
-        _cached(cache, json.dumps([sources, program]).encode() + Path(linker.__file__).read_bytes(), work)
+    modules = {
+        name.removesuffix(".py").replace("/", "."): text
+        for name, text in texts.items()
+        if "__init__" not in name
+    }
+    if named is None:
+        drivers = [name.partition(".")[2] for name in modules if name.startswith("byre_node.drivers.")]
+        named = [*(f"boards.{name}" for name in _BOARDS), *drivers]
+    # A node's main.py, which no update replaces, imports one of the first two.
+    entries = _in_firmware("start", "station.guard", f"{program}.program", *sorted(named))
+    layout = linker.Layout(
+        [name for name in (*entries, "script") if name in modules],
+        {
+            "byre_node.start": _in_firmware("start"),
+            "byre_node.station.guard": _in_firmware("station.guard"),
+            linker.CORE: _in_firmware(f"{program}.node", "net.link", "net.messenger"),
+            "byre_node.station.station": _in_firmware(f"{program}.station"),
+        },
+        _in_firmware(*sorted(omitted)),
     )
 
+    def work() -> bytes:
+        with _PARSER:
+            files = linker.link(modules, layout)
+        return json.dumps({name.replace(".", "/") + ".py": text for name, text in files.items()}).encode()
 
-def _reached(linked: dict[str, str], program: str) -> list[str]:
-    """The modules that a program can load. Each file takes a block of flash, so it gets no others."""
-    starts = ("script", *(f"byre_node.{name}" for name in (program, *_EVERY_PROGRAM)))
-    names = [name for name in linked if name.startswith(starts)]
-    usable = {name for name in linked if not name.startswith(_WINDOWED)}
-    for name in names:
-        names += sorted(set(re.findall(r"from (byre_node[\w.]*) import", linked[name])) & usable - set(names))
-    return names
+    code = b"".join(Path(module.__file__ or "").read_bytes() for module in (linker, rewriting, sources))
+    return json.loads(_cached(cache, json.dumps([modules, vars(layout)]).encode() + code, work))
+
+
+def _in_firmware(*names: str) -> list[str]:
+    return [f"{sources.PACKAGE}.{name}" for name in names]
 
 
 def _cached(cache: Path, key: bytes, work: Callable[[], bytes]) -> bytes:
@@ -97,9 +110,8 @@ def compile_module(name: str, source: bytes, arch: str | None) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "in.py").write_bytes(_prepare(source, arch))
         flags = [f"-march={arch}"] if arch else []
-        flags += (
-            ["-O3"] if source.startswith(linker.HEADER.encode()) else []
-        )  # linked text's line numbers tell nothing
+        if source.startswith(linker.HEADER.encode()):
+            flags.append("-O3")  # which drops line numbers, as those of linked text tell nothing
         compiler = mpy_cross.run(
             *flags, "-s", name, "-o", "out.mpy", "in.py", cwd=scratch, stderr=subprocess.PIPE, text=True
         )

@@ -19,13 +19,10 @@ from typing import Any
 
 from byre.build.compile import compile_app
 from byre.task.base import Compiled
-from byre_node.windowed.node import SETTINGS_FORMAT
+from byre_node.node import SETTINGS_FORMAT
 
 SLOT = "a"
-_BENCH_ONLY = tuple(
-    f"byre_node/{name}"
-    for name in ("boards/cpython", "boards/unix", "boards/emulated_c3", "windowed/replay", "windowed/feed")
-)
+_FARM_BOARDS = ("esp32", "emulated")  # a flashed image finds out which it is on
 _LOADER = b"""\
 import sys
 with open("slot") as file:
@@ -71,15 +68,6 @@ finally:
 STOPPED = b"byre: stopped"  # on the console, just before the traceback
 
 
-def station_app(arch: str | None, program: str = "") -> dict[str, bytes]:
-    """The firmware for a farm. Each file takes a block of flash in each slot, so the bench's are left out."""
-    return {
-        name: content
-        for name, content in compile_app(arch, program=program).items()
-        if not name.startswith(_BENCH_ONLY)
-    }
-
-
 def settings_file(compiled: Compiled, settings: Mapping[str, Any]) -> bytes:
     """`settings` has `node`, `host`, `port` and `sources`; perhaps `board`, a login, `tls`, `station`."""
     return json.dumps({"format": SETTINGS_FORMAT, **compiled.permissions(), **settings}).encode()
@@ -92,16 +80,16 @@ def node_files(
 
 
 def app_files(
-    compiled: Compiled, arch: str | None, wired: bool, task_changes: Mapping[str, int] | None = None
+    compiled: Compiled, arch: str | None, settings: Mapping[str, Any], task_changes: Mapping[str, int] = {}
 ) -> dict[str, bytes]:
-    """What a slot holds."""
-    program = compiled.program
-    app = station_app(arch, program) if wired else compile_app(arch, program=program)
-    if wired and compiled.form.get("learner") != "attention":
-        app = {name: content for name, content in app.items() if not name.endswith("/attention.mpy")}
-    if wired and compiled.task.strategy.name != "fedlo":
-        app = {name: content for name, content in app.items() if not name.endswith("/fedlo.mpy")}
-    return app | {"task.json": compiled.json(**task_changes or {})}
+    """What a slot holds: only the code that these settings can run, as each file takes a block of flash."""
+    boards = [settings["board"]] if settings.get("board") else _FARM_BOARDS
+    wiring = settings.get("station") or {"clock": None, "sensors": []}
+    parts = {wiring["clock"], *(sensor["part"] for sensor in wiring["sensors"])} - {None}
+    named = [*(f"boards.{name}" for name in boards), *(f"drivers.{name}" for name in parts)]
+    omitted = compiled.unused_firmware(settings)
+    app = compile_app(arch, program=compiled.program, named=named, omitted=omitted)
+    return app | {"task.json": compiled.json(**task_changes)}
 
 
 def versions(app: Mapping[str, bytes]) -> dict[str, Any]:
@@ -119,7 +107,7 @@ def slot_files(
     task_changes: Mapping[str, int],
 ) -> dict[str, bytes]:
     """In the order in which to write them over a working node: the last one starts the new app."""
-    app = app_files(compiled, arch, "station" in settings, task_changes)
+    app = app_files(compiled, arch, settings, task_changes)
     if "station" in settings:
         settings = {**versions(app), **settings}
     return {

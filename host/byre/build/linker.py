@@ -1,269 +1,188 @@
-"""Rewrite the firmware's source so that it takes about half the heap once loaded.
+"""Join the firmware's modules into a few files, which take about half the heap once loaded.
 
-MicroPython keeps every module's dictionary, and every distinct name, in the heap. So:
+MicroPython keeps a dictionary for every module, and every distinct name, in the heap. So the linker writes
+each `const` in wherever it is used, and sorts the modules into four kinds of file:
 
-- the modules that every node loads are joined into one, `byre_node.core`; the others are plug-ins;
-- a `const` is written in wherever it is used, in any module, and its name goes;
-- parameters and private attributes share a few short names.
+- `byre_node.kernels` has all the machine code. A board never frees that, so it is loaded only once.
+- A resident file has some roots and all that they import at their top. It stays in the heap.
+- A plug-in is a module that is imported inside a function, with whatever only it imports. Its file's name
+  starts with an underscore, and `compat.unload` forgets it, so it stays in the heap only while something
+  refers to it. It must keep no state of its own between uses.
+- Functions marked `@seldom(occasion)` go in one more plug-in for each occasion, and leave a stand-in.
 
-Firmware must therefore import its own modules only as `from byre_node... import name`, and must not reach a
-private attribute by a string or from another class. Functions keep their names, for tracebacks.
+Apart from that, it only splits tuple assignments, which would each make an object.
+What the linker can't follow, it refuses with a `LinkError`.
 """
 
 import ast
-import itertools
-import string
+import builtins
+import re
+import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
-PACKAGE = "byre_node"
+from byre.build import sources
+from byre.build.rewriting import IMPORTS_MARK, LATE_MARK, MARK, Rewriter, Seldom
+from byre.build.sources import PACKAGE, LinkError, Source
+
 CORE = f"{PACKAGE}.core"
+KERNELS = f"{PACKAGE}.kernels"
 HEADER = "# linked"
-_EARLY = (f"{PACKAGE}.start", f"{PACKAGE}.task", f"{PACKAGE}.compat")  # loaded before it
-_FOR_THE_COMPILER = {"const", "micropython", "ptr8", "ptr16", "ptr32", "TYPE_CHECKING", "__all__"}
 # A built-in is found only after a search of the module's whole dictionary has failed, unless it is in there.
 _EPILOGUE = "\nabs, divmod, len, max, min = abs, divmod, len, max, min\n"
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
-
-@dataclass
-class _Module:
-    name: str
-    tree: ast.Module
-    imports: dict[str, tuple[str, str]] = field(default_factory=dict)  # alias: module, and a name or ""
-    constants: dict[str, object] = field(default_factory=dict)
-    defined: set[str] = field(default_factory=set)
-
-
-def link(sources: Mapping[str, str], program: str = "") -> dict[str, str]:
-    """From and to source text by module name. A module outside the package is a plug-in like any other.
-
-    The core is `running`, in the `program`'s package if there is one, and what that imports.
+@dataclass(frozen=True)
+class Layout:
+    """`entries` are imported by a string, so they keep their names. `resident` gives each file its roots;
+    a module that several of them reach goes in the first. `omitted` modules and functions never run here.
     """
-    modules = {name: _read(name, text, sources) for name, text in sources.items()}
-    core: list[str] = []
-    _gather(".".join((PACKAGE, program or "windowed", "running")), modules, core)
-    linker = _Linker(modules, core)
-    linked = {name: linker.rewrite([name]) for name in modules if name not in core}
-    return linked | {CORE: linker.rewrite(core) + _EPILOGUE}
+
+    entries: Sequence[str]
+    resident: Mapping[str, Sequence[str]]
+    omitted: Collection[str] = ()
 
 
-def _read(name: str, text: str, known: Mapping[str, str]) -> _Module:
-    """Parse a module, and take out its own package's imports, its constants and what is for type checkers."""
-    module = _Module(name, ast.parse(text))
-    statements = module.tree.body[::-1]
-    body: list[ast.stmt] = []
-    while statements:
-        match statements.pop():
-            case ast.If(test=ast.Name(id="TYPE_CHECKING"), orelse=otherwise):
-                statements += otherwise[::-1]
-            case ast.ImportFrom(module=str(source), names=names) if source.startswith(PACKAGE):
-                for alias in names:
-                    whole = f"{source}.{alias.name}"
-                    if alias.asname == alias.name:  # exported on purpose
-                        body.append(ast.ImportFrom(source, [alias], 0))
-                        continue
-                    module.imports[alias.asname or alias.name] = (
-                        (whole, "") if whole in known else (source, alias.name)
-                    )
-            case ast.Assign(
-                targets=[ast.Name(id=target)], value=ast.Call(func=ast.Name(id="const"), args=[value])
-            ):
-                module.constants[target] = ast.literal_eval(value)
-            case ast.Assign(targets=[ast.Name(id=target), *_]) if target in _FOR_THE_COMPILER:
-                pass
-            case statement:
-                body.append(statement)
-                if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                    module.defined.add(statement.name)
-                elif isinstance(statement, ast.Assign | ast.AnnAssign):
-                    module.defined |= _bound(statement)
-    module.tree.body = body
-    return module
-
-
-def _gather(name: str, modules: dict[str, _Module], order: list[str]) -> None:
-    if name not in order and name not in _EARLY:
-        for source, _ in modules[name].imports.values():
-            _gather(source, modules, order)
-        order.append(name)
-
-
-def _bound(tree: ast.AST) -> set[str]:
-    """Every name that is assigned or is a parameter, at any depth."""
-    nodes = list(ast.walk(tree))
-    names = {node.id for node in nodes if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load)}
-    names |= {node.name for node in nodes if isinstance(node, ast.ExceptHandler) and node.name}
-    return names | {node.arg for node in nodes if isinstance(node, ast.arg)}
-
-
-def _short_names() -> Iterator[str]:
-    for length in itertools.count(1):
-        for letters in itertools.product(string.ascii_uppercase, repeat=length):
-            yield "".join(letters) + "_"
+def link(texts: Mapping[str, str], layout: Layout) -> dict[str, str]:
+    """From and to source text, by module name. Only what the entries can reach is in the result."""
+    linker = _Linker(texts, layout)
+    files = {name: linker.write(name) for name in dict.fromkeys(linker.files.values())}
+    return files | {name: linker.write_seldom(name) for name in linker.seldom}
 
 
 class _Linker:
-    def __init__(self, modules: dict[str, _Module], core: list[str]) -> None:
-        self.modules, self.core = modules, core
-        # Each module's count is of its own names alone, so that a script can't change the core.
-        own = [module for name, module in modules.items() if name.startswith(PACKAGE)]
-        nodes = [node for module in own for node in ast.walk(module.tree)]
-        self.keywords = {node.arg for node in nodes if isinstance(node, ast.keyword)}
-        self._uses = Counter(name for module in own for name in module.defined)
-        self._locals = {name for node in nodes if isinstance(node, Function) for name in _bound(node)}
-        methods = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)}
-        self.attributes = self._share_attributes(own, methods)
+    def __init__(self, texts: Mapping[str, str], layout: Layout) -> None:
+        self._texts, self._omitted = texts, layout.omitted
+        self._sources: dict[str, Source] = {}
+        self._needs: dict[str, list[str]] = {}  # the modules that each one needs as soon as it is loaded
+        self._plug_ins: set[str] = set()
+        self._marked: dict[str, str] = {}  # each module's text
+        self.seldom: dict[str, list[Seldom]] = {}
+        for name in layout.entries:
+            self._reach(name)
+        self.files = self._sort(layout)
+        # A script's names are not counted, so that it can't change the firmware that it runs on.
+        own = [self.source(name) for name in self._needs if sources.is_own(name)]
+        self._taken = Counter(name for each in own for name in each.defined)
+        self._taken.update({*dir(builtins), *(name for each in own for name in each.other_names)})
 
-    def global_name(self, module: str, name: str) -> str:
-        """In the core, a name that could clash starts with its module's."""
-        if module in self.core and (self._uses[name] > 1 or name in self._locals):
-            return "_".join([*module.split(".")[1:], name.lstrip("_")])
-        return name
+    def source(self, module: str) -> Source:
+        if module not in self._sources:
+            self._sources[module] = sources.read(module, self._texts[module], self._texts)
+        return self._sources[module]
 
-    def rewrite(self, names: list[str]) -> str:
-        imports: set[str] = set()
-        body = []
-        for name in names:
-            rewriter = _Rewriter(self, self.modules[name], imports)
-            body += rewriter.visit(self.modules[name].tree).body
-        header = [HEADER] if names[0].startswith(PACKAGE) else []
-        return "\n".join([*header, *sorted(imports), ast.unparse(ast.Module(body, []))])
+    def write(self, file: str) -> str:
+        members = [self.source(name) for name in self._in_order(self.files) if self.files[name] == file]
+        outside: dict[str, str] = {}
+        for source in members:
+            for alias, origin in source.outside.items():
+                if outside.setdefault(alias, origin) != origin:
+                    raise LinkError(source.name, source.tree, f"{alias} is another thing elsewhere in {file}")
+            if len(members) > 1 and source.name == file and (hidden := source.defined & {*dir(builtins)}):
+                raise LinkError(file, source.tree, f"its {min(hidden)} would hide the built-in from others")
+        body, imports = self._fill_in("\n".join(self._marked[source.name] for source in members), file)
+        header = [HEADER] if sources.is_own(file) else []
+        return "\n".join([*header, *imports, body]) + _EPILOGUE * (file == CORE)
 
-    def _share_attributes(self, modules: list[_Module], methods: set[str]) -> dict[str, dict[str, str]]:
-        """By module. Modules in which one class extends another's must agree."""
-        families = {module.name: module.name for module in modules}
-        for module in modules:
-            bases = [
-                base for node in module.tree.body if isinstance(node, ast.ClassDef) for base in node.bases
-            ]
-            for node in (node for base in bases for node in ast.walk(base)):
-                if isinstance(node, ast.Name) and node.id in module.imports:
-                    joined = families[module.name], families[module.imports[node.id][0]]
-                    families = {
-                        name: joined[1] if head in joined else head for name, head in families.items()
-                    }
-        stored: dict[str, set[str]] = {head: set() for head in families.values()}
-        for module in modules:
-            for node in ast.walk(module.tree):
-                match node:
-                    case ast.Attribute(value=ast.Name(id="self"), ctx=ast.Store(), attr=attribute):
-                        if attribute.startswith("_") and attribute not in methods:
-                            stored[families[module.name]].add(attribute)
-        return {
-            name: dict(zip(sorted(stored[head]), _short_names(), strict=False))
-            for name, head in families.items()
-        }
+    def write_seldom(self, file: str) -> str:
+        """Each function imports for itself, so that loading one file loads no other. In a class's body their
+        names hide nothing."""
+        lines = [HEADER, "functions = []", "class _:"]
+        for function in self.seldom[file]:
+            text, imports = self._fill_in(function.text, file)
+            text = text.replace(IMPORTS_MARK, "; ".join(imports + function.outside) or "pass")
+            lines += ["    @functions.append", textwrap.indent(text, "    ")]
+        return "\n".join([*lines, "del _\n"])
 
+    def _fill_in(self, text: str, file: str) -> tuple[str, list[str]]:
+        """The text with a name for each mark, and the imports that those need."""
+        imports: dict[str, set[str]] = {}
 
-class _Rewriter(ast.NodeTransformer):
-    def __init__(self, linker: _Linker, module: _Module, imports: set[str]) -> None:
-        self._linker, self._module, self._imports = linker, module, imports
-        self._scope: dict[str, str] = {}  # local names, and what they become
-        self._depth = 0  # of functions and classes
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        module = self._module
-        if node.id in self._scope:
-            return ast.Name(self._scope[node.id], node.ctx)
-        if node.id in module.constants or node.id in module.defined:
-            return self._refer(module.name, node.id)
-        if node.id in module.imports and node.id not in _FOR_THE_COMPILER:
-            return self._refer(*module.imports[node.id])
-        return node
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        match node.value:
-            case ast.Name(id="self"):
-                node.attr = self._linker.attributes.get(self._module.name, {}).get(node.attr, node.attr)
-            case ast.Name(id=alias) if (
-                alias not in self._scope and self._module.imports.get(alias, "?")[-1] == ""
-            ):
-                return self._refer(self._module.imports[alias][0], node.attr)
-        return self.generic_visit(node)
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> ast.AST:
-        """One that is inside a function, and so waits until it is needed."""
-        if node.module in self._linker.core:
-            names = [(self._linker.global_name(node.module, alias.name), alias) for alias in node.names]
-            return ast.ImportFrom(
-                CORE, [ast.alias(name, alias.asname or alias.name) for name, alias in names], 0
+        def refer(mark: re.Match[str]) -> str:
+            module, name = mark.groups()
+            if self._is_omitted(module, name):
+                return name  # never reached
+            if self.files[module] == file:
+                return self._name_in_file(module, name)
+            alias = self._unique(module, name) if sources.is_own(file) else self._long_name(module, name)
+            imports.setdefault(self.files[module], set()).add(
+                f"{self._name_in_file(module, name)} as {alias}"
             )
-        return node
+            return alias
 
-    def visit_Assign(self, node: ast.Assign) -> ast.AST | list[ast.AST]:
-        """`a, b = x, y` makes a tuple on the heap. Where order can't matter, it becomes two statements."""
-        self.generic_visit(node)
-        match node:
-            case ast.Assign(targets=[ast.Tuple(elts=targets)], value=ast.Tuple(elts=values)):
-                names = [target.id for target in targets if isinstance(target, ast.Name)]
-                read = {each.id for each in ast.walk(node.value) if isinstance(each, ast.Name)}
-                plain = not any(isinstance(value, ast.Starred) for value in values)
-                if plain and len(names) == len(targets) == len(values) and read.isdisjoint(names):
-                    return [
-                        ast.Assign([target], value, lineno=0)
-                        for target, value in zip(targets, values, strict=True)
-                    ]
-        return node
+        text = LATE_MARK.sub(self._load_later, MARK.sub(refer, text))
+        return text, [f"from {other} import {', '.join(sorted(imports[other]))}" for other in sorted(imports)]
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
-        if node.value is None:
-            return ast.Pass()
-        return ast.Assign([self.visit(node.target)], self.visit(node.value), lineno=0)
+    def _is_omitted(self, module: str, name: str) -> bool:
+        return module in self._omitted or f"{module}.{name}" in self._omitted
 
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        self._name(node)
-        self._depth += 1
-        self.generic_visit(node)
-        self._depth -= 1
-        return node
+    def _read(self, module: str) -> Source | None:
+        return self.source(module) if module in self._texts else None
 
-    def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
-        self._name(node)
-        arguments, outer = node.args, self._scope
-        arguments.defaults = [self.visit(default) for default in arguments.defaults]
-        arguments.kw_defaults = [default and self.visit(default) for default in arguments.kw_defaults]
-        self._scope = outer | {name: outer.get(name, name) for name in _bound(node)}
-        if not outer:  # an inner function keeps its outer one's names
-            renamed = [
-                each.arg for each in arguments.args if each.arg not in {"self", *self._linker.keywords}
-            ]
-            self._scope |= dict(zip(renamed, _short_names(), strict=False))
-        is_viper = any(ast.unparse(decorator) == "micropython.viper" for decorator in node.decorator_list)
-        for argument in (each for each in ast.walk(arguments) if isinstance(each, ast.arg)):
-            argument.arg = self._scope[argument.arg]
-            argument.annotation = argument.annotation if is_viper else None
-        self._depth += 1
-        node.body = [self.visit(statement) for statement in node.body]
-        self._depth -= 1
-        self._scope = outer
-        return node
+    def _reach(self, module: str) -> None:
+        if module in self._needs or module in self._omitted:
+            return
+        source = self.source(module)
+        rewriter = Rewriter(source, self._read, self._omitted, self.seldom)
+        self._marked[module] = ast.unparse(rewriter.visit(source.tree))
+        text = "".join([self._marked[module], *(function.text for function in rewriter.taken_out)])
+        used = dict.fromkeys(other for other, name in MARK.findall(text) if not self._is_omitted(other, name))
+        self._needs[module] = [other for other in used if other != module]
+        later = [other for other, _ in LATE_MARK.findall(text)]
+        self._plug_ins.update(later)
+        for other in self._needs[module] + later:
+            self._reach(other)
 
-    visit_AsyncFunctionDef = visit_FunctionDef
+    def _in_order(self, roots: Iterable[str]) -> list[str]:
+        """The roots and all that they need, each after its own needs."""
+        order: list[str] = []
 
-    def visit_arg(self, node: ast.arg) -> ast.arg:
-        """A lambda's."""
-        return ast.arg(self._scope.get(node.arg, node.arg))
+        def visit(module: str, path: tuple[str, ...]) -> None:
+            if module in path:
+                raise LinkError(module, self.source(module).tree, f"it imports itself through {path[-1]}")
+            if module not in order:
+                for other in self._needs[module]:
+                    visit(other, (*path, module))
+                order.append(module)
 
-    def _name(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> None:
-        if not self._depth:
-            node.name = self._linker.global_name(self._module.name, node.name)
+        for root in roots:
+            visit(root, ())
+        return order
 
-    def _refer(self, source: str, name: str) -> ast.expr:
-        linker, module = self._linker, self._linker.modules[source]
-        if not name:
-            raise SyntaxError(
-                f"{self._module.name} uses the module {source} as a value, which can't be linked"
-            )
-        if name in module.constants:
-            return ast.parse(repr(module.constants[name]), mode="eval").body
-        if name in module.imports:
-            return self._refer(*module.imports[name])
-        linked = linker.global_name(source, name)
-        if source != self._module.name and not (source in linker.core and self._module.name in linker.core):
-            alias = linked if linked not in self._module.defined | self._scope.keys() else f"{linked}_"
-            self._imports.add(f"from {CORE if source in linker.core else source} import {linked} as {alias}")
-            linked = alias
-        return ast.Name(linked, ast.Load())
+    def _sort(self, layout: Layout) -> dict[str, str]:
+        """Each module's file."""
+        native = [name for name in self._needs if sources.is_own(name) and self.source(name).has_machine_code]
+        files = dict.fromkeys(self._in_order(sorted(native)), KERNELS)
+        for file, roots in layout.resident.items():
+            files = dict.fromkeys(self._in_order(root for root in roots if root in self._needs), file) | files
+        for entry in layout.entries:
+            if files.setdefault(entry, entry) != entry:
+                raise LinkError(entry, self.source(entry).tree, f"it is an entry, but {files[entry]} has it")
+        staying = self._in_order(name for name in layout.entries if sources.is_own(name))
+        for module in reversed(self._in_order(self._needs)):  # so that each comes after those that need it
+            if module not in files:
+                users = {files[user] for user, needs in self._needs.items() if module in needs}
+                if len(users) == 1 and module not in self._plug_ins and all(map(sources.is_own, users)):
+                    files[module] = users.pop()
+                else:  # in one folder, as each folder costs a board two blocks of flash
+                    flat = "_".join(module.split(".")[1:])
+                    files[module] = f"{PACKAGE}.{'' if module in staying else '_'}{flat}"
+        return files
+
+    def _load_later(self, mark: re.Match[str]) -> str:
+        module, name = mark.groups()
+        if module in self._omitted:
+            return f"from {module} import {name}"
+        return f"from {self.files[module]} import {self._name_in_file(module, name)}"
+
+    def _name_in_file(self, module: str, name: str) -> str:
+        keeps_it = self.files[module] == module or name in self.source(module).outside
+        return name if keeps_it else self._unique(module, name)
+
+    def _unique(self, module: str, name: str) -> str:
+        return name if self._taken[name] == 1 else self._long_name(module, name)
+
+    @staticmethod
+    def _long_name(module: str, name: str) -> str:
+        return "_".join([*module.split(".")[1:], name])

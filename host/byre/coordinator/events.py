@@ -9,11 +9,11 @@ from typing import NamedTuple
 from byre.errors import ByreError
 from byre.task import Compiled
 from byre_node import alerts, frames, tags
+from byre_node.frames import SCORE_FORMAT
 from byre_node.kernels import readings
 from byre_node.kernels.readings import MISSING
 from byre_node.kernels.trees import CERTAIN
 from byre_node.spectra.scorer import UNREADABLE, UNUSUAL
-from byre_node.windowed.scorer import SCORE_FORMAT
 
 ALERT_KINDS = {
     readings.BREACHED: "limit",

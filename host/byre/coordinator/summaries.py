@@ -1,4 +1,4 @@
-"""Unpack what `byre_node.windowed.reporting.summaries` and its backlog send in place of single scores."""
+"""Unpack the summaries that a farm's node sends in place of single scores."""
 
 import sqlite3
 import struct
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from byre.coordinator.events import LAST_MS
 from byre.store import tag_rows
+from byre_node import frames
 from byre_node.tags import NAME_BYTES
-from byre_node.windowed.reporting import backlog, summaries
 
 
 @dataclass(frozen=True)
@@ -23,13 +23,13 @@ class Summary:
 def unpack(db: sqlite3.Connection, farm: str, body: bytes, detail_bytes: int) -> Iterator[Summary]:
     """An animal that is sent as a key, and is not known by it, is passed over until her name comes."""
     (quarter, form), at = struct.unpack_from("<IB", body), 5
-    width = {summaries.PLAIN: 4, summaries.WITH_DRIVERS: 4 + detail_bytes, summaries.BACKLOG: 2}.get(form)
-    start_ms = quarter * summaries.QUARTER_MS
+    width = {frames.PLAIN: 4, frames.WITH_CAUSES: 4 + detail_bytes, frames.BACKLOG: 2}.get(form)
+    start_ms = quarter * frames.QUARTER_MS
     if not width or start_ms >= LAST_MS:
         raise ValueError("it is a summary of an unknown form or time")
     names: dict[int, str | None] = {}
     while at < len(body):
-        is_keyed = body[at] == summaries.KEYED
+        is_keyed = body[at] == frames.KEYED
         size = 4 if is_keyed else body[at]
         label, fields = body[at + 1 : at + 1 + size], body[at + 1 + size : at + 1 + size + width]
         at += 1 + size + width
@@ -41,18 +41,16 @@ def unpack(db: sqlite3.Connection, farm: str, body: bytes, detail_bytes: int) ->
             subject = names.get(int.from_bytes(label, "little"))
         if subject is None:
             continue
-        if form == summaries.BACKLOG:
-            held = (i for i in range(backlog.QUARTERS) if fields[1] >> i // 3 & 1)
-            yield Summary(
-                subject, _chance(fields[0]), [start_ms + i * summaries.QUARTER_MS for i in held], None
-            )
+        if form == frames.BACKLOG:
+            held = (i for i in range(frames.BACKLOG_QUARTERS) if fields[1] >> i // 3 & 1)
+            yield Summary(subject, _chance(fields[0]), [start_ms + i * frames.QUARTER_MS for i in held], None)
         else:
             latest = start_ms + 60_000 * fields[3], fields[2], _chance(fields[1]), fields[4:] or None
             yield Summary(subject, _chance(fields[0]), [start_ms], latest)
 
 
 def _chance(level: int) -> float:
-    return max(0, level - 1) / summaries.LEVELS
+    return max(0, level - 1) / frames.LEVELS
 
 
 def _names_by_key(db: sqlite3.Connection, farm: str) -> dict[int, str | None]:

@@ -21,8 +21,8 @@ class Chip:
     reserved: dict[int, str]
     adc1: range
     uarts: int  # besides the console's
-    ram_bytes: int  # what MicroPython has free at boot, with no PSRAM
-    code_in_ram: bool = True  # whether machine code comes out of that
+    ram_bytes: int  # Python's first heap and the system's free RAM at boot, with no PSRAM
+    instruction_ram_bytes: int = 0  # free besides that, for machine code alone
     input_only: range = range(0)
     takes_psram: bool = True
     psram_pins: tuple[int, ...] = ()  # which a module with PSRAM uses, besides those in `reserved`
@@ -43,8 +43,8 @@ _ALL = (
         reserved=dict.fromkeys(range(6, 12), _FLASH) | {1: _CONSOLE, 3: _CONSOLE, 0: _STRAP, 12: _STRAP},
         adc1=range(32, 40),
         uarts=2,
-        ram_bytes=170 * 1024,
-        code_in_ram=False,
+        ram_bytes=208_000,  # from a log of MicroPython 1.27
+        instruction_ram_bytes=11_000,
         input_only=range(34, 40),
         psram_pins=(16, 17),
     ),
@@ -59,7 +59,7 @@ _ALL = (
         | {19: _USB, 20: _USB, 43: _CONSOLE, 44: _CONSOLE, 0: _STRAP, 45: _STRAP, 46: _STRAP},
         adc1=range(1, 11),
         uarts=2,
-        ram_bytes=240 * 1024,
+        ram_bytes=240 * 1024,  # from users' logs
     ),
     Chip(
         "ESP32-C3",
@@ -73,7 +73,7 @@ _ALL = (
         adc1=range(5),
         uarts=1,
         takes_psram=False,
-        ram_bytes=192 * 1024,
+        ram_bytes=222_700,  # measured with MicroPython 1.28
     ),
 )
 CHIPS = {chip.key: chip for chip in _ALL}

@@ -19,7 +19,6 @@ from byre.site.files import read_toml
 from byre.site.folder import Site
 from byre.site.roster import Roster
 
-WIFI_AND_TLS_BYTES = (28 + 20 + 15) * 1024  # the radio, a session, and its handshake
 _STALE = ("boots", "trial", "tried", "orders")  # a cable starts these afresh
 _SEARCH_BYTES = 32 * 1024
 _WIPE = "or give --wipe to erase its history and privacy ledger"
@@ -53,18 +52,20 @@ class NodeImage:
 
     def check_chip(self, chip: Chip) -> None:
         check_pins(self._wiring, chip, self._place, has_psram=bool(self.ram_bytes))
-        needed = footprint.heap_bytes(self.compiled, self.settings["station"])
-        room = (self.ram_bytes or chip.ram_bytes) - WIFI_AND_TLS_BYTES
-        room -= footprint.MACHINE_CODE_BYTES * chip.code_in_ram
+        needed = self.compiled.heap_bytes(self.settings["station"])
+        code = footprint.machine_code_bytes(self.compiled, chip.arch, self.settings)
+        room = footprint.heap_room_bytes(
+            self.ram_bytes or chip.ram_bytes, max(0, code - chip.instruction_ram_bytes), self.settings
+        )
         if needed > room:
             raise ByreError(
                 f"The task {self.compiled.task.name} needs about {needed // 1024} KiB of heap as wired, "
-                f"and Wi-Fi and TLS leave {max(0, room) // 1024} KiB on an {chip.name}; use fewer trees or "
-                "animals, an ESP32-S3, or --ram-kb for a board with PSRAM."
+                f"and Wi-Fi, TLS and machine code leave {max(0, room) // 1024} KiB on an {chip.name}; "
+                "use fewer trees or animals, an ESP32-S3, or --ram-kb for a board with PSRAM."
             )
 
     def check_room(self, chip: Chip, size_bytes: int) -> None:
-        if (needed := footprint.flash_bytes(self.compiled, chip.arch)) > size_bytes:
+        if (needed := footprint.flash_bytes(self.compiled, chip.arch, self.settings)) > size_bytes:
             spare = 4 * self.compiled.form["max_blocks"]  # each block may round up
             most = self.compiled.history_kilobytes - (needed - size_bytes) // 1024 - spare
             shorten = f"set history.kilobytes to {most} or less, or " if most >= 48 else ""

@@ -40,9 +40,10 @@ class Node:
         self.compiled, self.entropy = compiled, entropy
         self.permitted: str = settings["releases"]
         storage = Storage(str(folder))
-        self.task: Any = SimpleNamespace(**compiled.form, max_blocks=MAX_BLOCKS, baseline_cost=0)
-        self.model = Model(storage, self.task, bytearray(compiled.parameters))
-        self.ledger = Ledger(storage, self.task, settings["budget"])
+        task: Any = SimpleNamespace(**compiled.form, max_blocks=MAX_BLOCKS, baseline_cost=0)
+        self.task = task
+        self.model = Model(storage, task, bytearray(compiled.parameters))
+        self.ledger = Ledger(storage, task, settings["budget"])
         self.history = History(storage, self.ledger)
         self.learner = Learner(compiled)
         self.trainer = Trainer(self)

@@ -5,8 +5,8 @@ import struct
 from byre.coordinator.engine import REFUSALS
 from byre.coordinator.events import ALERT_KINDS, unpack_subject
 from byre_node import frames
+from byre_node.frames import SCORE_FORMAT
 from byre_node.kernels.trees import CERTAIN
-from byre_node.windowed.scorer import SCORE_FORMAT
 from byre_node.windowed.training.releases import RELEASES
 
 MAX_TEXT = 200

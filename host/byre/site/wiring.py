@@ -141,7 +141,12 @@ def _animal(sensor: Sensor, compiled: Compiled) -> str:
 def station_settings(wiring: Wiring, compiled: Compiled) -> dict[str, Any]:
     """The wiring as `byre_node.station` takes it. UART 0 is the console."""
     uarts, names, sensors = itertools.count(1), list(compiled.channels), []
-    lines = wiring.lines and {"uart": next(uarts), **wiring.lines.model_dump(), **_columns(compiled)}
+    lines = wiring.lines and {
+        "uart": next(uarts),
+        "buffer_bytes": compiled.line_buffer_bytes,
+        **wiring.lines.model_dump(),
+        **_columns(compiled),
+    }
     for number, sensor in enumerate(wiring.sensor, 1):
         own = sensor.driver_settings(compiled.channels)
         own["name"] = f"sensor {number} ({sensor.part})"

@@ -19,7 +19,7 @@ from byre_node.spectra.kernels import LOG_STEPS, START, TOP_LEVEL
 from byre_node.spectra.model import MAX_BYTES
 from byre_node.spectra.rows import ROW_BYTES
 from byre_node.spectra.sums import SCALARS
-from byre_node.windowed.sensing.herd import NAME_BYTES
+from byre_node.tags import NAME_BYTES
 
 MAX_SAMPLES = 16384  # on a node, so that no sum of gradients leaves 30 bits
 PAPERS_PCA_ERROR = 1e-4
@@ -34,6 +34,7 @@ _NNPLS_HEAP_BYTES = 12 * 1024
 class CompiledSpectra(Compiled):
     family = "spectra"
     program = "spectra"
+    line_buffer_bytes = 8192  # a line has a whole spectrum
     strategies = "byre.spectra.strategies"
 
     task: Task
@@ -131,7 +132,12 @@ class CompiledSpectra(Compiled):
 
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points
-        return _HEAP_BYTES + buffers + _NNPLS_HEAP_BYTES * (self.task.model.kind == "nnpls")
+        return (
+            _HEAP_BYTES
+            + 17 * 1024 * bool(station)
+            + buffers
+            + _NNPLS_HEAP_BYTES * (self.task.model.kind == "nnpls")
+        )
 
     @property
     def protection(self) -> str:

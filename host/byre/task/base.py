@@ -80,6 +80,7 @@ class Compiled:
     takes_sensors: ClassVar[bool] = False  # whether a wiring file may have [[sensor]] sections
     sends_summaries: ClassVar[bool] = False  # whether its nodes may sum up their scores by quarter-hour
     program: ClassVar[str] = ""  # the firmware's package for its nodes, unless they run the windowed one
+    line_buffer_bytes: ClassVar[int] = 4096  # of a board's UART: four seconds at 9600 baud
     frame_bytes: ClassVar[int] = frames.MAX_BYTES  # the largest frame that its nodes take
 
     task: BaseTask
@@ -214,6 +215,10 @@ class Compiled:
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         """An estimate of its program's heap, on a node with this wiring or with none."""
         return 0
+
+    def unused_firmware(self, settings: Mapping[str, Any]) -> list[str]:
+        """The modules of `byre_node` that a node with these settings never runs."""
+        return []
 
     def permissions(self) -> dict[str, Any]:
         """What is set at flashing, and no message loosens."""

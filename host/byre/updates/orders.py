@@ -14,6 +14,7 @@ from byre.flashing.plan import NodeImage
 from byre.site.folder import Site
 from byre.site.roster import Enrolment, Roster
 from byre.updates.queue import OrderQueue, hash_of
+from byre_node.crypto import hmac
 from byre_node.updates import seal
 from byre_node.updates.install import PATCH
 
@@ -45,7 +46,7 @@ def obstacle(status: Mapping[str, Any]) -> str:
 
 def signed(enrolment: Enrolment, order: Mapping[str, Any]) -> bytes:
     text = json.dumps(order).encode()
-    return seal.sign(bytes.fromhex(enrolment.key), text) + text
+    return hmac(bytes.fromhex(enrolment.key), text) + text
 
 
 def prepare(site: Site, node: str, status: Mapping[str, Any], network_only: bool = False) -> Update:
@@ -64,7 +65,7 @@ def prepare(site: Site, node: str, status: Mapping[str, Any], network_only: bool
         raise ByreError(f"{node} has not said what board it is; flash it by cable.") from None
     node_image.check_chip(chip)
     node_image.check_room(chip, flash_bytes)
-    files = image.app_files(site.compiled, chip.arch, wired=True)
+    files = image.app_files(site.compiled, chip.arch, node_image.settings)
     patch |= site.compiled.permissions() | image.versions(files)
     patch |= {"station": node_image.settings["station"], "program": site.compiled.program}
     return Update(enrolment, patch, files)

@@ -14,9 +14,8 @@ from byre.windowed.exports import Exports
 from byre.windowed.readings import Readings
 from byre_node import start
 from byre_node.net.link import Link
-from byre_node.windowed import running
 from byre_node.windowed.node import Node
-from byre_node.windowed.reporting.summaries import Digest
+from byre_node.windowed.reporting.summaries import Summaries
 
 _LOOK_S = 2
 
@@ -30,22 +29,26 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
     exports = Exports(compiled, farm, watched, folder / "data" / "exports")
     say(f"Watching {watched}")
     node, settings = build_node()
-    link = Link(node, settings)
-    link.health = lambda: {"faults": "; ".join(f"{name}: can't be used" for name in exports.problems)[:300]}
-    units, digest = node.pipeline.units, Digest(node, link.client, settings["node"])
-    units.floor_ms = max(units.floor_ms, 1000 * settings["floor_s"])
+    link = Link(node.board, settings)
+    summaries = node.summaries = Summaries(node, link)
+
+    def health() -> dict[str, Any]:
+        return {"faults": "; ".join(f"{name}: can't be used" for name in exports.problems)[:300]}
+
     try:
-        await asyncio.gather(*running.jobs(node, link, settings), digest.run(), _watch(digest, exports, say))
+        await asyncio.gather(
+            *start.jobs(node, link, health), summaries.run(), _watch(summaries, exports, say)
+        )
     finally:
-        digest.save()
+        summaries.save()
         node.pipeline.save()
 
 
-async def _watch(digest: Digest, exports: Exports, say: Say) -> None:
-    node = digest.node
+async def _watch(summaries: Summaries, exports: Exports, say: Say) -> None:
+    node = summaries.node
     while True:
         if batches := await asyncio.to_thread(exports.fresh):
-            await _take(digest, batches)
+            await _take(summaries, batches)
             node.pipeline.save()
             exports.taken()
             for readings in batches:
@@ -53,7 +56,7 @@ async def _watch(digest: Digest, exports: Exports, say: Say) -> None:
         await asyncio.sleep(_LOOK_S)
 
 
-async def _take(digest: Digest, batches: list[Readings]) -> None:
+async def _take(summaries: Summaries, batches: list[Readings]) -> None:
     """All the files' readings in order of time, or one file's would make the others' look late."""
     times = np.concatenate([readings.times_ms for readings in batches])
     files = np.repeat(np.arange(len(batches)), [len(readings) for readings in batches])
@@ -63,7 +66,7 @@ async def _take(digest: Digest, batches: list[Readings]) -> None:
         bursts = readings.bursts
         burst = array("H", bursts[row].tobytes()) if bursts is not None and bursts[row, 0] else None
         values = array("H", readings.values[row].tobytes())
-        digest.node.pipeline.take(pack_subject(readings.subjects[row]), int(times[at]), values, burst)
+        summaries.node.pipeline.take(pack_subject(readings.subjects[row]), int(times[at]), values, burst)
         await asyncio.sleep(0)
-        while digest.busy:
+        while summaries.busy:
             await asyncio.sleep(0.002)

@@ -91,7 +91,7 @@ def heap_after(first, last):
     for tick in range(first, last):
         record = records[tick % 7]
         packed.take(node, (records[0][0] + tick * 300000,) + record[1:])
-        node.scorer.batch = bytearray()
+        node.scores.batch = bytearray()
     node.history.save()  # or the count would depend on how full its batch for flash is
     gc.collect()
     return gc.mem_alloc()

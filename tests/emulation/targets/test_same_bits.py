@@ -21,7 +21,7 @@ from byre_emulation.fleet.fleet import Fleet, Options
 from byre_emulation.fleet.holdout import split
 from byre_emulation.simulator import simulate
 from byre_node import frames, kernels
-from byre_node.windowed.scorer import SCORE_FORMAT
+from byre_node.frames import SCORE_FORMAT
 from support import require, wait_until
 from support.rig import Site, small_table, small_task
 

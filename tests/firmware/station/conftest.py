@@ -19,7 +19,7 @@ def wired(tmp_path):
         if target == "qemu":
             require(QemuBoard.missing_tools())
         kind = QemuBoard if target == "qemu" else UnixBoard
-        board = kind(tmp_path / "board", heap_bytes=1 << 20)
+        board = kind(tmp_path / "board", heap_bytes=1 << (20 if target == "qemu" else 23))
         compiled = compile_task(load_task(task))
         flash = wired_files(compiled, Wiring.model_validate(tomllib.loads(wiring)), board.arch, **settings)
         source = "NOW = 1772430000000\nasync def scenario(rig):\n    station = rig.station\n"

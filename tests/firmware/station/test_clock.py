@@ -1,7 +1,10 @@
 """Time and Wi-Fi. In every scenario the ticks wrap 30 s after boot."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from byre_node.drivers import ds3231
 from byre_node.kernels.readings import BREACHED
 
 NOW = 1772430000000
@@ -84,6 +87,7 @@ def test_the_battery_clock_is_trusted_only_once_it_is_set(wired, target):
         rig.report([station.clock.now_ms(), station.faults["clock"]])
         station.set_time(NOW + 7000)
         rig.report(list(rig.battery_clock.registers[:7]))
+        station.clock.boot_ms = None
         rebooted = type(station)(station.node, station.link, station.remote.settings)
         rig.report(rebooted.clock.now_ms())
     """
@@ -91,6 +95,13 @@ def test_the_battery_clock_is_trusted_only_once_it_is_set(wired, target):
     assert unknown is None and "lost the time" in fault
     assert registers == [0x07, 0x40, 0x05, 1, 0x02, 0x03, 0x26]
     assert known == NOW + 7000
+
+
+@pytest.mark.parametrize(("hour", "month"), [(0x17, 0x83), (0x65, 0x03)])
+def test_the_battery_clock_is_read_with_its_century_bit_set_or_in_twelve_hours(hour, month):
+    registers = bytes([0x07, 0x40, hour, 1, 0x02, month, 0x26]) + bytes(9)
+    bus = SimpleNamespace(readfrom_mem=lambda *_: registers)
+    assert ds3231.read_time(bus) == NOW // 1000 + 12 * 3600 + 7
 
 
 def test_the_led_tells_a_fault_from_a_lost_link(wired):
@@ -110,8 +121,8 @@ def test_wifi_recovers_and_ntp_gives_the_time(wired):
     body = """
         board, air = station.node.board, rig.frozen
         air.access_points["barn"] = "changed!"
-        await rig.wait(10)
-        rig.report(board.wifi_state())
+        await rig.wait(68)  # it has tried both, and the second is not there
+        rig.report([board.wifi_state(), air.WLAN.wanted])
         air.access_points["spare"], air.ntp["seconds"] = "password2", NOW // 1000
         await rig.wait(90)
         rig.report([board.wifi_state(), station.clock.now_ms() - NOW, rig.machine.RTC.shown[:3]])
@@ -124,6 +135,6 @@ def test_wifi_recovers_and_ntp_gives_the_time(wired):
     networks = [["barn", "password1"], ["spare", "password2"]]
     settings = {"board": "esp32", "wifi": networks, "host": "127.0.0.1", "flashed_s": 1700000000}
     refused, (joined, since_ms, system_date), wedged, again = wired("", body, **settings)
-    assert refused == "wrong password"
+    assert refused == ["wrong password", None]  # and between tries the radio is not searching
     assert joined == again == "joined, at -60 dBm" != wedged
     assert 0 < since_ms < 90000 and system_date == [2026, 3, 2]

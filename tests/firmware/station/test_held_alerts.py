@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import struct
+from types import SimpleNamespace
 
 from byre_node import alerts, frames
 from byre_node.storage import Storage
@@ -35,7 +36,7 @@ def test_a_full_flash_still_sounds_the_alarm(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC)
 
     held, heard = alerts.Alerts(Storage(str(tmp_path)), asyncio.Event()), []
-    held.listener = heard.append
+    held.keeper = SimpleNamespace(on_alert=heard.append)
     with monkeypatch.context() as patch:
         patch.setattr(Storage, "append", full)
         held.add(1, b"cow", alerts.AT_RISK, 0, 0)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from byre_node.kernels.readings import BREACHED
+from byre_node.kernels.readings import BREACHED, FAULTY
 from byre_node.station.uart import parse_time
 
 LINES = "alarm_pin = 25\n[lines]\nrx = 4\ntx = 5\n"
@@ -19,7 +19,7 @@ def hear(wired, *bursts, **options):
         for burst in {bursts!r}:
             await rig.send(burst)
             await rig.wait(5)
-        rig.report([rig.taken, rig.alerts, station.link.health(), rig.machine.levels[25]])
+        rig.report([rig.taken, rig.alerts, station.health(), rig.machine.levels[25]])
     """
     return wired(LINES, body, **options)[0]
 
@@ -103,12 +103,49 @@ def test_nothing_enters_from_the_future(wired):
     assert health["readings_future"] == 1
 
 
-def test_a_batch_is_joined_and_taken_barn_first_in_the_herds_order(wired):
-    roll = "".join(f"cow={n},milk_ph=6.6,time={NOW - 300000}\n" for n in range(30))
-    shuffled = [n * 7 % 30 for n in range(30)]
+def test_an_animals_lines_of_one_tick_make_one_reading(wired):
     tick = "".join(
-        f"cow={n},{field},time={NOW}\n" for field in ("milk_ph=6.7", "body_temp_c=38") for n in shuffled
+        f"cow={n},{field},time={NOW}\n" for n in range(30) for field in ("milk_ph=6.7", "body_temp_c=38")
     )
-    taken, *_ = hear(wired, roll, tick + "nh3_ppm=3\n")
-    assert [name for name, _, _ in taken[30:]] == ["", *map(str, range(30))]
-    assert all(values.keys() == {"milk_ph", "body_temp_c"} for _, _, values in taken[31:])
+    taken, *_ = hear(wired, tick)
+    assert [name for name, _, _ in taken] == [*map(str, range(30))]
+    assert all(values.keys() == {"milk_ph", "body_temp_c"} for _, _, values in taken)
+
+
+def test_a_fever_ends_though_its_channel_always_comes_second(wired):
+    ticks = [
+        "".join(f"cow={n},{field},time={NOW - 300000 * (14 - slot)}\n" for field in fields for n in (1, 2))
+        for slot in range(14)
+        for fields in [("milk_ph=6.7", f"body_temp_c={38.1 + slot / 50 if slot else 41}")]
+    ]
+    _, alerts, *_ = hear(wired, *ticks)
+    assert [kind for name, _, kind, _ in alerts if name == "1"] == [BREACHED, BREACHED + 1]
+
+
+def test_what_a_sender_adds_on_waking_costs_no_line(wired):
+    taken, _, health, _ = hear(wired, b"\0cow=1,milk_ph=6.6\n\0\0\xffcow=2,milk_ph=6.6\0\n\0nh3_ppm=7*0D \n")
+    assert [name for name, _, _ in taken] == ["1", "2", ""] and not health["lines_refused"]
+
+
+def test_a_value_that_was_not_measured_is_no_fault(wired):
+    text = "".join(
+        f"cow={n},milk_ph={word},body_temp_c=38.5\n" for n, word in enumerate(("NA", "n/a", "null", "-"))
+    )
+    taken, alerts, *_ = hear(wired, text, "cow=9,milk_ph=Err\n")
+    assert [list(values) for _, _, values in taken[:4]] == [["body_temp_c"]] * 4
+    assert [(name, kind) for name, _, kind, _ in alerts] == [("9", FAULTY)]
+
+
+def test_lines_that_come_too_fast_wait_on_flash_and_keep_their_order(wired):
+    body = """
+        station.set_time(NOW)
+        await rig.wait(1)
+        for first in range(0, 450, 150):
+            lines = ["cow=%d,milk_ph=6.6\\n" % (n % 200) for n in range(first, first + 150)]
+            rig.machine.uarts[4].arrive("".join(lines).encode())
+            await rig.wait(0.25)
+        rig.report(len(rig.taken))
+        await rig.wait(5)
+        rig.report([[name for name, _, _ in rig.taken], station.intake.storage.size("inbox1")])
+    """
+    assert wired(LINES, body) == [0, [[str(n % 200) for n in range(450)], 0]]

@@ -4,10 +4,10 @@ from byre.system.processes import free_port
 
 SCENARIO = """
 import asyncio
-from byre_node.boards import setup
-setup.PORT[0], radio = %d, rig.frozen
+from byre_node.boards.setup import PORT
+PORT[0], radio = %d, rig.frozen
 async def visit(form):
-    reader, writer = await asyncio.open_connection("127.0.0.1", setup.PORT[0])
+    reader, writer = await asyncio.open_connection("127.0.0.1", PORT[0])
     head = "%%s / HTTP/1.1\\r\\nContent-Length: %%d\\r\\n\\r\\n" %% ("POST" if form else "GET", len(form))
     writer.write((head + form).encode())
     await writer.drain()

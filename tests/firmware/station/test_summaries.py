@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from byre.coordinator import events, summaries
-from byre.store.animal_rows import animal_id
+from byre.store import tag_rows
 from byre.store.store import Store
 from byre.task import compile_task, load_task
 from byre_node import frames
-from byre_node.windowed.reporting.summaries import QUARTER_MS, Digest
+from byre_node.windowed.reporting.summaries import Summaries
 from support.rig import START_MS, Farm
 
 TAG = b"826000123450007"
@@ -26,20 +26,22 @@ def test_calm_scores_wait_for_their_summary_and_a_rise_to_risk_does_not(tmp_path
         return True
 
     def goes_at_once(time_ms, probability):
-        node.scorer.batch, node.scorer.probability = bytearray(), probability
+        node.scores.batch, node.scorer.probability = bytearray(), probability
         node.scorer.at_risk = probability > 16000
-        node.scorer.share(TAG, time_ms)
-        return bool(node.scorer.batch)
+        node.summaries.take(TAG, time_ms)
+        return bool(node.scores.batch)
 
     async def act():
-        digest = Digest(node, SimpleNamespace(connected=True, publish=publish), "hill")
-        running = asyncio.create_task(digest.run())
+        node.summaries = Summaries(
+            node, SimpleNamespace(client=SimpleNamespace(connected=True), send=publish)
+        )
+        running = asyncio.create_task(node.summaries.run())
         assert sum(goes_at_once(START_MS + n, 1000) for n in range(1000)) == 400
         assert goes_at_once(START_MS + 60_000, 30000)
-        assert next(events.unpack_scores(compiled, bytes(node.scorer.batch)))[1] == TAG.decode()
+        assert next(events.unpack_scores(compiled, bytes(node.scores.batch)))[1] == TAG.decode()
         for quarter in range(3):
-            goes_at_once(START_MS + 120_000 + quarter * QUARTER_MS, 1000)
-            while digest.busy:
+            goes_at_once(START_MS + 120_000 + quarter * frames.QUARTER_MS, 1000)
+            while node.summaries.busy:
                 await asyncio.sleep(0)
         running.cancel()
 
@@ -47,5 +49,5 @@ def test_calm_scores_wait_for_their_summary_and_a_rise_to_risk_does_not(tmp_path
     named, keyed = ([*summaries.unpack(store.db, "hill", body, len(node.scorer.drivers))] for body in sent)
     assert named[0].peak == pytest.approx(30000 / events.CERTAIN, abs=0.005) and named[0].latest[2] < 0.04
     assert named[0].latest[0] == START_MS + 120_000 and keyed == []  # until she is in the store
-    animal_id(store.db, "hill", TAG.decode())
+    tag_rows.enter(store.db, "hill", TAG.decode(), from_node=True)
     assert next(summaries.unpack(store.db, "hill", sent[1], len(node.scorer.drivers))).subject == TAG.decode()

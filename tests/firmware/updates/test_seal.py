@@ -3,6 +3,7 @@ import hmac
 from hypothesis import given
 from hypothesis import strategies as st
 
+from byre_node import crypto
 from byre_node.updates import seal
 
 KEYS = st.binary(min_size=32, max_size=32)
@@ -10,7 +11,7 @@ KEYS = st.binary(min_size=32, max_size=32)
 
 @given(KEYS, st.binary(max_size=300), st.integers(0, 10_000))
 def test_a_signature_is_hmac_and_fails_for_any_changed_bit(key, message, bit):
-    signed = bytearray(seal.sign(key, message) + message)
+    signed = bytearray(crypto.hmac(key, message) + message)
     assert signed[:32] == hmac.digest(key, message, "sha256") and seal.is_signed(key, bytes(signed))
     signed[bit // 8 % len(signed)] ^= 1 << bit % 8
     assert not seal.is_signed(key, bytes(signed))

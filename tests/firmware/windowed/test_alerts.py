@@ -100,13 +100,13 @@ def test_sustained_risk_raises_one_trigger(tmp_path):
 def test_a_model_with_too_little_evidence_shows_no_score(tmp_path):
     farm = Farm(small_task("window.size=1"), tmp_path).give_model(ready=False)
     assert not farm.take(0, temp=39)
-    assert not farm.node.scorer.batch
+    assert not farm.node.scores.batch
 
 
 def test_a_farm_can_keep_its_scores_to_itself(tmp_path):
     farm = Farm(small_task("window.size=1", "privacy.share=alerts"), tmp_path).give_model(threshold=0.0001)
     assert all(farm.take(slot, temp=39) for slot in range(5))
-    assert not farm.node.scorer.batch
+    assert not farm.node.scores.batch
     assert [alert[2] for alert in farm.alerts()] == ["risk"]
 
 

@@ -1,6 +1,5 @@
 """The integer features against NumPy's."""
 
-import gc
 from array import array
 
 import numpy as np
@@ -95,16 +94,16 @@ def test_jitter_parts_and_late_readings_find_their_slots(tmp_path):
     assert features(farm) == {"mean": 250, "latest": 400}
 
 
-@pytest.mark.parametrize("free_bytes", [0, 137_000])
+@pytest.mark.parametrize("free_bytes", [0, 72_000])
 def test_each_animal_of_a_herd_on_flash_keeps_her_own_window(tmp_path, monkeypatch, free_bytes):
-    monkeypatch.setattr(gc, "mem_free", lambda: free_bytes, raising=False)
+    monkeypatch.setattr("byre_node.memory.room_bytes", lambda: free_bytes)
     farm = farm_with(tmp_path, 'features = ["mean"]', "herd.max_animals=200", "table.subject=cow")
     order = np.random.default_rng(0)
     for slot in range(4):
         for cow in order.permutation(200):
             if farm.take(slot, f"cow {cow}", x=10 * cow + slot * 2) and slot == 3:
                 assert features(farm)["mean"] == 10 * cow + 3
-    assert len(list((tmp_path / "herd").glob("[0-9]*"))) > 2
+    assert len(list((tmp_path / "herd").glob("rows2-*"))) > 2
     assert not farm.take(4, "one too many", x=1)
     assert farm.alerts()[-1][1:3] == ("one too many", "herd full")
     farm.take(40, "a newcomer", x=7)  # by now the others have gone quiet

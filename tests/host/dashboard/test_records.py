@@ -8,6 +8,7 @@ from byre.coordinator.events import pack_subject
 from byre_node import frames
 from byre_node.kernels.readings import LAST, PERIODS, RULE
 from byre_node.net.link import Link
+from byre_node.net.messenger import Messenger
 from support import wait_until
 from support.rig import Farm
 from support.served import serving
@@ -23,11 +24,12 @@ def penicillin_h(compiled):
 
 def deliver(site, farm):
     """Pass each record that waits to the firmware's own link, and send back its receipt."""
-    link = Link(farm.node, {"node": "n1", "host": "", "port": 0})
+    link = Link(farm.node.board, {"node": "n1", "host": "", "port": 0})
+    Messenger(farm.node, link, dict, False)
     while site.rows("SELECT 1 FROM records WHERE NOT delivered"):
         site.down.clear()
         frame = wait_until(lambda: [frame for _, frame in site.down if frame.kind == frames.RECORD])[-1]
-        link._receive(b"", bytes(frame.body.obj))
+        link.receive(b"", bytes(frame.body.obj))
         site.send("n1", "alerts", frames.encode(frames.RECEIPT, site.compiled.id, model=frame.checksum))
 
 

@@ -31,7 +31,9 @@ def stored(node):
 def test_spectra_and_late_laboratory_values_arrive_as_lines(tmp_path, piece):
     compiled = small("history.waiting=2")
     node, wiring = boot(compiled, tmp_path), station_settings(Wiring.model_validate(LINES), compiled)
-    lines = SpectrumLines(SimpleNamespace(wiring=wiring, clock=SimpleNamespace(now_ms=lambda: NOW)), node)
+    lines = SpectrumLines(
+        SimpleNamespace(node=node, wiring=wiring, clock=SimpleNamespace(now_ms=lambda: NOW))
+    )
     points, *own = ("spectrum=" + " ".join([f"0.9{cow}765"] * 21) for cow in range(8))
     checked = f"cow=3,keep=1,{own[3]}"
     good = [
@@ -69,7 +71,7 @@ def test_values_limits_and_flags_show_and_laboratory_values_go_back(tmp_path, br
             spectra.raw[0, 9] += shift
             node.take(cow.ljust(16, b"\0"), site.now_ms(), raw(compiled, spectra.raw[0]), [65535] * 2, True)
         site.status("n1", **node.status())
-        site.send("n1", "scores", frames.encode(frames.SCORES, compiled.id, node.scorer.batch))
+        site.send("n1", "scores", frames.encode(frames.SCORES, compiled.id, node.scores.batch))
         site.send("n1", "alerts", frames.encode(frames.ALERTS, compiled.id, node.alerts.oldest()))
         visitor = site.visitor("op")
         assert visitor.get("/").status == visitor.get("/learning").status == 200
@@ -96,5 +98,5 @@ def test_a_site_flashes_the_spectra_program_alone(tmp_path, task):
         options = ("--port", rom.url, "--no-test", "--firmware", tmp_path / "micropython.bin")
         byre("flash", tmp_path / "site", "hill", *options)
     files = filesystem.read_image(bytes(rom.flash[0x200000:]))
-    assert json.loads(files["settings.json"])["masking"] and "a/byre_node/spectra/station.mpy" in files
+    assert json.loads(files["settings.json"])["masking"] and "a/byre_node/spectra/program.mpy" in files
     assert not [name for name in files if "sensing" in name or "trees" in name]

@@ -9,7 +9,6 @@ from contextlib import closing
 
 import pytest
 
-from byre.build import footprint
 from byre.flashing.plan import NodeImage
 from byre.site.folder import DOCTOR, Site
 from byre.site.roster import Roster
@@ -23,7 +22,7 @@ from support import wait_until
 
 pytestmark = [pytest.mark.lifecycle, pytest.mark.board]
 SMALL_TASK = '[table]\nnode = "farm"\n[channels.temp]\nrange = [34, 43]\nfeatures = ["mean"]\n[targets.ill]\n'
-NEWER = "windowed/running.py", "_BEATS_A_SAVE = const(300)", "_BEATS_A_SAVE = const(299)"
+NEWER = "start.py", "_BEATS_A_SAVE = const(300)", "_BEATS_A_SAVE = const(299)"
 
 
 def status(site, node="hill"):
@@ -52,7 +51,10 @@ def test_a_broken_update_rolls_back_and_stops_the_rollout(cli, site, served, boo
     _, vale = boot("hill", "vale")
     before = status(site)
     for change, why in [
-        (("windowed/scorer.py", "        return True\n", "        return False\n"), "it did not score"),
+        (
+            ("windowed/listing/lister.py", "        return True\n", "        return False\n"),
+            "it did not score",
+        ),
         (("station/guard.py", "BAD_BOOTS =", "import missing\nBAD_BOOTS ="), "ImportError"),
     ]:
         firmware(*change)
@@ -131,7 +133,7 @@ def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot
 
 def heap_bytes(site):
     """What `byre flash` allows for, and 9 of the 15 KiB that it leaves for a TLS handshake."""
-    return 9 * 1024 + footprint.heap_bytes(site.compiled, NodeImage(site, "hill").settings["station"])
+    return 9 * 1024 + site.compiled.heap_bytes(NodeImage(site, "hill").settings["station"])
 
 
 def let_in(site):
@@ -196,7 +198,7 @@ async def scenario(station):
     held = hill.read_files()
     hill.start()
     (site.folder / "dairy-risk.toml").write_text(SMALL_TASK + "[privacy]\nepsilon = 4")
-    firmware("net/link.py", "await client.up.wait()", "await client.up.wait()\n            [][0]")
+    firmware("net/messenger.py", "client.up.wait()", "client.up.wait()\n            [][0]")
     assert "rolled back: IndexError" in cli("update", site.folder, "hill", status=1)
     hill.stop()
     history = {name: data for name, data in held.items() if name.startswith("data/history/")}
@@ -276,7 +278,7 @@ def test_a_rollout_stops_if_its_first_farm_is_given_something_else(site):
 
 def test_a_spectra_node_takes_an_update(cli, site, daemon, boot, edit, monkeypatch):
     edit("byre.toml", '"dairy-risk.toml"', '"milk-nir"')
-    monkeypatch.setattr("byre.flashing.plan.WIFI_AND_TLS_BYTES", 0)  # the emulated board's are on the host
+    monkeypatch.setattr("byre.build.footprint._RADIO_BYTES", 0)  # the emulated board's are on the host
     with daemon("serve", site.folder, ready="broker: "):
         boot("hill")
         assert "hill: done" in cli("update", site.folder, "hill")

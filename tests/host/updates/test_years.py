@@ -45,9 +45,9 @@ SCENARIO = """
 async def scenario(station):
     import gc, os, random
     node, client, remote = station.node, station.link.client, station.remote
-    if remote.on_trial:
+    if station.on_trial:
         return
-    await until(lambda: remote.answered)
+    await until(lambda: station.answered)
     days = range(1091, 1095) if remote.settings["login"] else range(1091)
     take_over_time(station, START_MS + days[0] * 86400000)
     raised = [0]
@@ -65,7 +65,7 @@ async def scenario(station):
             values[0] = station.intake.level(0, 38 + random.random() + 3 * (day % 50 == cow + 15))
             values[1] = 0
             node.pipeline.take(b"cow number %d" % cow + bytes(4), now_ms, values)
-        await until(lambda: not station.digest.busy)
+        await until(lambda: not station.summaries.busy)
         if day in (830, 1060, 1090):
             gc.collect()
             size = os.statvfs(".")

@@ -1,4 +1,4 @@
-"""Measure what a task costs on the emulated board: instructions, heap and flash."""
+"""Measure what a task costs on the emulated board: instructions, heap, flash and its wear."""
 
 import argparse
 import json
@@ -40,6 +40,10 @@ def run(arguments: argparse.Namespace) -> None:
         f"  {'Heap':<26}{costs['heap_bytes']:>14,} bytes, and {costs['native_code_bytes']:,} of machine code"
     )
     print(f"  {'Flash':<26}{costs['flash_bytes']:>14,} bytes")
+    if "erases_a_day" in costs:
+        print(
+            f"  {'Wear':<26}{costs['erases_a_day']:>14,} erases a day: about {costs['flash_years']:,} years"
+        )
     if "history_spectra" in costs:
         print(f"  {'History':<26}{costs['history_spectra']:>14,} spectra")
         return

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 MODULES = ("onewire", "ds18x20", "network", "ntptime")
-STA_IF, STAT_IDLE, STAT_NO_AP_FOUND, STAT_WRONG_PASSWORD = 0, 1000, 201, 202
+STA_IF, STAT_IDLE, STAT_CONNECTING, STAT_NO_AP_FOUND, _HANDSHAKE_TIMEOUT = 0, 1000, 1001, 201, 15
 
 AP_IF, AUTH_WPA2_PSK = 1, 3
 
@@ -55,6 +55,7 @@ class WLAN:
 
     PM_NONE = 0
     on = wedged = False
+    reconnects = -1
     wanted: "Any" = None
 
     def __init__(self, interface: int) -> None:
@@ -69,6 +70,8 @@ class WLAN:
     def config(self, **settings: "Any") -> None:
         if self._is_point:
             own_point.update(settings)
+        else:
+            WLAN.reconnects = settings.get("reconnects", self.reconnects)
 
     def ifconfig(self) -> "tuple[str]":
         return ("127.0.0.1",)
@@ -91,7 +94,9 @@ class WLAN:
             return -60
         if not self.wanted:
             return STAT_IDLE
-        return STAT_WRONG_PASSWORD if self.wanted[0] in access_points else STAT_NO_AP_FOUND
+        if self.wanted[0] not in access_points:
+            return STAT_NO_AP_FOUND
+        return STAT_CONNECTING if self.reconnects < 0 else _HANDSHAKE_TIMEOUT  # as network_wlan.c does
 
 
 def time() -> int:

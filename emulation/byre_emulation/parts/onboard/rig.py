@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _ON_I2C = {"sht3x": models.Sht3x, "ezo_ph": models.EzoPh, "lis3dh": models.Lis3dh, "mpu6050": models.Mpu6050}
-_SLEEPERS = ("station.station", "windowed.sensing.intake", "drivers.motion")
+_SLEEPERS = ("station.station", "drivers.motion")  # linked files
 
 
 class _Finished(BaseException):
@@ -58,16 +58,18 @@ class Rig:
     def run(self, scenario: "Any") -> None:
         sys.path.insert(0, "a")
         node, settings = start.load("a")
+        start.unload = int  # type: ignore[attr-defined,assignment]  # or a plug-in would leave the timeline
         drivers = ["drivers." + sensor["part"] for sensor in self._wiring["sensors"]]
         for name in drivers + list(_SLEEPERS):
             _module(name).asyncio = timeline
         if hasattr(node.board, "keep_online"):
-            node.board.asyncio = timeline  # type: ignore[attr-defined]
-        clock = _module("station.clock")
-        clock.ticks_ms, clock.ticks_diff = timeline.ticks_ms, timeline.ticks_diff
+            node.board.asyncio = _module("_boards_joining").asyncio = timeline
+        guard = _module("station.guard")
+        guard.ticks_ms, guard.ticks_diff = timeline.ticks_ms, timeline.ticks_diff
+        guard.board_clock.__init__()
         self._listen(node)
-        module = _module("station.station")
-        make = module.Station
+        program = start.program_for(settings)
+        make = program.station
 
         async def act() -> None:
             await scenario(self)
@@ -79,9 +81,9 @@ class Rig:
             self.station.jobs.insert(0, act())  # first, so that it can set the scene
             return self.station
 
-        module.Station = rigged
+        program.station = rigged
         try:  # noqa: SIM105
-            _module("core").run_for_ever(node, settings)
+            start.run(node, settings)
         except _Finished:
             pass
 

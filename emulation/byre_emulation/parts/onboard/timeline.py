@@ -17,6 +17,9 @@ class Timeline:
         self.awake = 0  # tasks that must reach their next sleep before time moves
         self._sleepers: list[Any] = []
 
+    def __getattr__(self, name: str) -> "Any":
+        return getattr(asyncio, name)
+
     def ticks_ms(self) -> int:
         return (self.now_ms - 30000) % _WRAP
 

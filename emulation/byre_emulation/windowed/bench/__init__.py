@@ -1,6 +1,7 @@
-"""What a task costs on the emulated board."""
+"""What a task costs on the emulated board, with the node wired as `byre enroll` leaves it."""
 
 import json
+import math
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -9,16 +10,19 @@ from typing import Any
 from byre.build import footprint, image
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
 from byre_emulation.boards.qemu import QemuBoard
-from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, MAX_HEAP_BYTES
+from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES
 from byre_emulation.boards.script import run_on
-from byre_emulation.fleet.costs import MEGAHERTZ, smallest_heap, with_times
+from byre_emulation.fleet.costs import MEGAHERTZ, default_wiring, smallest_heap, with_times, years_of_life
 from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options, Progress
 from byre_emulation.windowed.bench import workload
 from byre_emulation.windowed.packing import pack_readings
 
 _TICKS = 240
+_UNLINKED = {"node": workload.NODE, "host": "", "port": 0}
+_SPARE_BYTES = 8192  # of heap while counting, about what the default task has on an ESP32-C3
 
 
 def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
@@ -26,13 +30,15 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
         raise ByreError(reason)
     heap_bytes = smallest_heap(compiled, progress, fits)
     progress("Counting instructions", 0, 1)
-    counts = count_instructions(compiled, DEFAULT_HEAP_BYTES if heap_bytes < 112 * 1024 else MAX_HEAP_BYTES)
+    counts = count_instructions(compiled, heap_bytes + _SPARE_BYTES)
+    settings = default_wiring(compiled)
     return {
         "task": compiled.task.name,
         **with_times(counts),
         "megahertz": MEGAHERTZ,
         "heap_bytes": heap_bytes,
-        "flash_bytes": footprint.flash_bytes(compiled),
+        "flash_bytes": footprint.flash_bytes(compiled, "rv32imc", settings),
+        "flash_years": years_of_life(compiled, settings, counts["erases_a_day"]),
         "history_days": round(compiled.history_days, 1),
         "animals": compiled.node.max_subjects,
     }
@@ -41,33 +47,44 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
 def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES) -> dict[str, int]:
     """The same every time. Garbage collection is included, so the heap's size matters a little."""
     task = compiled.node
-    warm_up = task.size * task.max_subjects
-    slots = task.size + max(task.size, -(-_TICKS // task.max_subjects))
+    passes = max(task.size, -(-_TICKS // task.max_subjects))
+    slots = task.size + passes + 1  # the last ends each animal's period for her baseline
     files = workload.stored_files(compiled) | {
-        "task.json": compiled.json(late_minutes=0),
-        "settings.json": image.settings_file(compiled, {"board": "emulated"}),
+        "task.json": compiled.json(late_minutes=0, baseline_slots=task.baseline_slots and slots - 1),
+        "settings.json": image.settings_file(
+            compiled, {"board": "emulated", **_UNLINKED, **default_wiring(compiled)}
+        ),
         "readings": pack_readings(compiled, workload.readings(compiled, slots)),
         "request": workload.gradient_request(compiled),
     }
-    source = Path(__file__).with_name("probe.py").read_text(encoding="utf-8") + f"\nmain({warm_up})"
+    source = (
+        Path(__file__).with_name("probe.py").read_text(encoding="utf-8") + f"\nmain({task.size}, {passes})"
+    )
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
         board = QemuBoard(
             Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True, repeatable=True
         )
-        counts: dict[str, int] = json.loads(run_on(board, source, files, timeout_s=1800, linked=True))
-    passes = workload.windows(compiled) * compiled.task.strategy.local_steps
-    counts["train_instructions_per_example"] = -(-counts["round_instructions"] // passes)
+        counts: dict[str, int] = json.loads(
+            run_on(board, source, files, 1800, linked=True, omitted=compiled.unused_firmware({}))
+        )
+    examples = workload.windows(compiled) * compiled.task.strategy.local_steps
+    counts["train_instructions_per_example"] = -(-counts["round_instructions"] // examples)
+    erases = counts.pop("erases") / passes
+    for_baselines = max(0, counts.pop("last_erases") - erases) / (task.baseline_slots or math.inf)
+    counts["erases_a_day"] = math.ceil((erases + for_baselines) * DAY_MS / task.period_ms)
     return dict(sorted(counts.items()))
 
 
-def fits(compiled: Compiled, heap_bytes: int) -> bool:
+def fits(compiled: Compiled, heap_bytes: int, settings: dict[str, Any] | None = None) -> bool:
     """Whether a node with a full herd boots, connects, scores and gets through every kind of phase."""
     strategy = compiled.task.strategy.model_copy(
         update={"rounds": 3, "local_steps": min(2, compiled.task.strategy.local_steps)}
     )
     compiled = replace(compiled, task=compiled.task.model_copy(update={"strategy": strategy}))
     readings = workload.readings(compiled, compiled.node.size + 2)
-    options = Options("qemu", seed=0, board={"heap_bytes": heap_bytes})
+    options = Options(
+        "qemu", seed=0, board={"heap_bytes": heap_bytes}, settings=settings or default_wiring(compiled)
+    )
     scored: list[bytes] = []
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
         run = Run.create(Path(scratch), compiled, [workload.NODE])

@@ -8,31 +8,43 @@ import time
 import _board
 
 from byre_node import frames, start
-from byre_node.compat import lock_heap, unlock_heap, zeros
+from byre_node.compat import lock_heap, tidy, unlock_heap, zeros
+from byre_node.net.link import Link
 from byre_node.windowed import model
 from byre_node.windowed.node import Node
 
+_SAVE_MS = 600000  # as `start` saves
 ticks, elapsed = time.ticks_cpu, time.ticks_diff  # type: ignore[attr-defined]
 
 
-def count_ticks(node: Node, warm_up: int) -> list[int]:
-    """Each reading after the warm-up: to limits, features, score and causes, with any writes to flash."""
+def count_ticks(node: Node, warm_up: int, passes: int) -> dict[str, int]:
+    """Each reading of those passes over the herd: to limits, features, score and causes, with its flash."""
     task, head = node.task, bytearray(26)
     # As a driver's are, the buffers are used again, so all the garbage collected is the node's own.
     values, burst = zeros("H", task.animal_channels + task.barn_channels), zeros("H", 3 * task.burst_samples)
-    total = worst = count = 0
+    total = worst = 0
+    erases = []
     with open("readings", "rb") as readings:
-        while readings.readinto(head) and readings.readinto(values) + readings.readinto(burst):
-            time_ms, subject = struct.unpack_from("<q16s", head)
-            began = ticks()
-            scored = node.pipeline.take(subject, time_ms, values, burst)
-            took = elapsed(ticks(), began)
-            node.scorer.batch = bytearray()  # as the link would
-            warm_up -= 1
-            if warm_up < 0:
-                assert scored
-                total, worst, count = total + took, max(worst, took), count + 1
-    return [total // count, worst]
+        for turn in range(warm_up + passes + 1):
+            erases.append(_board.erases())
+            for _ in range(task.max_subjects):
+                assert readings.readinto(head) and readings.readinto(values) + readings.readinto(burst)
+                time_ms, subject = struct.unpack_from("<q16s", head)
+                began = ticks()
+                node.pipeline.take(subject, time_ms, values, burst)
+                took = elapsed(ticks(), began)
+                node.scores.batch = bytearray()  # as the link would
+                if warm_up <= turn < warm_up + passes:
+                    total, worst = total + took, max(worst, took)
+            if time_ms % _SAVE_MS < task.period_ms:
+                node.save()
+    assert node.scorer.probability
+    return {
+        "tick_instructions": total // (passes * task.max_subjects),
+        "worst_tick_instructions": worst,
+        "erases": erases[-1] - erases[warm_up],
+        "last_erases": _board.erases() - erases[-1],
+    }
 
 
 def count_trees(node: Node) -> int:
@@ -64,10 +76,13 @@ async def count_round(node: Node) -> int:
     return total
 
 
-def main(warm_up: int) -> None:
-    node = start.load(".")[0]
-    mean, worst = count_ticks(node, warm_up)
-    counts = {"tick_instructions": mean, "worst_tick_instructions": worst}
+def main(warm_up: int, passes: int) -> None:
+    """The link stays down, so summaries of scores go to flash too."""
+    node, settings = start.load(".")
+    tidy(True)
+    station = start.program_for(settings).station(node, Link(node.board, settings), settings)
+    tidy(False)
+    counts = count_ticks(station.node, warm_up, passes)
     counts["trees_instructions"] = count_trees(node)
     counts["round_instructions"] = asyncio.run(count_round(node))
     counts["native_code_bytes"] = _board.native_code_bytes()

@@ -33,7 +33,7 @@ _OUTCOMES = 20
 
 
 def readings(compiled: Compiled, slots: int) -> Readings:
-    """Of a full herd, mostly within limits, with each record once for each animal."""
+    """Of a full herd in a new order each time, mostly within limits, with each animal's records once."""
     rng, task = np.random.default_rng(0), compiled.node
     count = slots * task.max_subjects
     values = np.full((count, len(compiled.channels)), MISSING, dtype=np.uint16)
@@ -49,7 +49,7 @@ def readings(compiled: Compiled, slots: int) -> Readings:
         "a synthetic load",
         np.arange(count),
         pd.Categorical([NODE] * count),
-        pd.Categorical(np.tile([f"{i:04}" for i in range(task.max_subjects)], slots)),
+        pd.Categorical([f"{i:04}" for _ in range(slots) for i in rng.permutation(task.max_subjects)]),
         _START_MS + np.repeat(np.arange(slots), task.max_subjects) * task.period_ms,
         values,
         (BURST_ZERO + rng.integers(-400, 400, shape)).astype(np.uint16) if task.burst_samples else None,

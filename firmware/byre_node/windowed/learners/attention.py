@@ -10,9 +10,9 @@ from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels import attention
 from byre_node.kernels.numbers import root
 from byre_node.kernels.trees import scatter, softmax
-from byre_node.task import Task
 from byre_node.windowed.learners import trees
 from byre_node.windowed.model import Model
+from byre_node.windowed.task import Task
 
 BOOST = const(8)  # on the network's gradient, which hundreds of leaves would drown under one clip
 EVERY = const(4)

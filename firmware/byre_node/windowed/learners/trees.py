@@ -6,10 +6,10 @@ feature's gain, each output's bias, and what one step of a leaf is worth.
 
 from array import array
 
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels import explain, trees
-from byre_node.task import Task
 from byre_node.windowed.model import READY, Model
+from byre_node.windowed.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ _LEAF_STEP = const(-3)  # in the scaling: in 16ths of the unit of a logit
 
 
 class Learner:
+    @seldom("boot")
     def __init__(self, task: Task, model: Model) -> None:
         self._task = task
         self._leaves, self._scaling = model.parameters, model.scaling
@@ -82,6 +83,7 @@ class Learner:
         )
         self._spread(turn, clip, sums)
 
+    @seldom("training")
     def norm_squared(self, clip: int) -> int:
         return clip * clip * 4 * self._shape[-1]  # each tree has one leaf to put the residual in
 

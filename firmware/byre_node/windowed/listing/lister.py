@@ -10,7 +10,7 @@ no noise, so training never sees it: training measures its own distance with `of
 from binascii import crc32
 
 from byre_node import alerts
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.readings import AGE, CALM, LAST, RISK, TOP
 from byre_node.kernels.trees import softmax
@@ -58,6 +58,7 @@ class Lister(Scorer):
     most_samples = 16384  # over which a standard deviation is averaged
     reviews_a_day = 24
 
+    @seldom("boot")
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         super().__init__(node, shares_scores)
         task = node.task
@@ -170,6 +171,7 @@ class Lister(Scorer):
         if self.hour:
             self.review_herd(True)
 
+    @seldom("summaries")
     def review_herd(self, learns: bool) -> None:
         """Alert when the whole herd has moved much further than it usually does."""
         memory = self.memory
@@ -227,6 +229,7 @@ class Lister(Scorer):
         memory[self._today + level] += 256
         state[RISK] = day << 8 | level
 
+    @seldom("summaries")
     def _end_day(self) -> None:
         """The threshold is what `task.listed` in 10,000 of the last month's daily peaks have passed."""
         memory, past = self.memory, self._today + _BINS

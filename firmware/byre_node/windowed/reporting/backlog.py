@@ -8,13 +8,12 @@ from binascii import crc32
 from struct import pack, unpack
 
 from byre_node.compat import const
-from byre_node.windowed.reporting.summaries import BACKLOG, FRAME_BYTES, label
+from byre_node.frames import BACKLOG, BACKLOG_QUARTERS, SUMMARY_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from byre_node.windowed.reporting.summaries import Digest
+    from byre_node.windowed.reporting.summaries import Summaries
 
-QUARTERS = const(24)
 MAX_BYTES = const(80000)  # 33 days of 200 animals, in two files
 _HEADER = const("<IH")  # the first quarter, and how many places follow
 _ROW_BYTES = const(3)
@@ -22,14 +21,18 @@ _FILES = ("backlog", "backlog-later")
 
 
 class Backlog:
-    def __init__(self, digest: "Digest") -> None:
-        self._digest, self._storage, self._herd = digest, digest.node.storage, digest.node.pipeline.herd
-        self._rows = bytearray(_ROW_BYTES * digest.node.task.max_subjects)
+    def __init__(self, summaries: "Summaries") -> None:
+        self._summaries, self._storage, self._herd = (
+            summaries,
+            summaries.node.storage,
+            summaries.node.pipeline.herd,
+        )
+        self._rows = bytearray(_ROW_BYTES * summaries.node.task.max_subjects)
         self._first = 0  # the quarter that the rows start at, or 0 while they are blank
         self._sent = 0  # bytes of the first file
 
     def add(self, quarter: int, place: int, peak: int) -> None:
-        first, rows, at = quarter - quarter % QUARTERS, self._rows, _ROW_BYTES * place
+        first, rows, at = quarter - quarter % BACKLOG_QUARTERS, self._rows, _ROW_BYTES * place
         if first != self._first:
             self.save()
             self._first = first
@@ -73,9 +76,9 @@ class Backlog:
         for place in range(last + 1):
             at, name = _ROW_BYTES * place, self._herd.name(place)
             if rows[at] and rows[at + 2] == crc32(name) & 255:  # or her place has gone to another
-                entries += label(name, True) + rows[at : at + 2]
-            if len(entries) > FRAME_BYTES or (entries and place == last):
-                if not await self._digest.send(first, BACKLOG, entries):
+                entries += self._summaries.label(name, True) + rows[at : at + 2]
+            if len(entries) > SUMMARY_BYTES or (entries and place == last):
+                if not await self._summaries.send(first, BACKLOG, entries):
                     return False
                 entries = bytearray()
         return True

@@ -10,27 +10,19 @@ from binascii import crc32
 from struct import pack
 
 from byre_node import frames
-from byre_node.compat import const
+from byre_node.compat import const, seldom
+from byre_node.frames import KEYED, LEVELS, PLAIN, QUARTER_MS
 from byre_node.kernels.trees import CERTAIN
-from byre_node.windowed.sensing.herd import NAME_BYTES
+from byre_node.tags import NAME_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from byre_node.net.mqtt import Client
+    from byre_node.net.link import Link
     from byre_node.windowed.node import Node
 
-QUARTER_MS = const(900000)
-LEVELS = const(254)  # a score is 1 to 255, and 0 is none
-FRAME_BYTES = const(400)
-KEYED = const(255)  # in place of a name's length: its CRC-32 follows
-# A summary's forms.
-PLAIN = const(0)
-WITH_DRIVERS = const(1)
-BACKLOG = const(2)
-
-# An animal's row. The closed quarter's fields follow the open one's, and then come her drivers.
+# An animal's row. The closed quarter's fields follow the open one's.
 _PEAK = const(0)
 _LATEST = const(1)
 _CLASS = const(2)
@@ -40,7 +32,7 @@ _TOLD = const(8)  # the level that the coordinator has
 _AT_RISK = const(9)
 _NAMED = const(10)  # a summary has told the coordinator her name
 _CHECK = const(11)  # of her name, to notice when her place goes to another
-_DRIVERS = const(12)
+_WIDTH = const(12)
 
 _CREDIT_A_QUARTER = const(6)
 _MOST_CREDIT = const(600)
@@ -51,24 +43,16 @@ _QUARTERS_A_NAMING = const(24)
 _IDLE_S = const(1200)
 
 
-def label(name: bytes, in_full: bool) -> bytes:
-    """A long name is most often sent as a key, which the coordinator looks up."""
-    name = name.rstrip(b"\0")
-    return bytes((len(name),)) + name if in_full or len(name) <= 4 else pack("<BI", KEYED, crc32(name))
-
-
-class Digest:
-    def __init__(self, node: "Node", client: "Client", name: str) -> None:
+class Summaries:
+    @seldom("boot")
+    def __init__(self, node: "Node", link: "Link") -> None:
         self.node = node
-        self._client, self._topic = client, "byre/%s/scores" % name
-        self._width = _DRIVERS + len(node.scorer.drivers)
-        self._rows = bytearray(self._width * node.task.max_subjects)
+        self._link, self._client = link, link.client
+        self._rows = bytearray(_WIDTH * node.task.max_subjects)
         self._quarter = self._closed = self._closings = self._idle_s = 0
         self._credit = _MOST_CREDIT
         self._due = asyncio.Event()
         self._backlog: Any = None
-        self._send_now = node.scorer.share
-        node.scorer.share = self._take  # type: ignore[method-assign]
         if node.storage.size("backlog"):
             self._hold()
 
@@ -91,10 +75,18 @@ class Digest:
             if self._backlog and self._client.connected and await self._backlog.send():
                 self._backlog = None
 
+    @seldom("summaries")
+    def label(self, name: bytes, in_full: bool) -> bytes:
+        """A long name is most often sent as a key, which the coordinator looks up."""
+        name = name.rstrip(b"\0")
+        return bytes((len(name),)) + name if in_full or len(name) <= 4 else pack("<BI", KEYED, crc32(name))
+
+    @seldom("summaries")
     async def send(self, quarter: int, form: int, entries: "bytes | bytearray") -> bool:
         frame = frames.encode(frames.SUMMARY, self.node.task.id, entries, head=pack("<IB", quarter, form))
-        return await self._client.publish(self._topic, frame, 1)
+        return await self._link.send("scores", frame, 1)
 
+    @seldom("summaries")
     def save(self) -> None:
         """Before a restart."""
         for _ in range(2):
@@ -102,7 +94,7 @@ class Digest:
         if self._backlog:
             self._backlog.save()
 
-    def _take(self, name: bytes, time_ms: int) -> None:
+    def take(self, name: bytes, time_ms: int) -> None:
         scorer, rows = self.node.scorer, self._rows
         quarter, past_ms = divmod(time_ms, QUARTER_MS)
         if quarter > self._quarter or quarter < self._quarter - 96:  # or the clock has been set back
@@ -110,27 +102,24 @@ class Digest:
             self._quarter = quarter
             self._credit = min(_MOST_CREDIT, self._credit + _CREDIT_A_QUARTER)
         place = self.node.pipeline.herd.find(name + bytes(NAME_BYTES - len(name)))
-        at, level, check = place * self._width, 1 + scorer.probability * LEVELS // CERTAIN, crc32(name) & 255
+        at, level, check = place * _WIDTH, 1 + scorer.probability * LEVELS // CERTAIN, crc32(name) & 255
         if rows[at + _CHECK] != check:
-            rows[at : at + _DRIVERS] = bytes(_CHECK) + bytes((check,))
+            rows[at : at + _WIDTH] = bytes(_CHECK) + bytes((check,))
         told = rows[at + _TOLD]
         is_news = not told or scorer.at_risk != rows[at + _AT_RISK]
         least = 0 if is_news else _SOME if abs(level - told) > _MOVE else _PLENTY
         if scorer.at_risk > rows[at + _AT_RISK]:
             least = -_MOST_CREDIT
-        if self._client.connected and self._credit > least:
-            before = len(scorer.batch)
-            self._send_now(name, time_ms)
-            if len(scorer.batch) > before:  # a full batch drops it
-                self._credit -= 1
-                rows[at + _TOLD] = level
+        if self._client.connected and self._credit > least and scorer.share(name, time_ms):
+            self._credit -= 1
+            rows[at + _TOLD] = level
         self._idle_s = 0
         if quarter == self._quarter:
             rows[at + _AT_RISK] = scorer.at_risk
             rows[at + _PEAK] = max(rows[at + _PEAK], level)
             rows[at + _LATEST], rows[at + _CLASS], rows[at + _MINUTE] = level, scorer.best, past_ms // 60000
-            rows[at + _DRIVERS : at + self._width] = scorer.drivers
 
+    @seldom("summaries")
     def _hold(self) -> "Any":
         if not self._backlog:
             from byre_node.windowed.reporting.backlog import Backlog
@@ -138,11 +127,12 @@ class Digest:
             self._backlog = Backlog(self)
         return self._backlog
 
+    @seldom("summaries")
     def _close(self) -> None:
         rows, unsent = self._rows, self._closed
         self._closed = 0
         for place in range(self.node.pipeline.herd.count):
-            at = place * self._width
+            at = place * _WIDTH
             if unsent and rows[at + _CLOSED]:
                 self._hold().add(unsent, place, rows[at + _CLOSED])
             rows[at + _CLOSED : at + _TOLD] = rows[at : at + _CLOSED]
@@ -151,21 +141,22 @@ class Digest:
         self._closings += 1
         self._due.set()
 
+    @seldom("summaries")
     async def _send_closed(self) -> None:
         rows, herd, quarter, closings = self._rows, self.node.pipeline.herd, self._closed, self._closings
-        form, entries = PLAIN if quarter & 3 else WITH_DRIVERS, bytearray()
+        entries = bytearray()
         for place in range(herd.count):
-            at = place * self._width
+            at = place * _WIDTH
             if rows[at + _CLOSED]:
-                entries += label(herd.name(place), not (rows[at + _NAMED] and quarter % _QUARTERS_A_NAMING))
+                entries += self.label(
+                    herd.name(place), not (rows[at + _NAMED] and quarter % _QUARTERS_A_NAMING)
+                )
                 entries += rows[at + _CLOSED : at + _TOLD]
-                if form == WITH_DRIVERS:
-                    entries += rows[at + _DRIVERS : at + self._width]
                 rows[at + _TOLD] = rows[at + _CLOSED + _LATEST]
-            if len(entries) > FRAME_BYTES or (entries and place == herd.count - 1):
-                if not await self.send(quarter, form, entries) or closings != self._closings:
+            if len(entries) > frames.SUMMARY_BYTES or (entries and place == herd.count - 1):
+                if not await self.send(quarter, PLAIN, entries) or closings != self._closings:
                     return
                 entries = bytearray()
-        for at in range(0, herd.count * self._width, self._width):
+        for at in range(0, herd.count * _WIDTH, _WIDTH):
             rows[at + _NAMED] |= rows[at + _CLOSED] > 0
         self._closed = 0

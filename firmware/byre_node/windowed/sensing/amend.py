@@ -4,10 +4,13 @@ They are rare, so this is loaded when the first one comes.
 """
 
 from byre_node.kernels.readings import AGE, COUNT, DAY, LAST, PERIODS, RULE
-from byre_node.windowed.node import Node
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.windowed.node import Node
 
 
-def forget(node: Node, subject: bytes, channel: int) -> None:
+def forget(node: "Node", subject: bytes, channel: int) -> None:
     """A slow channel's value, so that even a shorter countdown replaces it; with -1, her baselines."""
     task, herd = node.task, node.pipeline.herd
     state, rules = herd.barn, task.barn_rules

@@ -4,15 +4,27 @@ It outlives any window, so without noise one reading could reach every later tra
 counts towards one period's estimate; that estimate gets noise, which every block pays for in advance.
 """
 
+from struct import pack
+
 from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels.numbers import ZERO
 from byre_node.kernels.readings import BASE, COUNT, DAY, PERIODS, RULE, SUM, TOLERANCE, TOP
 from byre_node.privacy.ledger import Ledger
 from byre_node.privacy.noise import Noise
-from byre_node.task import Task
+from byre_node.windowed.sensing.herd import time_of
+from byre_node.windowed.task import Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.windowed.node import Node
 
 _SETTLING = const(3)  # periods in which the baseline follows freely
 _MEMORY = const(64)  # after them it moves by this fraction of the tolerance at most, so illness stays in view
+
+
+def end_period(node: "Node", subject: bytes, state: ptr16, trains: bool) -> None:
+    noise = Noise(node.board.entropy(), subject + pack("<q", time_of(state))) if trains else None
+    update(state, node.task, node.ledger, noise)
 
 
 def update(state: ptr16, task: Task, ledger: Ledger, noise: Noise | None) -> None:

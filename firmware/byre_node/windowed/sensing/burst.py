@@ -4,7 +4,7 @@ from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels import fourier, window
 from byre_node.kernels.numbers import root
 from byre_node.kernels.readings import BAD, MISSING
-from byre_node.task import Task
+from byre_node.windowed.task import Task
 
 BURST_ZERO = const(16384)  # a sample is milli-g plus this; a burst is all of x, then y, then z
 

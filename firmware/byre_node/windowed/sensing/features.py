@@ -1,18 +1,18 @@
 """A window's features."""
 
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels import fourier, window
 from byre_node.kernels.readings import AGE, BASE, FILLED, HEAD, LAST, PERIODS, RING
-from byre_node.task import Task
+from byre_node.windowed.task import Task
 
 # A row of `task.inputs`, for each channel with features. It starts with where the channel's section does.
-_NEEDS = const(1)
+NEEDS = const(1)
 _VALID = const(2)  # the slots for which a record's value holds
 _FIRST = const(3)  # its first feature, and one past its last
 _LAST = const(4)
 _BAND = const(5)  # its first band, and how many it has
 _BANDS = const(6)
-_INPUT = const(7)
+INPUT = const(7)
 
 # The bits of its needs.
 OF_BARN = const(1)
@@ -27,6 +27,7 @@ ALL = const(65535)
 
 
 class Features:
+    @seldom("boot")
     def __init__(self, task: Task, barn: ptr16) -> None:
         self._task = task
         self._barn = barn
@@ -51,8 +52,8 @@ class Features:
             task.recent,
             task.min_readings,
         )
-        for row in range(0, len(inputs), _INPUT):
-            section, needs = inputs[row], inputs[row + _NEEDS]
+        for row in range(0, len(inputs), INPUT):
+            section, needs = inputs[row], inputs[row + NEEDS]
             state, count, back_slots, fresh = animal, slots, back, own
             if needs & OF_BARN:
                 state, back_slots, fresh = self._barn, 0, shared
@@ -72,7 +73,7 @@ class Features:
 
     def _elaborate(self, state: ptr16, row: int, count: int, present: int) -> None:
         task, stats, values = self._task, self._stats, self._values
-        section, needs, mean = task.inputs[row], task.inputs[row + _NEEDS], stats[window.MEAN]
+        section, needs, mean = task.inputs[row], task.inputs[row + NEEDS], stats[window.MEAN]
         if needs & SORTED:
             window.order(self._ordered, 0, values, count, stats)
             window.describe(self._ordered, present, stats)

@@ -1,17 +1,15 @@
-"""Each animal's state. A page of animals is in the heap, or more if it has room; the rest are on flash."""
+"""The animals' names, and each one's state. As many states as the heap has room for stay in it."""
 
-import gc
 from struct import unpack_from
 
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.storage import Storage
-from byre_node.task import Task
+from byre_node.windowed.sensing.rows import Rows
+from byre_node.windowed.task import Task
 
-NAME_BYTES = const(16)  # UTF-8, padded with zeros
 _ENTRY_BYTES = const(17)
 _MARK = const(b"\xff")  # never in UTF-8, so a search of the roll can't straddle two names
-_PAGE_BYTES = const(4000)  # within one flash block
-_RESERVED_BYTES = const(120000)  # of free heap, for Wi-Fi and TLS too
+_RESERVED_BYTES = const(65536)  # of free heap, for the rest of the node and for training or an update
 
 
 def time_of(state: ptr16) -> int:
@@ -19,25 +17,24 @@ def time_of(state: ptr16) -> int:
     return unpack_from("<q", state)[0]
 
 
-def page_size(task: Task) -> int:
-    return max(1, min(task.max_subjects, _PAGE_BYTES // (2 * task.animal_words)))
-
-
 class Herd:
-    """Readings that come in the order of `find` touch each page once, which spares the flash."""
-
+    @seldom("boot")
     def __init__(self, storage: Storage, task: Task) -> None:
+        from byre_node.memory import room_bytes
+        from byre_node.windowed.sensing.migration import migrate
+
         self._storage = storage
-        rows = self._rows = page_size(task)
-        spare = gc.mem_free() - _RESERVED_BYTES if hasattr(gc, "mem_free") else 1 << 20
-        held = max(1, min(spare // (2 * _PAGE_BYTES), (task.max_subjects + rows - 1) // rows))
-        self._states = [[zeros("H", task.animal_words) for _ in range(rows)] for _ in range(held)]
-        self._pages = [-1] * held  # page n can be held only at n % held
-        self._changed = bytearray(held)
-        self._found = 0
-        self._roll = bytearray(task.max_subjects * _ENTRY_BYTES)
+        places, words = task.max_subjects, task.animal_words
+        self._roll = bytearray(places * _ENTRY_BYTES)
         storage.read("roll", self._roll)
         self.count = self._roll.count(_MARK)
+        self._found = 0
+        self._rows = Rows(storage, places, words)
+        migrate(storage, self._rows, places, words)
+        held = max(1, min(places, (room_bytes() - _RESERVED_BYTES) // (4 * words + 128)))
+        self._states = [zeros("H", words) for _ in range(held)]  # place n can be held only at n % held
+        self._places = [-1] * held
+        self._changed = bytearray(held)
         self.barn = zeros("H", task.barn_words)
         storage.read("barn", self.barn)
 
@@ -53,33 +50,37 @@ class Herd:
 
     def state(self, place: int, change: bool = True) -> ptr16:
         """Valid until the next call."""
-        page = place // self._rows
-        at = page % len(self._pages)
-        if page != self._pages[at]:
-            self.save_page(place)
-            self._storage.read(page, *self._states[at])  # a new page's rows are blanked as they are entered
-            self._pages[at] = page
+        at = place % len(self._places)
+        if place != self._places[at]:
+            self._write(at)
+            self._rows.read(place, self._states[at])
+            self._places[at] = place
         self._changed[at] |= change
-        return self._states[at][place % self._rows]
+        return self._states[at]
 
+    @seldom("rare_events")
     def enter(self, place: int, name: bytes) -> None:
         """Give `place`, which is taken or is `count`, to a new animal."""
         state = self.state(place)
-        for i in range(len(state)):
-            state[i] = 0
-        self.save_page(place)  # first, so that a power cut can't leave her with another's baseline
+        if any(state):
+            state[:] = zeros("H", len(state))
+            self.commit(place)  # first, so that a power cut can't leave her with another's baseline
         self._roll[place * _ENTRY_BYTES : (place + 1) * _ENTRY_BYTES] = _MARK + name
         self.count = max(self.count, place + 1)
-        self._storage.write("roll", self._roll)
+        self._storage.write("roll", memoryview(self._roll)[: self.count * _ENTRY_BYTES])
+
+    def commit(self, place: int) -> None:
+        """Put her state on flash now."""
+        self._write(place % len(self._places))
+        self._rows.commit()
 
     def save(self) -> None:
-        for at in range(len(self._pages)):
-            self.save_page(at * self._rows)
+        for at in range(len(self._places)):
+            self._write(at)
+        self._rows.commit()
         self._storage.write("barn", self.barn)
 
-    def save_page(self, place: int) -> None:
-        """Whichever page is held where this place's belongs."""
-        at = place // self._rows % len(self._pages)
+    def _write(self, at: int) -> None:
         if self._changed[at]:
-            self._storage.write(self._pages[at], *self._states[at])
+            self._rows.write(self._places[at], self._states[at])
             self._changed[at] = 0

@@ -1,17 +1,16 @@
 """One reading's way through the node: slot, limits, window, score."""
 
-from struct import pack, pack_into
+from struct import pack_into
 
 from byre_node import alerts
-from byre_node.compat import lock_heap, ptr16, unlock_heap, zeros
+from byre_node.compat import lock_heap, ptr16, seldom, unlock_heap, zeros
 from byre_node.kernels import readings
 from byre_node.kernels.readings import DAY, FILLED, HEAD, LAST, POSITION, RULE, TOP
-from byre_node.privacy.noise import Noise
-from byre_node.task import OUTCOMES
-from byre_node.windowed.sensing import baseline
+from byre_node.tags import NAME_BYTES
 from byre_node.windowed.sensing.features import ALL, Features
-from byre_node.windowed.sensing.herd import NAME_BYTES, Herd, time_of
+from byre_node.windowed.sensing.herd import Herd, time_of
 from byre_node.windowed.sensing.units import Units
+from byre_node.windowed.task import OUTCOMES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +22,7 @@ BARN = bytes(NAME_BYTES)  # the subject of a reading that is no animal's
 class Pipeline:
     """`keeps_history` is False where readings are only scored."""
 
+    @seldom("boot")
     def __init__(self, node: "Node", keeps_history: bool) -> None:
         task = self._task = node.task
         self._node = node
@@ -53,12 +53,8 @@ class Pipeline:
         task, herd = self._task, self.herd
         self.readings += 1
         self._node.scorer.settle(time_ms)
-        if burst and self._derive:
-            lock_heap()
-            try:
-                self._derive(burst, values)
-            finally:
-                unlock_heap()
+        if burst:
+            self.derive(burst, values)
         steps = self._steps(herd.barn, time_ms)
         self._enter(BARN, herd.barn, time_ms, steps, values, task.barn_rules, task.animal_channels)
         if subject == BARN:
@@ -82,6 +78,15 @@ class Pipeline:
             self._end_period(subject, state)
         return self._node.scorer.take(subject, time_ms, state, values, steps)
 
+    def derive(self, burst: ptr16, values: ptr16) -> None:
+        """Fill in the channels that come from a burst, if the task has any."""
+        if self._derive:
+            lock_heap()
+            try:
+                self._derive(burst, values)
+            finally:
+                unlock_heap()
+
     def extract(self, state: ptr16) -> ptr16:
         """The features of her newest window."""
         lock_heap()
@@ -91,6 +96,7 @@ class Pipeline:
             unlock_heap()
         return self.window
 
+    @seldom("rare_events")
     def finish(self) -> None:
         """No more readings are coming for now: close every open unit."""
         for place in range(self.herd.count):
@@ -102,6 +108,7 @@ class Pipeline:
         self._node.history.save()
         self.herd.save()
 
+    @seldom("training")
     def spare_the_past(self) -> None:
         """Train on no reading taken so far."""
         self.units.floor_ms = max(self.units.floor_ms, time_of(self.herd.barn))
@@ -128,19 +135,19 @@ class Pipeline:
         if count:
             if steps > -state[FILLED]:
                 readings.store(state, rules, count, values, first, (state[HEAD] + min(steps, 0)) % task.size)
-            for i in range(readings.check(state, rules, count, values, first, steps > 0, self._events)):
+            for i in range(readings.check(state, rules, count, values, first, steps >= 0, self._events)):
                 channel = self._events[i] >> 3
                 value = state[rules[channel * RULE] + LAST]
                 self._node.alerts.add(time_ms, subject, self._events[i] & 7, first + channel, value)
 
     def _end_period(self, subject: bytes, state: ptr16) -> None:
-        node, noise = self._node, None
-        if self._keeps_history:
-            noise = Noise(node.board.entropy(), subject + pack("<q", time_of(state)))
-        baseline.update(state, self._task, node.ledger, noise)
-        if noise:
-            self.herd.save_page(self.herd.find(subject))  # or a restart could draw the noise twice
+        from byre_node.windowed.sensing.baseline import end_period
 
+        end_period(self._node, subject, state, self._keeps_history)
+        if self._keeps_history:
+            self.herd.commit(self.herd.find(subject))  # or a restart could draw the noise twice
+
+    @seldom("rare_events")
     def _make_room(self, subject: bytes, time_ms: int) -> int:
         """A free place, or else that of the animal longest unheard, if her window has ended."""
         task, herd = self._task, self.herd

@@ -3,11 +3,14 @@
 from struct import pack_into
 
 from byre_node.kernels.readings import FILLED, HORIZON, POSITION
-from byre_node.windowed.node import Node
 from byre_node.windowed.sensing.herd import time_of
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from byre_node.windowed.node import Node
 
-def rewind(node: Node, now_ms: int) -> None:
+
+def rewind(node: "Node", now_ms: int) -> None:
     """Each window that ends in the future starts afresh, so scoring goes on at once.
 
     What training has used is not wound back: it waits until the true time has caught up.

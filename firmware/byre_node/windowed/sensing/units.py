@@ -6,17 +6,18 @@ alone. A record, or a stretch of the barn's readings, serves the first unit that
 
 from struct import pack_into, unpack_from
 
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels.readings import BREACH, HEAD, HORIZON, MISSING, POSITION, RING, RULE, UNITS
 from byre_node.privacy.history import WINDOWS_AT, History
-from byre_node.task import BREACHES, COLUMN, Task
 from byre_node.windowed.sensing.features import Features
 from byre_node.windowed.sensing.herd import Herd, time_of
+from byre_node.windowed.task import BREACHES, COLUMN, Task
 
 _USED_AT = const(8)  # in bytes: the time of the last slot that training has used
 
 
 class Units:
+    @seldom("boot")
     def __init__(self, task: Task, herd: Herd, features: Features, history: History) -> None:
         self._task = task
         self._herd = herd

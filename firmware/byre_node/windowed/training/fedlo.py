@@ -10,8 +10,8 @@ from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels.numbers import SHORT_ZERO, ZERO, move
 from byre_node.privacy.ledger import STEP
 from byre_node.privacy.noise import Noise
-from byre_node.task import Task
 from byre_node.windowed.model import DRAFT, LOCAL
+from byre_node.windowed.task import Task
 from byre_node.windowed.training.releases import Gradient
 
 TYPE_CHECKING = False

@@ -2,11 +2,11 @@
 
 from array import array
 
-from byre_node.compat import const, ptr16, zeros
+from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels.outcomes import UNKNOWN, label
 from byre_node.privacy.history import WINDOWS_AT, minute_of, subject_key
 from byre_node.storage import Storage
-from byre_node.task import OUTCOMES, Task
+from byre_node.windowed.task import OUTCOMES, Task
 
 MAX_OUTCOMES = const(400)
 
@@ -14,16 +14,19 @@ MAX_OUTCOMES = const(400)
 class Labels:
     """The outcomes file is `I` words: subject key, minute and class, for each outcome."""
 
+    @seldom("boot")
     def __init__(self, storage: Storage, task: Task) -> None:
         self._storage = storage
         self._task = task
         self.places = tuple(range(WINDOWS_AT, task.unit_words, 1 + task.features))  # of a unit's labels
 
+    @seldom("training")
     def outcomes(self) -> "array[int]":
         outcomes = zeros("I", self._storage.size("outcomes") // 4)
         self._storage.read("outcomes", outcomes)
         return outcomes
 
+    @seldom("rare_events")
     def record(self, subject: bytes, time_ms: int, value: int) -> None:
         """Keep an outcome, durably. It replaces one of the same animal and minute; UNKNOWN withdraws that."""
         outcomes = self.outcomes()

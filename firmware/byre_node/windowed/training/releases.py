@@ -10,7 +10,7 @@ from struct import unpack_from
 from byre_node.compat import const, ptr16, ptr32
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.trees import ABSENT, RESIDUAL
-from byre_node.task import Task
+from byre_node.windowed.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ import asyncio
 from struct import pack
 
 from byre_node import frames, sparse
-from byre_node.compat import const, lock_heap, ptr16, unlock_heap, zeros
+from byre_node.compat import const, lock_heap, unlock_heap, zeros
 from byre_node.kernels.numbers import ZERO, blend, clear, move, narrow, widen
 from byre_node.kernels.outcomes import UNKNOWN
 from byre_node.privacy.gate import Gate
@@ -22,9 +22,9 @@ _UNITS_AT_A_TIME = const(32)
 
 
 class Trainer(Gate):
-    def __init__(self, node: "Node", sums: ptr16) -> None:
+    def __init__(self, node: "Node") -> None:
         super().__init__(node)
-        self.sums = sums
+        self.sums = node.sums
         self._wide = zeros("I", node.task.wide_sums)
 
     def ready_minute(self) -> int:
@@ -38,10 +38,13 @@ class Trainer(Gate):
         self.node.pipeline.spare_the_past()
 
     def prepare(self, kind: int, arguments: bytes, cost: int, limit_bytes: int) -> int:
-        node, kinds = self.node, RELEASES
+        node = self.node
+        kinds: Any = RELEASES
         self._plugged_in = kind >= len(kinds)
         if self._plugged_in:
-            kinds += __import__("byre_node.windowed.training.fedlo", None, None, ("_",)).KINDS
+            from byre_node.windowed.training.fedlo import KINDS
+
+            kinds += KINDS
         self.permit(kinds[kind].name)
         room = self.sums if issubclass(kinds[kind], Gradient) else self._wide
         release = kinds[kind](node.task, node.learner, room, arguments)

@@ -16,9 +16,10 @@ from byre.windowed.task import footprint, forest, tables
 from byre.windowed.task.conditions import Conditions
 from byre.windowed.task.features import Feature, features_of, phrase
 from byre.windowed.task.schema import Task
-from byre_node import task as firmware
 from byre_node.kernels.readings import TOP
 from byre_node.privacy.ledger import MAX_BLOCKS
+from byre_node.task import FORMAT
+from byre_node.windowed import task as firmware
 from byre_node.windowed.learners.attention import row_width
 from byre_node.windowed.training.releases import BINS, HISTOGRAMS
 
@@ -158,6 +159,9 @@ class Compiled(base.Compiled):
     def data_files(self) -> list[int]:
         return footprint.data_files(self.node, self.task.strategy.uplink_bytes)
 
+    def unused_firmware(self, settings: Mapping[str, Any]) -> list[str]:
+        return footprint.unused_firmware(self.node, settings)
+
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         return footprint.heap_bytes(self.node, station) + len(self.json())
 
@@ -216,7 +220,7 @@ def compile_windowed(task: Task) -> Compiled:
     packed["barn_rules"] = ("H", tables.rules(barn, window))
     packed["spans"] = ("I", [span // MINUTE_MS for span in spans])
     form = {
-        "format": firmware.FORMAT,
+        "format": FORMAT,
         "layout": layout_id,
         "id": checksum(layout_id, model, model_tables),
         **layout,

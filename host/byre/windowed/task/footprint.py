@@ -1,19 +1,18 @@
 """What the windowed program needs of a board's flash and heap, at the worst."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
-from byre_node.task import Task
+from byre_node.tags import NAME_BYTES
 from byre_node.windowed.reporting import backlog
-from byre_node.windowed.sensing import intake
-from byre_node.windowed.sensing.herd import NAME_BYTES, page_size
+from byre_node.windowed.sensing import features, inbox, rows
+from byre_node.windowed.task import Task
 from byre_node.windowed.training.labels import MAX_OUTCOMES
 
 # Fitted to the emulated board; tools/station_heap.py compares them with it.
-_CORE_HEAP_BYTES = 60 * 1024
+_CORE_HEAP_BYTES = 68 * 1024
 _UPDATES_HEAP_BYTES = 5 * 1024  # an update needs more, but never during a handshake, whose room it takes
-_SUMMARY_ROW_BYTES = 14  # and one for each modality
+_SUMMARY_ROW_BYTES = 12
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 2048
 _SENSOR_HEAP_BYTES = 256
@@ -21,28 +20,44 @@ _SENSOR_HEAP_BYTES = 256
 
 def data_files(task: Task, uplink_bytes: int) -> list[int]:
     model_bytes = task.parameters + 2 * task.scaling + 5
-    pages = math.ceil(task.max_subjects / page_size(task))
+    _, file_bytes, files = rows.geometry(task.max_subjects, task.animal_words)
     return [
         *[task.block_units * task.unit_words * 2] * (task.max_blocks + 1),
-        *[page_size(task) * task.animal_words * 2] * pages,
+        *[file_bytes] * (files + 1),
         task.max_subjects * (NAME_BYTES + 1),
         task.barn_words * 2,
         *[model_bytes] * 4,  # live, draft, local and incoming
         *[2 * task.parameters + 4] * 4,  # unsent, owed, local steps, and one being replaced
         *[backlog.MAX_BYTES // 2] * 2,
-        intake.MAX_BYTES,
-        intake.BUSY_BYTES,  # what arrives while those are taken in
+        inbox.MAX_BYTES,
+        inbox.BUSY_BYTES,  # what arrives while those are taken in
         12 * MAX_OUTCOMES,
         uplink_bytes + 512,  # the ledger
     ]
 
 
 def heap_bytes(task: Task, station: Mapping[str, Any] | None) -> int:
-    herd = page_size(task) * task.animal_words * 2 + task.max_subjects * (NAME_BYTES + 1)
+    herd = 5 * task.animal_words + task.max_subjects * (NAME_BYTES + 6)
     total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd
     if station:
         sensors = station["sensors"]
-        total += _UPDATES_HEAP_BYTES + task.max_subjects * (_SUMMARY_ROW_BYTES + task.shape[2])
+        total += _UPDATES_HEAP_BYTES + task.max_subjects * _SUMMARY_ROW_BYTES
         total += _LINES_HEAP_BYTES * bool(station["lines"]) + _SENSOR_HEAP_BYTES * len(sensors)
         total += _DRIVER_HEAP_BYTES * len({each["part"] for each in sensors})
     return total
+
+
+def unused_firmware(task: Task, settings: Mapping[str, Any]) -> list[str]:
+    sorts = any(needs & features.SORTED for needs in task.inputs[features.NEEDS :: features.INPUT])
+    is_used = {
+        "kernels.fourier": task.burst_samples or task.cosine,
+        "windowed.sensing.burst": task.burst_samples,
+        "windowed.learners.attention": task.learner == "attention",
+        "windowed.listing.daily": task.lister == "daily",
+        "kernels.explain": not task.lister,
+        "kernels.window.order": sorts,
+        "kernels.window.describe": sorts,
+        "windowed.feed": settings.get("sources"),
+        "windowed.sensing.sensors": settings.get("station", {}).get("sensors"),
+    }
+    return [name for name, used in is_used.items() if not used]
