@@ -56,7 +56,8 @@ def test_the_offset_and_the_filesystems_size(flash, micropython, chip, megabytes
     assert rom.flash[0x8000:].startswith(image.read_bytes()[0x8000 - offset :])
     files = files_on(rom, filesystem_mb << 20)  # littlefs refuses any other size
     assert json.loads(files["settings.json"])["wifi"] == [["barn", "wifi-secret"]]
-    assert files["a/byre_node/core.mpy"][2] >> 2 == (11 if chip == "esp32c3" else 10)
+    architectures = {content[2] >> 2 for name, content in files.items() if name.endswith(".mpy")}
+    assert architectures - {0} == {11 if chip == "esp32c3" else 10}  # 0 is a file with no machine code
 
 
 def test_reflashing_writes_the_app_alone_and_keeps_the_data_unless_told(flash, cli, site, micropython):
@@ -157,7 +158,7 @@ def test_impossible_wiring(flash, site, micropython, chip, wiring, cause):
     ("section", "change", "cause"),
     [
         ("[window]", '[history]\nkilobytes = 2000\n[window]\ntrain_on = "every"', "history.kilobytes"),
-        ("[model]", "[model]\ntrees = 1000\ndepth = 4", "Wi-Fi and TLS"),
+        ("[model]", "[model]\ntrees = 1000\ndepth = 4", "KiB of heap as wired"),
     ],
 )
 def test_a_task_that_will_not_fit(flash, site, micropython, section, change, cause):
