@@ -106,6 +106,8 @@ def test_a_run_across_two_bridged_brokers_whose_bridge_is_cut(fleet_of, undistur
             f"address {bridge.host}:{bridge.port}",
             "restart_timeout 1",
             "try_private false",
+            f"remote_username {fleet.broker.login['user']}",
+            f"remote_password {fleet.broker.login['password']}",
         ]
         lines += [
             "topic byre/+/down in 1",

@@ -2,6 +2,8 @@
 
 import json
 import signal
+import socket
+import struct
 import subprocess
 import sys
 from collections import Counter
@@ -10,6 +12,7 @@ import pandas as pd
 import psutil
 import pytest
 
+from byre.errors import ByreError
 from byre.report.facts import gather
 from byre.report.runs import Run
 from byre.system.mqtt import Link
@@ -149,6 +152,24 @@ def test_too_little_evidence_is_said_and_nothing_is_scored(files, tmp_path):
     assert "waits for labelled examples" in refused.stderr
 
 
+def test_another_user_of_the_machine_gets_no_alerts_and_no_readings(files, tmp_path):
+    compiled = compile_task(load_task(files / "task.toml"))
+    readings = load_readings(compiled, files / "data.csv")
+    run = Run.create(tmp_path, compiled, readings.nodes.categories)
+    with Fleet(run, readings, Options(), lambda *_: None) as nodes:
+        for login in ({}, nodes.broker.login | {"password": "a guess"}):
+            stranger = Link(nodes.broker.host, nodes.broker.port, ["#"], print, **login)
+            with pytest.raises(ByreError, match="user and password"), stranger:
+                pass
+        source = nodes.feed.open()
+        nodes.feed.push(source["feed"], next(readings.by_node())[1])
+        for secret in (b"0" * 16, source["secret"].encode()):
+            with socket.create_connection((source["host"], source["port"]), 60) as feed:
+                feed.sendall(struct.pack("<II", source["feed"], 0) + secret)
+                assert bool(feed.recv(1)) == (secret == source["secret"].encode())
+        assert not run.database.stat().st_mode & 0o077
+
+
 def test_the_bytes_reported_are_those_at_the_broker(files, tmp_path):
     compiled = compile_task(load_task(files / "task.toml", ["strategy.rounds=10"]))
     readings, seen = load_readings(compiled, files / "data.csv"), Counter()
@@ -159,7 +180,11 @@ def test_the_bytes_reported_are_those_at_the_broker(files, tmp_path):
             seen[topic] += len(payload) * (payload[1] != 32)  # but for alerts' receipts
 
         with Link(
-            nodes.broker.host, nodes.broker.port, ["byre/+/up", "byre/+/down", "end"], count
+            nodes.broker.host,
+            nodes.broker.port,
+            ["byre/+/up", "byre/+/down", "end"],
+            count,
+            **nodes.broker.login,
         ) as watcher:
             nodes.start()
             nodes.train()

@@ -14,7 +14,7 @@ from byre.coordinator.service import Coordinator
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.store.store import Store
-from byre.system.broker import LocalBroker
+from byre.system.broker import LocalBroker, PrivateBroker
 from byre.task.base import Compiled
 from byre_emulation.boards import board_class
 from byre_emulation.boards.base import Board
@@ -41,6 +41,7 @@ class Options:
     seed: int | None = None  # of the boards' entropy, the faults and the coordinator
     faults: dict[str, float] = field(default_factory=dict)
     board: dict[str, Any] = field(default_factory=dict)  # passed on to each board
+    is_open: bool = False  # whether anyone on this machine may use the broker: for synthetic herds alone
     settings: dict[str, Any] = field(default_factory=dict)  # added to each node's
 
     @property
@@ -78,7 +79,9 @@ class Fleet:
         compiled, options = self.run.compiled, self.options
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="byre-fleet-")))
-            self.broker = stack.enter_context(LocalBroker(scratch / "broker"))
+            self.broker = stack.enter_context(
+                (LocalBroker if options.is_open else PrivateBroker)(scratch / "broker")
+            )
             if options.loses_messages:
                 odds = {kind: odds for kind, odds in options.faults.items() if kind in OF_MESSAGES}
                 proxy = FaultyProxy(self.broker.host, self.broker.port, seed=options.seed or 0, **odds)
@@ -153,7 +156,7 @@ class Fleet:
     def settings(self, name: str) -> dict[str, Any]:
         """A node's name on the broker, and its way there."""
         way = self.proxy or self.broker
-        return {"node": self.run.nodes[name], "host": way.host, "port": way.port}
+        return {"node": self.run.nodes[name], "host": way.host, "port": way.port} | self.broker.login
 
     def replace_coordinator(self) -> None:
         """As after a kill: all that was not in its store is lost."""
@@ -162,13 +165,18 @@ class Fleet:
         self._coordinating.enter_context(self.coordinator)
 
     def _make_coordinator(self) -> None:
+        self.run.database.touch()
+        self.run.database.chmod(0o600)  # it will hold the alerts and scores
         store = self._coordinating.enter_context(closing(Store(self.run.database)))
         for name, node in self.run.nodes.items():
             store.add_node(node, name)
         retry_s = (_FAULTY_RETRY_S if self.options.loses_messages else _RETRY_S)[self.options.target]
         if own_retry_s := family_of(self.run.compiled).retry_s:
             retry_s = own_retry_s[self.options.loses_messages]
-        self.coordinator = Coordinator(self.run.compiled, store, self.broker.host, self.broker.port, retry_s)
+        broker = self.broker
+        self.coordinator = Coordinator(
+            self.run.compiled, store, broker.host, broker.port, retry_s, **broker.login
+        )
         self.coordinator.handlers["up"] = self.chaos.wrap(self.coordinator.handlers["up"])
 
     def _add_board(self, name: str, readings: Data, files: dict[str, bytes]) -> None:

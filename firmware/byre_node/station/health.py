@@ -16,6 +16,7 @@ def identity(settings: "dict[str, Any]") -> "dict[str, Any]":
     status = {name: settings.get(name) for name in ("release", "firmware", "login", "authority", "chip")}
     size = os.statvfs(".")
     status.update({"trial": journal.on_trial(), "flash_bytes": size[0] * size[2]})
+    status["signer"] = "signer" in settings
     return status
 
 

@@ -2,11 +2,15 @@
 
 The signed order names the manifest by its hash, and the manifest names each file by its own. A file that
 the running slot already has is copied, and the node asks for the others, piece by piece.
+
+The key that signs orders is on the server, so by itself it only renews the node's way to the broker. Any
+other update must also have a signature from the site's signing key.
 """
 
 import asyncio
 import json
 import sys
+from hashlib import sha256
 from struct import unpack_from
 
 from byre_node.compat import const
@@ -23,12 +27,15 @@ if TYPE_CHECKING:
 
 PATCH = const("patch.json")  # the settings that the update changes: the manifest's first file
 _MANIFEST = const("manifest-")
+_RENEWABLE = const("host port tls authority wifi login user password salt")
 _QUIET_BEATS = const(60)  # of 50 ms
 _ASKS = const(10)  # in vain, after which the node waits for the order to come again
 _TRIES = const(3)
 
 
-def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]") -> None:
+def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]", is_signed: bool = True) -> None:
+    if not is_signed and any(name not in _RENEWABLE.split() for name in patch):
+        raise Refused("it needs the site's signing key")
     if any(name in patch for name in ("key", "node", "farm")):
         raise Refused("it would change who the node is, which needs the cable")
     budget, releases = patch.get("budget", settings["budget"]), settings["releases"]
@@ -36,10 +43,19 @@ def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]") -> None:
         (settings["budget"] is not None and (budget is None or budget > settings["budget"]))
         or any(name not in releases.split() for name in patch.get("releases", releases).split())
         or patch.get("shares_scores", False) > settings["shares_scores"]
+        or (settings.get("masking") and not patch.get("masking", True))
     ):
         raise Refused("it would loosen the farm's privacy, which needs the cable")
     if patch.get("version", settings["version"]) < settings["version"]:
         raise Refused("its firmware is older than what runs")
+
+
+def _fields(line: str, name: str) -> tuple[int, str]:
+    """The size and hash in a manifest's line, which must be that file's."""
+    fields = line.split()
+    if len(fields) != 3 or fields[0] != name or not fields[1].isdigit():
+        raise Refused("its manifest does not have %s in its place" % name)
+    return int(fields[1]), fields[2]
 
 
 class Install:
@@ -64,18 +80,29 @@ class Install:
         order, spare = self._order, self._spare + "/"
         if not await self._alerts_are_sent():  # they may have been lent the spare slot's room
             return False
-        manifest = _MANIFEST + order["hash"][:8]
-        if not Storage(self._spare).size(manifest):
-            files.erase(self._spare)
+        manifest = _MANIFEST + seal.fingerprint(order["hash"].encode())[:32]
+        if order["keep"] or not Storage(self._spare).size(manifest):
+            files.erase(self._spare)  # what another order left there was never checked against this one
         if not await self._get(0, manifest, order["bytes"], order["hash"]):
             return False
         with open(spare + manifest) as lines:
-            for place, line in enumerate(lines, 1):
-                name, size, digest = line.split()
-                if not await self._get(place, name, int(size), digest):
+            # No name in the manifest is trusted until the signature is.
+            for place, name in enumerate((PATCH, seal.SIGNATURE_FILE), 1):
+                if line := lines.readline():
+                    size, digest = _fields(line, name)
+                    if not await self._get(place, name, size, digest):
+                        return False
+            self._is_signed = bool(line)
+            if line:
+                self._check_signature(spare + manifest)
+            elif not order["keep"]:
+                raise Refused("it needs the site's signing key")
+            self._settings()  # refuse before the long download
+            for place, line in enumerate(lines, 3):
+                name = line.split()[0]
+                size, digest = _fields(line, name)
+                if not await self._get(place, name, size, digest):
                     return False
-                if name == PATCH:
-                    self._settings()  # refuse before the long download
         if order["keep"]:
             for path in files.walk(self._running):
                 files.copy(path, spare + path[2:])
@@ -85,11 +112,23 @@ class Install:
             json.dump(settings, file)
         return await self._hand_over()
 
+    def _check_signature(self, manifest: str) -> None:
+        settings, order = self._remote.settings, self._order
+        digest = sha256(seal.heading(settings["node"], order["number"], order["keep"]))
+        with open(manifest, "rb") as lines:
+            for place, line in enumerate(lines):
+                if place != 1:
+                    digest.update(line)
+        with open(self._spare + "/" + seal.SIGNATURE_FILE, "rb") as file:
+            found = file.read(2 * seal.MODULUS_BYTES)
+        if not seal.is_genuine(settings.get("signer"), found, digest.digest()):
+            raise Refused("it is not signed with the signing key that this node was given")
+
     def _settings(self) -> "dict[str, Any]":
         with open(self._spare + "/" + PATCH) as file:
             patch = json.load(file)
         settings = self._remote.settings
-        check_patch(settings, patch)
+        check_patch(settings, patch, self._is_signed)
         settings.update(patch)
         settings["release"] = self._order["number"]
         return settings

@@ -1,8 +1,11 @@
-"""Sign orders and hide updates with a node's own key, which the cable writes and no broker sees.
+"""The two keys that guard a node.
 
-Some ports have neither `hmac` nor `cryptolib`, so both are made of SHA-256.
+Its own key signs orders and hides updates. The cable writes it, and no broker sees it. The site's signing key
+vouches for code, tasks and permissions. That one is RSA, which a board checks with one `pow`, and the node
+holds only the SHA-256 of its public half: so neither a stolen board nor the server can sign with it.
 """
 
+from binascii import hexlify
 from hashlib import sha256
 from struct import pack
 
@@ -13,6 +16,11 @@ SIGNATURE_BYTES = const(32)
 PIECE_FORMAT = const("<HI")  # the file's place in the update, with 0 for its manifest; an offset
 PIECE_BYTES = const(480)  # whole blocks of the key stream
 PIECES_AT_ONCE = const(8)
+
+SIGNATURE_FILE = const("signature")  # an update's second file: the public modulus, and then the signature
+MODULUS_BYTES = const(384)
+EXPONENT = const(65537)
+_SHA_256 = const(b"\x00\x30\x31\x30\x0d\x06\x09\x60\x86\x48\x01\x65\x03\x04\x02\x01\x05\x00\x04\x20")
 
 
 def is_signed(key: bytes, signed: bytes) -> bool:
@@ -34,3 +42,22 @@ def crypt(stream: bytes, place: int, offset: int, data: "bytes | memoryview") ->
         for i in range(min(32, len(result) - start)):
             result[start + i] ^= pad[i]
     return result
+
+
+def fingerprint(modulus: bytes) -> str:
+    return hexlify(sha256(modulus).digest()).decode()
+
+
+def heading(node: str, number: int, keep: bool) -> bytes:
+    """What is signed is this, and then every line of the manifest but the signature's own."""
+    return ("byre update %s %d %d\n" % (node, number, bool(keep))).encode()
+
+
+def is_genuine(signer: "str | None", signature_file: bytes, digest: bytes) -> bool:
+    """RSASSA-PKCS1-v1_5 (RFC 8017). The whole encoding is compared, so nothing in it is parsed."""
+    modulus, signature = signature_file[:MODULUS_BYTES], signature_file[MODULUS_BYTES:]
+    if fingerprint(modulus) != signer:
+        return False
+    expected = b"\0\1" + b"\xff" * (MODULUS_BYTES - 34 - len(_SHA_256)) + _SHA_256 + digest
+    found = pow(int.from_bytes(signature, "big"), EXPONENT, int.from_bytes(modulus, "big"))
+    return found == int.from_bytes(expected, "big")

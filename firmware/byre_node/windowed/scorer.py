@@ -38,7 +38,9 @@ class Scorer:
             node.learner.explain(self.best, self.drivers)
             unlock_heap()
         if steps and self._follow(subject, time_ms, state):
-            node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self.probability)
+            node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self._as_shown())
+        if self._shares and self.at_risk:
+            self._blur_drivers(state[CALM])
         self.publish(subject, time_ms)
         return True
 
@@ -63,18 +65,32 @@ class Scorer:
         return True
 
     def hide_drivers(self) -> None:
-        """They tell of her readings, so they leave the farm only for an animal who is at risk."""
+        """They tell of her readings, so they leave the farm only for an animal who is alerting."""
         for i in range(len(self.drivers)):
             self.drivers[i] = NO_FEATURE if i < 2 else 128
 
     def publish(self, subject: bytes, time_ms: int) -> None:
         if self._shares:
-            self.probability = (self.probability * 100 + 16383) // CERTAIN * CERTAIN // 100  # as it is shown
+            self.probability = self._as_shown()
             summaries, name = self._node.summaries, subject.rstrip(b"\0")
             if summaries:
                 summaries.take(name, time_ms)
             else:
                 self.share(name, time_ms)
+
+    def _as_shown(self) -> int:
+        """The probability, to a whole percent."""
+        return (self.probability * 100 + 16383) // CERTAIN * CERTAIN // 100
+
+    def _blur_drivers(self, is_alerting: int) -> None:
+        """To the words that show each group's part: little effect, an effect, or a large one."""
+        drivers = self.drivers
+        for i in range(2, len(drivers)):
+            part = abs(drivers[i] - 128)
+            part = 0 if part < 4 else 12 if part < 24 else 32
+            drivers[i] = 128 + part if drivers[i] > 128 else 128 - part
+        if not is_alerting:
+            self.hide_drivers()
 
     def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:
         """Count windows at risk and at ease. True when a trigger starts."""
@@ -87,7 +103,7 @@ class Scorer:
         if state[CALM]:
             state[CALM] -= 1
             if not state[CALM]:
-                self._node.alerts.add(time_ms, subject, alerts.AT_RISK + 1, 0, self.probability)
+                self._node.alerts.add(time_ms, subject, alerts.AT_RISK + 1, 0, self._as_shown())
         return False
 
     def share(self, name: bytes, time_ms: int) -> bool:

@@ -14,7 +14,7 @@ from byre.flashing.chips import Chip, check_pins
 from byre.flashing.firmware import Firmware, Partition
 from byre.flashing.loader import Loader
 from byre.flashing.remote import RemoteFlash
-from byre.site import wiring
+from byre.site import signing, wiring
 from byre.site.files import read_toml
 from byre.site.folder import Site
 from byre.site.roster import Roster
@@ -45,6 +45,7 @@ class NodeImage:
             "flashed_s": int(time.time()),
             "release": int(time.time()),
             "key": self.enrolment.key,
+            "signer": signing.fingerprint(site),
             "setup": self.enrolment.setup_network,
             "sources": [],
             "station": wiring.station_settings(self._wiring, self.compiled),

@@ -155,6 +155,8 @@ def _renewals(site: Site) -> Findings:
     for node, status in statuses(site).items():
         if obstacle(status):
             continue
+        if not status.get("signer"):
+            behind.append(f"{node} would take new code from whoever holds this server; run `byre update`.")
         if status.get("authority") != roster.trust()["authority"]:
             behind.append(
                 f"{node} lacks the newest certificate authority; it gets it when it is next online."

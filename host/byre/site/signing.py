@@ -14,7 +14,7 @@ from filelock import FileLock
 from byre.errors import ByreError
 from byre.site.folder import Site
 from byre.system.files import read_text, write_private
-from byre_node.updates import signature
+from byre_node.updates import seal
 
 KEY = Path("signing", "key.pem")
 FINGERPRINT = Path("secrets", "signer.txt")
@@ -48,7 +48,7 @@ def fingerprint(site: Site) -> str:
     with FileLock(site.folder / "signing.lock"):
         if not noted.exists():
             if not kept.exists():
-                key = rsa.generate_private_key(signature.EXPONENT, 8 * signature.MODULUS_BYTES)
+                key = rsa.generate_private_key(seal.EXPONENT, 8 * seal.MODULUS_BYTES)
                 form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
                 write_private(kept.with_name(".gitignore"), "*\n")
                 write_private(kept, key.private_bytes(*form, serialization.NoEncryption()))
@@ -62,14 +62,14 @@ def _read(path: Path) -> rsa.RSAPrivateKey:
             key = serialization.load_pem_private_key(file.read(_MOST_BYTES), None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
             key = None
-    if not (isinstance(key, rsa.RSAPrivateKey) and key.key_size == 8 * signature.MODULUS_BYTES):
+    if not (isinstance(key, rsa.RSAPrivateKey) and key.key_size == 8 * seal.MODULUS_BYTES):
         raise ByreError(f"{path} is not a signing key; give the file that was {KEY} in the site.")
     return key
 
 
 def _modulus(key: rsa.RSAPrivateKey) -> bytes:
-    return key.public_key().public_numbers().n.to_bytes(signature.MODULUS_BYTES)
+    return key.public_key().public_numbers().n.to_bytes(seal.MODULUS_BYTES)
 
 
 def _fingerprint(key: rsa.RSAPrivateKey) -> str:
-    return signature.fingerprint(_modulus(key))
+    return seal.fingerprint(_modulus(key))

@@ -143,6 +143,9 @@ class CompiledSpectra(Compiled):
     def protection(self) -> str:
         return "noise" if self.budget else "masking" if self.task.privacy.masking else "none"
 
+    def reading_groups(self, animals: int) -> dict[str, list[float]]:
+        return {"samples": [12]}
+
     def permissions(self) -> dict[str, Any]:
         return super().permissions() | {"masking": self.task.privacy.masking, "program": self.program}
 

@@ -220,6 +220,24 @@ class Compiled:
         """The modules of `byre_node` that a node with these settings never runs."""
         return []
 
+    @property
+    def most_animals(self) -> int:
+        """That one node follows. 0 if there is no limit."""
+        return 0
+
+    def reading_groups(self, animals: int) -> dict[str, list[float]]:
+        """Things that take many readings to show, in a herd of this size.
+
+        For each, how many of its training units each campaign takes. `privacy.GROUPS` has their titles.
+        """
+        return {}
+
+    def group_epsilons(self, animals: int) -> dict[str, float]:
+        """The epsilon that follows for each of those. Empty without noise."""
+        budget, delta = self.budget, self.task.privacy.delta
+        groups = self.reading_groups(animals) if budget else {}
+        return {name: privacy.group_epsilon(budget or 0, units, delta) for name, units in groups.items()}
+
     def permissions(self) -> dict[str, Any]:
         """What is set at flashing, and no message loosens."""
         settings = self.task.privacy

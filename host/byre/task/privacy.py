@@ -5,11 +5,18 @@ Gaussian releases compose exactly: together they are as private as one whose cos
 """
 
 import math
+from collections.abc import Iterable
 from functools import cache
 
 from byre_node.privacy.ledger import EVERYTHING
 
 MILLION = 1_000_000
+GROUPS = {
+    "illness": "one illness of two days",
+    "diagnosis": "one diagnosis, with the days that it labels",
+    "year": "one animal's year",
+    "samples": "one animal's twelve samples",
+}
 
 
 @cache
@@ -23,8 +30,19 @@ def budget(epsilon: float, delta: float) -> int:
 def epsilon(cost: int, delta: float) -> float:
     if cost >= EVERYTHING:
         return math.inf
-    if cost == 0:
-        return 0.0
+    return _epsilon(cost, delta) if cost else 0.0
+
+
+def group_epsilon(cost: int, units_by_campaign: Iterable[float], delta: float) -> float:
+    """For readings that change together, when each has `cost` spent on it. It is given to two figures.
+
+    k units in one sum have k times the sensitivity, and so k ** 2 times the cost. Campaigns' costs add.
+    """
+    return float(f"{_epsilon(cost * sum(units**2 for units in units_by_campaign), delta):.2g}")
+
+
+@cache
+def _epsilon(cost: float, delta: float) -> float:
     from dp_accounting import get_epsilon_gaussian
 
     return float(get_epsilon_gaussian(math.sqrt(MILLION / cost), delta))

@@ -13,6 +13,7 @@ from byre.flashing.chips import chip_named
 from byre.flashing.plan import NodeImage
 from byre.site.folder import Site
 from byre.site.roster import Enrolment, Roster
+from byre.site.signing import SigningKey
 from byre.updates.queue import OrderQueue, hash_of
 from byre_node.crypto import hmac
 from byre_node.updates import seal
@@ -24,11 +25,12 @@ _NETWORK = ("host", "port", "tls", "authority", "wifi")
 
 @dataclass(frozen=True)
 class Update:
-    """For one node. With no `files` it keeps its firmware and task."""
+    """For one node. With no `files` it keeps its firmware and task. With no `key` it can only renew."""
 
     enrolment: Enrolment
     patch: Mapping[str, Any]
     files: Mapping[str, bytes]
+    key: SigningKey | None = None
 
 
 def statuses(site: Site) -> dict[str, dict[str, Any]]:
@@ -49,13 +51,16 @@ def signed(enrolment: Enrolment, order: Mapping[str, Any]) -> bytes:
     return hmac(bytes.fromhex(enrolment.key), text) + text
 
 
-def prepare(site: Site, node: str, status: Mapping[str, Any], network_only: bool = False) -> Update:
-    """What the site's files now say of the node. Whatever flashing would refuse is refused."""
+def prepare(site: Site, node: str, status: Mapping[str, Any], key: SigningKey | None) -> Update:
+    """What the site's files now say of the node, or with no `key` of its network alone.
+
+    Whatever flashing would refuse is refused.
+    """
     roster = Roster(site)
     enrolment = roster.find(node)
     settings = roster.connection(enrolment) | {"wifi": enrolment.wifi}
     patch = {name: settings[name] for name in _NETWORK} | enrolment.renewal()
-    if network_only:
+    if not key:
         return Update(enrolment, patch, {})
     try:
         chip_name, ram_bytes = status["chip"]
@@ -68,7 +73,8 @@ def prepare(site: Site, node: str, status: Mapping[str, Any], network_only: bool
     files = image.app_files(site.compiled, chip.arch, node_image.settings)
     patch |= site.compiled.permissions() | image.versions(files)
     patch |= {"station": node_image.settings["station"], "program": site.compiled.program}
-    return Update(enrolment, patch, files)
+    patch["signer"] = node_image.settings["signer"]  # new to a node that the first release flashed
+    return Update(enrolment, patch, files, key)
 
 
 def add_update(
@@ -76,11 +82,14 @@ def add_update(
 ) -> None:
     # The manifest's hashes are no secret to rely on, so salt keeps the Wi-Fi password from being guessed.
     patch = json.dumps({**update.patch, "salt": secrets.token_hex(16)}).encode()
-    listed = {PATCH: patch, **update.files}
-    manifest = "".join(f"{name} {len(data)} {hash_of(data)}\n" for name, data in listed.items()).encode()
+    files = dict(update.files)
+    if update.key:
+        heading = seal.heading(update.enrolment.node, number, not files)
+        files = {seal.SIGNATURE_FILE: update.key.sign(heading + _manifest({PATCH: patch, **files})), **files}
+    manifest = _manifest({PATCH: patch, **files})
     order = {"do": "update", "number": number, "hash": hash_of(manifest), "bytes": len(manifest)}
     order |= {"keep": not update.files, "seconds": trial_s}
-    queue.keep_files(update.files)
+    queue.keep_files(files)
     queue.add(
         {
             "node": update.enrolment.node,
@@ -94,6 +103,10 @@ def add_update(
             "task": task if update.files else None,
         }
     )
+
+
+def _manifest(files: Mapping[str, bytes]) -> bytes:
+    return "".join(f"{name} {len(data)} {hash_of(data)}\n" for name, data in files.items()).encode()
 
 
 def roll_out(

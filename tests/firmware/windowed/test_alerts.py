@@ -138,19 +138,19 @@ def labels_of(farm):
 
 
 def test_outcomes_that_come_late_label_the_windows_that_they_cover(tmp_path):
-    target = "targets.ill={source='outcomes', before='1h', after='20min', recovery='40min', silence='4h'}"
+    target = "targets.ill={source='outcomes', before='1h', after='20min', recovery='40min'}"
     farm = Farm(small_task(target), tmp_path).feed(small_table(1, 96).drop(columns="ill"))
-    assert labels_of(farm) == "?" * 24, "a farm that records nothing teaches nothing"
+    assert labels_of(farm) == "0" * 21 + "???"
 
     def record(slot, value, subject="herd"):
         farm.node.labels.record(pack_subject(subject), START_MS + slot * PERIOD_MS, value)
 
     record(31, 1)
-    assert labels_of(Farm(farm.compiled, tmp_path)) == "0000" + "11111" + "??" + "0" * 8 + "?" * 5
+    assert labels_of(Farm(farm.compiled, tmp_path)) == "0000" + "11111" + "??" + "0" * 10 + "???"
     record(80, 1, "another cow")
     assert labels_of(farm) == "0000" + "11111" + "??" + "0" * 10 + "???"
     record(31, MISSING)
-    assert labels_of(farm) == "?" * 8 + "0" * 13 + "???"
+    assert labels_of(farm) == "0" * 21 + "???"
 
 
 def test_history_waits_until_its_labels_can_have_come(tmp_path):

@@ -3,6 +3,7 @@
 import argparse
 import itertools
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from byre_cli import arguments as shared
@@ -40,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
             if arguments.no_serve:
                 job.train(run, readings, options, progress)
             else:
-                fleet = running.enter_context(Fleet(run, readings, options, progress))
+                fleet = running.enter_context(Fleet(run, readings, replace(options, is_open=True), progress))
                 live.train(fleet, readings)
             facts = job.report(run, readings, test, progress, **about)
         summary.print_summary(facts, run.folder)

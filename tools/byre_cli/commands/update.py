@@ -6,6 +6,7 @@ rollout. `byre serve` does the sending, so an update outlasts this command and w
 
 import argparse
 from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from byre.errors import ByreError
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     shared.add_site(parser)
     add("farms", nargs="*", metavar="FARM", help="farms or nodes (default: all)")
+    add("--key", type=Path, metavar="FILE", help="the signing key, if it is kept outside the site")
     add("--network-only", action="store_true", help="send the Wi-Fi and broker settings, and nothing else")
     add(
         "--trial",
@@ -68,18 +70,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _begin(site: "Site", queue: "OrderQueue", arguments: argparse.Namespace) -> int:
     from byre.site.roster import Roster
+    from byre.site.signing import SigningKey
     from byre.updates import orders
 
     roster, statuses = Roster(site), orders.statuses(site)
     named = [each.node for name in arguments.farms for each in roster.find_all(name)]
-    updates = []
+    key, updates = None if arguments.network_only else SigningKey(site, arguments.key), []
     for node in dict.fromkeys(named or statuses):
         if why := orders.obstacle(statuses.get(node, {})):
             if named:
                 raise ByreError(f"{node} can't be updated from here: {why}.")
             print(f"{node}: left out, as {why}")
         else:
-            updates.append(orders.prepare(site, node, statuses[node], arguments.network_only))
+            updates.append(orders.prepare(site, node, statuses[node], key))
     if not updates:
         raise ByreError("No node can be updated; flash one, and let it connect to `byre serve` once.")
     farms = [update.enrolment.farm for update in updates]
