@@ -80,6 +80,7 @@ class Install:
         order, spare = self._order, self._spare + "/"
         if not await self._alerts_are_sent():  # they may have been lent the spare slot's room
             return False
+        files.erase("trial")  # or a restart could boot the slot while it holds unchecked pieces
         manifest = _MANIFEST + seal.fingerprint(order["hash"].encode())[:32]
         if order["keep"] or not Storage(self._spare).size(manifest):
             files.erase(self._spare)  # what another order left there was never checked against this one

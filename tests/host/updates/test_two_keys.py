@@ -120,6 +120,7 @@ FORGERIES = {
 
 @pytest.mark.parametrize("forgery", FORGERIES)
 def test_the_server_cannot_forge_an_update(install, key, forgery, tmp_path):
+    (tmp_path / "trial").write_text("of a sound update, whose restart was held up")
     with pytest.raises(Refused):
         install({}, CODE, key, FORGERIES[forgery])
     assert {path.name for path in tmp_path.iterdir()} == {"a", "b"}
