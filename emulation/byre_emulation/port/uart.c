@@ -45,8 +45,11 @@ static mp_obj_t uart_any(mp_obj_t self_in) {
 static MP_DEFINE_CONST_FUN_OBJ_1(uart_any_obj, uart_any);
 
 static mp_uint_t uart_read(mp_obj_t self_in, void *buffer, mp_uint_t length, int *error) {
+    if (modem_uart_waiting()) {
+        return modem_uart_read(buffer, length);
+    }
     *error = MP_EAGAIN;
-    return modem_uart_waiting() ? modem_uart_read(buffer, length) : MP_STREAM_ERROR;
+    return MP_STREAM_ERROR;
 }
 
 static mp_uint_t uart_ioctl(mp_obj_t self_in, mp_uint_t request, uintptr_t argument, int *error) {

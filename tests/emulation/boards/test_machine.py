@@ -170,3 +170,21 @@ asyncio.run(main())
     wait_until(lambda: "woke" in board.console_log.read_text())
     assert time.monotonic() - began >= 1.5
     assert sum(qemu.cpu_times()[:2]) - before < 0.15
+
+
+def test_the_uart_carries_more_than_the_modems_window(make_qemu):
+    board, data = make_qemu(), bytes(range(256)) * 150
+    main = f"""
+import binascii, machine
+uart, count, checksum = machine.UART(1, 9600, rx=4, tx=5, rxbuf=1024), 0, 0
+while count < {len(data)}:
+    if uart.any():
+        piece = uart.read(uart.any())
+        count, checksum = count + len(piece), binascii.crc32(piece, checksum)
+print("checksum", checksum, uart.read(1))
+"""
+    board.write_files({"main.py": main.encode()})
+    board.start()
+    board.send_uart(data)
+    wait_until(lambda: ">>>" in board.console_log.read_text())
+    assert f"checksum {zlib.crc32(data)} None" in board.console_log.read_text()
