@@ -8,6 +8,7 @@ from typing import Any
 from byre.coordinator.phases import Outcome
 from byre.errors import ByreError
 from byre.report.runs import Run
+from byre.site import pause
 from byre.site.folder import Site
 from byre.store.store import Store
 from byre.task.base import Compiled
@@ -29,11 +30,12 @@ class Conversion:
         return run
 
     def install(self, site: str | Path) -> None:
-        """As the model of a site that is not being served. Its nodes get it once it is."""
+        """As the model of a site. If it is being served, that pauses for a moment to take it up."""
         place = Site(Path(site))
         if place.compiled.id != self.compiled.id:
             raise ByreError(f"{site} runs another task; convert the model for the site's own task file.")
-        self._write(place.folder / "site.db")
+        with pause.paused(place.folder):
+            self._write(place.folder / "site.db")
 
     def _write(self, database: Path) -> None:
         with closing(Store(database)) as store:

@@ -1,14 +1,13 @@
-"""A fitted `PLSRegression` as a node's int16 scorer."""
+"""A fitted `PLSRegression`, or any model that is linear in the spectrum, as a node's int16 scorer."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.cross_decomposition import PLSRegression
 from sklearn.metrics import r2_score
 
-from byre.coordinator.phases import NEWCOMER, Outcome, Vector
+from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.errors import ByreError
 from byre.spectra.basis import USUAL_THRESHOLD, random_directions, whiten
 from byre.spectra.compiler import PROBES, CompiledSpectra
@@ -17,19 +16,23 @@ from byre.spectra.rows import Row, pack_model
 from byre.spectra.table import load_spectra, prepared
 from byre.task import compile_task, load_task
 from byre_emulation.convert.conversion import Conversion
+from byre_emulation.convert.points import predictor
 from byre_emulation.spectra.scoring import score_with
 from byre_node.spectra.task import TOP_VALUE
 
+_LEAST_LINEAR = 0.99
+
 
 def from_pls(
-    model: PLSRegression | Mapping[str, PLSRegression],
+    model: Any,
     task: str | Path,
     data: str | Path,
     overrides: Iterable[str] = (),
 ) -> Conversion:
     """`model` has the task's targets as its outputs, in order; or give a model for each target by name.
 
-    It must take a spectrum as the task prepares it: in absorbance if declared, and with no dropped band.
+    It may be in a Pipeline or a search. It must take a spectrum as the task prepares it, in absorbance if
+    declared and with no dropped band, though the points may be in the table's order or reversed.
     `data` is a table of typical spectra. They set what counts as unusual, and agreement is measured on them.
     """
     compiled = compile_task(load_task(task, overrides), str(task))
@@ -43,12 +46,20 @@ def from_pls(
     levels = np.pad(points / compiled.level + compiled.zero_level, ((0, 0), padding))
     centre = levels.mean(axis=0)
     # The model is affine, so its values beside the mean give its coefficients, however it scales its inputs.
-    around = _predict(compiled, model, mean + np.eye(len(mean) + 1, len(mean), -1))
+    predict, step = predictor(compiled, model, Path(data), points), points.std(axis=0).mean()
+    around, original = predict(mean + step * np.eye(len(mean) + 1, len(mean), -1)), predict(points)
+    slopes = (around[1:] - around[0]) / step
+    linear = r2_score(original, around[0] + (points - mean) @ slopes, multioutput="raw_values").min()
+    if not linear >= _LEAST_LINEAR:
+        raise ByreError(
+            f"The model is not linear in the spectrum, and a node's would agree with it to an R2 of only "
+            f"{linear:.2f}; fit it with linear steps alone, such as scaling, smoothing, derivatives and PLS."
+        )
     rows = []
-    for channel, values in zip(compiled.channels.values(), around.T, strict=True):
+    for channel, slope, middle in zip(compiled.channels.values(), slopes.T, around[0], strict=True):
         gain = TOP_VALUE / (channel.range[1] - channel.range[0])
-        direction = np.pad((values[1:] - values[0]) * gain * compiled.level, padding)
-        rows.append(Row(direction, centre, (values[0] - channel.range[0]) * gain))
+        direction = np.pad(slope * gain * compiled.level, padding)
+        rows.append(Row(direction, centre, (middle - channel.range[0]) * gain))
 
     deviations = levels.std(axis=0)
     space = Space(len(levels), centre, 1.0 * (deviations > 0.5), deviations)
@@ -56,32 +67,6 @@ def from_pls(
     probes = whiten(space, vectors, vectors @ (levels - centre).T @ (levels - centre) / len(levels))
     packed = pack_model(compiled.id, probes.rows(), USUAL_THRESHOLD, rows)
     ours = score_with(compiled, packed, spectra, lambda *_: None).values
-    agreement = r2_score(_predict(compiled, model, points), ours, multioutput="raw_values").tolist()
+    agreement = r2_score(original, ours, multioutput="raw_values").tolist()
     outcome = Outcome(memory={"ready": True}, models={0: list(packed)}, holdings={NEWCOMER: (0, "")})
     return Conversion(dict(zip(compiled.channels, agreement, strict=True)), len(packed), compiled, outcome)
-
-
-def _predict(
-    compiled: CompiledSpectra, model: PLSRegression | Mapping[str, PLSRegression], points: Vector
-) -> Vector:
-    names = list(compiled.channels)
-    if isinstance(model, Mapping) and set(model) != set(names):
-        raise ByreError(f"The models are for {', '.join(model)}; give one for each of {', '.join(names)}.")
-    columns = []
-    for each in [model[name] for name in names] if isinstance(model, Mapping) else [model]:
-        if not hasattr(each, "coef_"):
-            raise ByreError("The model is not a fitted PLSRegression; call its `fit` first.")
-        if each.n_features_in_ != points.shape[1]:
-            raise ByreError(
-                f"The model takes {each.n_features_in_} points, and {compiled.task.name} keeps "
-                f"{points.shape[1]}; make [spectrum] match what it was fitted on."
-            )
-        inputs = (
-            pd.DataFrame(points, columns=each.feature_names_in_)
-            if hasattr(each, "feature_names_in_")
-            else points
-        )
-        columns.append(np.reshape(each.predict(inputs), (len(points), -1)))
-    if (values := np.hstack(columns)).shape[1] != len(names):
-        raise ByreError(f"The model gives {values.shape[1]} values; the task needs {', '.join(names)}.")
-    return values
