@@ -63,6 +63,9 @@ class Family(ABC):
         `about` is a sentence on what was measured. `earlier` is the training data.
         """
 
+    def finish(self, run: Run[Any], data: Any, progress: Progress) -> None:  # noqa: B027
+        """After training, do in each node's private folder what a real node would go on to do."""
+
     def facts(self, run: Run[Any]) -> dict[str, Any]:
         """What it adds to a run's report."""
         return {}

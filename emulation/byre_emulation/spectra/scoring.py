@@ -75,23 +75,22 @@ def model_files(compiled: CompiledSpectra, model: bytes, target: str) -> dict[st
 
 
 def correct_nodes(run: Run[CompiledSpectra], progress: Progress) -> None:
-    """Start each node again from its flash, to correct the model that it has just adopted."""
-    folders = [
-        run.private(node) for node in run.nodes.values() if (run.private(node) / "data" / LIVE).exists()
-    ]
-
-    def correct(folder: Path) -> None:
-        flash = {
-            path.relative_to(folder).as_posix(): path.read_bytes()
-            for path in (folder / "data").rglob("*")
-            if path.is_file()
-        }
-        if own := _run(run.compiled, _CORRECT, model_files(run.compiled, b"", "unix") | flash).get(_OWN):
-            (folder / _OWN).write_bytes(own)
-
+    """Have each node correct the model that it has just adopted, as it would if it were left running."""
+    folders = [run.private(node) for node in run.nodes.values()] * run.compiled.task.model.correct
+    folders = [folder for folder in folders if (folder / "data" / LIVE).exists()]
     with ThreadPoolExecutor(os.cpu_count()) as workers:
-        for done, _ in enumerate(workers.map(correct, folders * run.compiled.task.model.correct)):
-            progress("Correcting", done + 1, len(folders))
+        made = workers.map(lambda folder: correct_node(run.compiled, folder), folders)
+        for done, (folder, own) in enumerate(zip(folders, made, strict=True), 1):
+            progress("Correcting", done, len(folders))
+            if own:
+                (folder / _OWN).write_bytes(own)
+
+
+def correct_node(compiled: CompiledSpectra, folder: Path, target: str = "unix") -> bytes | None:
+    """The corrected model of a node that starts from the flash in `folder`, if it has samples enough."""
+    paths = (path for path in (folder / "data").rglob("*") if path.is_file())
+    flash = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    return _run(compiled, _CORRECT, model_files(compiled, b"", target) | flash, target).get(_OWN)
 
 
 def score(run: Run[CompiledSpectra], spectra: Spectra, progress: Progress, corrected: bool = True) -> Scores:
@@ -104,7 +103,7 @@ def score(run: Run[CompiledSpectra], spectra: Spectra, progress: Progress, corre
     values, distances = np.empty((len(spectra), len(run.compiled.channels))), np.empty(len(spectra))
     for own, some in places.items():
         scores = score_with(
-            run.compiled, shared, spectra[np.array(some)], progress, own=own and own.read_bytes()
+            run.compiled, shared, spectra[np.array(some)], progress, own=own.read_bytes() if own else None
         )
         values[some], distances[some] = scores.values, scores.distances
     return Scores(values, distances)

@@ -98,8 +98,13 @@ class Correction:
 
     async def fit(self, target: int) -> list[int]:
         errors: list[int] = []
+        labels: set[int] = set()
         tried = 0
-        for fold in range(self._folds):
+        for values in self._examples(target, self._folds, False):
+            if len(labels) < _LEAST_SAMPLES:
+                labels.add(values[-2])
+        # One milk, measured again and again, says nothing of how the instrument follows the label.
+        for fold in range(self._folds if len(labels) == _LEAST_SAMPLES else 0):
             candidates = await self._candidates(target, fold)
             errors = errors or [1] * len(candidates)
             for values in self._examples(target, fold, True) if candidates else ():

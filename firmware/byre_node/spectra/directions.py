@@ -5,6 +5,7 @@ They are found by Lanczos's method, one for each two passes over the samples, an
 """
 
 import asyncio
+import os
 
 from byre_node.compat import const, ptr32
 from byre_node.spectra.kernels import START, WIDE_ONE, WIDE_ZERO, fill, wide_add, wide_dot, widen
@@ -16,15 +17,12 @@ if TYPE_CHECKING:
 
     from byre_node.spectra.node import Node
 
-MOST_DIRECTIONS = const(64)
-MOST_SAMPLES = const(1000)  # the newest
+LEAST_ROOM_BYTES = const(98304)  # what a board's flash is sure to have for the work; with more, it uses more
+_SPARE_BYTES = const(32768)  # left for the node's other files meanwhile
+_MOST_DIRECTIONS = const(64)
+_MOST_SAMPLES = const(1000)  # the newest
 DIRECTIONS = const("directions")  # the file
-_MOST_POINTS = const(65536)  # of all the directions together
 _AT_A_TIME = const(16)  # samples, between turns for the node's other work
-
-
-def most_directions(points: int) -> int:
-    return min(MOST_DIRECTIONS, points, _MOST_POINTS // points)
 
 
 class Directions:
@@ -38,7 +36,12 @@ class Directions:
         )
         self._end = len(self.mean)
         folds = bytes(dealt[1] for dealt in node.history.dealt(self._blocks, self._sample))
-        self._skipped = max(0, len(folds) - MOST_SAMPLES)
+        # Half of the room is for the directions, and half for a record of each sample.
+        flash, task = os.statvfs("."), node.task
+        half_bytes = max(LEAST_ROOM_BYTES, flash[1] * flash[4] - _SPARE_BYTES) // 2
+        self._most = min(_MOST_DIRECTIONS, task.points, half_bytes // (4 * self._end))
+        record_bytes = 4 * (self._most + task.targets * (task.folds + 2) + 1)
+        self._skipped = max(0, len(folds) - min(_MOST_SAMPLES, half_bytes // record_bytes))
         self.folds = folds[self._skipped :]  # of each sample
         if len(set(self.folds)) < min(len(self.folds), node.task.folds):
             self.folds = bytes(place % node.task.folds for place in range(len(self.folds)))
@@ -57,7 +60,7 @@ class Directions:
         storage.write(DIRECTIONS)
         # The first is as good as random. Each next one is the samples weighted by their scores on the last.
         scores = [(place * 7919 + 1) % 201 - 100 for place in range(count)]
-        for _ in range(min(most_directions(self._node.task.points), count - 1)):
+        for _ in range(min(self._most, count - 1)):
             total = sum(map(abs, scores))
             fill(vector, self._end, WIDE_ZERO)
             for place, sample in enumerate(self.samples()):

@@ -8,6 +8,9 @@ from byre.drafting.columns import Survey
 from byre.drafting.text import Text, round_up
 from byre.drafting.vocabulary import title_and_unit, words
 from byre.errors import ByreError
+from byre.spectra import tuning
+
+_USUAL_COMPONENTS = 32  # under the default of model.max_components, with some to spare
 
 
 def write(text: Text, found: Survey, label: str | None) -> None:
@@ -42,6 +45,13 @@ def write(text: Text, found: Survey, label: str | None) -> None:
     text.set(first=positions[0], last=positions[-1], points=round((positions[-1] - positions[0]) / step) + 1)
     text.set(unit="cm-1" if positions[-1] > 2600 else "nm", drop=gaps or None)
     text.set(range=generous_range(values[~np.isnan(values)], with_outliers=True))
+    animals = (
+        frame[found.table.subject].astype(str).to_numpy() if found.table.subject else np.arange(len(frame))
+    )
+    tuned = tuning.tune(values.astype(float), frame[targets].to_numpy(float), animals)
+    if tuned:
+        text.comment("Whether to divide each point by its deviation, as cross-validation on your file chose.")
+        text.set(scale=tuned.scale)
 
     for column in targets:
         title, unit = title_and_unit(column)
@@ -53,11 +63,13 @@ def write(text: Text, found: Survey, label: str | None) -> None:
 
     text.section("model")
     text.set(kind="pls")
+    if tuned and tuned.components > _USUAL_COMPONENTS:
+        text.set(max_components=tuning.MOST_COMPONENTS)
     text.section("privacy")
     text.comment(
-        'Noise costs spectra much of their accuracy. With three farms or more, epsilon = "off" and '
-        "masking = true give the exact model, and the coordinator sees only totals. "
-        "See docs/reference/spectra.md."
+        "With noise, the shared model is rough, and each farm does about as well as with its own samples "
+        'alone. With three farms or more, epsilon = "off" and masking = true give the exact model, and the '
+        "coordinator sees only totals. See docs/reference/spectra.md."
     )
     text.set(epsilon=8)
     most = frame[found.table.node].value_counts().max() if found.table.node else len(frame)

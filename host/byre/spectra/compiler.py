@@ -14,7 +14,7 @@ from byre.task.base import Compiled, Table, checksum, pack_tables
 from byre.task.words import amount
 from byre_node import task as firmware
 from byre_node.privacy.ledger import MAX_BLOCKS
-from byre_node.spectra.directions import MOST_DIRECTIONS, MOST_SAMPLES, most_directions
+from byre_node.spectra.directions import LEAST_ROOM_BYTES
 from byre_node.spectra.kernels import LOG_STEPS, START, TOP_LEVEL
 from byre_node.spectra.model import MAX_BYTES
 from byre_node.spectra.rows import ROW_BYTES
@@ -83,13 +83,17 @@ class CompiledSpectra(Compiled):
         return task.model.correct and rows * (ROW_BYTES + 2 * self.points) < MAX_BYTES // 4
 
     @property
-    def model_bytes(self) -> int:
-        """At the most."""
+    def inputs(self) -> int:
+        """The most rows that a model has before its targets': probes, principal components or bands."""
         task = self.task
-        rows = task.spectrum.max_pcs if task.model.kind == "nnpls" or task.spectrum.pca_error else PROBES
-        return (
-            max(rows, task.privacy.bands) + 1 + len(task.targets) * (1 + self.sends_folds * task.model.folds)
-        ) * (ROW_BYTES + 2 * self.points) + 4096 * len(task.targets)
+        has_basis = task.model.kind == "nnpls" or task.spectrum.pca_error
+        return max(task.spectrum.max_pcs if has_basis else PROBES, task.privacy.bands)
+
+    def model_bytes(self, rows_a_target: int) -> int:
+        """At the most."""
+        targets, is_network = len(self.channels), self.task.model.kind == "nnpls"
+        rows = 1 + self.inputs + targets * rows_a_target
+        return rows * (ROW_BYTES + 2 * self.points) + 4096 * targets * is_network + 256
 
     def values(self, packed: bytes) -> dict[str, float]:
         """A score's, by target."""
@@ -118,17 +122,11 @@ class CompiledSpectra(Compiled):
         return [
             *[form["block_units"] * self.sample_bytes] * (form["max_blocks"] + 1),
             *[self.sample_bytes + NAME_BYTES] * (form["waiting"] + 1),
-            *[self.model_bytes] * 3,  # live, draft and incoming
-            *[self.history_samples * 2 * (self.task.spectrum.max_pcs + 9)] * 2,  # projections
+            *[self.model_bytes(1 + self.sends_folds * form["folds"])] * 3,  # live, draft and incoming
+            *[self.history_samples * 2 * (self.inputs + len(self.channels) + 1)] * 2,  # projections
             8 * form["lanes"] + 512,  # the ledger
-            *self._correction_files() * self.task.model.correct,
+            *[self.model_bytes(2), self.model_bytes(2), LEAST_ROOM_BYTES] * self.task.model.correct,
         ]
-
-    def _correction_files(self) -> list[int]:
-        """The corrected model, its successor, the directions, and each sample's record."""
-        words = MOST_DIRECTIONS + len(self.channels) * (self.task.model.folds + 2) + 1
-        directions = most_directions(self.points) * self.sample_bytes
-        return [*[self.model_bytes] * 2, directions, 4 * words * min(MOST_SAMPLES, self.history_samples)]
 
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points

@@ -14,7 +14,10 @@ from byre.spectra.rows import Row
 from byre_node.spectra.sums import HELD_OUT
 from byre_node.spectra.task import NONE
 
-PATIENCE = 8  # components with no better cross-validation, after which no more are tried
+# No more components are tried after so many that brought no better cross-validation, once the fit is good.
+# A poor one goes on: where instruments differ, many components may go to that before any finds the label.
+PATIENCE = 8
+_GOOD = 0.3  # of the label's deviation, as an error
 _ERROR_GAIN = 16
 
 
@@ -78,6 +81,7 @@ class Choice:
 class _Fit:
     space: Space
     label_mean: float
+    label_deviation: float
     pls: Pls
 
     def predictor(self, count: int) -> Row:
@@ -113,7 +117,8 @@ def fit_exactly(fleet: Federation, whole: Space) -> Steps[tuple[list[tuple[Row, 
             own = [total for fit, total in zip(checks, totals, strict=True) if fit.space.target == target]
             mean_square = sum(total.squares for total in own) / sum(total.count for total in own)
             errors[target].append(mean_square**0.5 / _ERROR_GAIN)
-            if len(errors[target]) - 1 - np.argmin(errors[target]) >= PATIENCE:
+            is_good = min(errors[target]) <= _GOOD * fits[target, NONE].label_deviation
+            if is_good and len(errors[target]) - 1 - np.argmin(errors[target]) >= PATIENCE:
                 for fit in going:
                     if fit.space.target == target:
                         fit.pls.direction = None
@@ -144,7 +149,8 @@ def _begin(fleet: Federation, whole: Space, given: list[int | None]) -> Steps[di
             cross = np.zeros_like(cross)
         space = replace(whole, count=count, centre=centre, target=target, fold=fold)
         most = most_components(fleet, target, count, int(np.count_nonzero(whole.scales)))
-        fits[target, fold] = _Fit(space, labels.sum / count, Pls(cross, most))
+        deviation = max(0, labels.squares * count - labels.sum**2) ** 0.5 / count
+        fits[target, fold] = _Fit(space, labels.sum / count, deviation, Pls(cross, most))
     return fits
 
 

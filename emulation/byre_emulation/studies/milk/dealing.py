@@ -8,13 +8,16 @@ import pandas as pd
 
 from byre.errors import ByreError
 from byre.spectra.compiler import CompiledSpectra
-from byre.spectra.table import OtherGrid, Spectra, load_spectra
+from byre.spectra.table import OtherGrid, Spectra, load_spectra, prepared
 from byre.task import compile_task, load_task
 from byre.task.fields import DAY_MS
 from byre_emulation.spectra.synthetic import synthetic_spectra
 from byre_emulation.studies.runner import Setup
 
 _EXAMPLES = ("milk-nir", "milk-mir")
+_FEW = 10
+# The deviations of made-up instruments. An offset and a tilt are in a typical point's own deviations.
+_GAIN, _OFFSET, _TILT = 0.1, 0.5, 0.25
 _QUICK = ("spectrum.max_pcs=16", "model.max_components=12", "model.folds=3")
 
 
@@ -50,6 +53,27 @@ class DataSet:
             owners = shares[turns * len(shares) // (turns.max() + 1)]
         training = replace(spectra[~held], nodes=pd.Categorical([f"client-{i + 1:02}" for i in owners]))
         return training[np.argsort(owners, kind="stable")], spectra[held]
+
+    def on_instruments(self, seed: int) -> tuple[Spectra, Spectra]:
+        """Five clients, the last with ten samples. Each has a made-up offset, gain and tilt of its own.
+
+        Every held-out sample is in the test once for each client, as that one's instrument would show it.
+        """
+        compiled, (training, test), rng = self.compiled(), self.deal(5), np.random.default_rng(seed)
+        last = np.flatnonzero(training.nodes.codes == 4)
+        training = training[np.setdiff1d(np.arange(len(training)), rng.permutation(last)[_FEW:])]
+        owners = training.nodes.categories.repeat(len(test))
+        test = replace(test[np.tile(np.arange(len(test)), 5)], nodes=pd.Categorical(owners))
+        settings, spread = compiled.task.spectrum, prepared(compiled, training.raw).std(axis=0).mean()
+        gains, offsets, tilts = rng.normal(0, (_GAIN, _OFFSET * spread, _TILT * spread), (5, 3)).T[..., None]
+        baselines = offsets + tilts * np.linspace(-1, 1, training.raw.shape[1])
+
+        def shown(part: Spectra) -> Spectra:
+            own = part.nodes.codes
+            points = (prepared(compiled, part.raw) * (1 + gains[own]) + baselines[own]).clip(*settings.range)
+            return replace(part, raw=(10**-points if settings.to_absorbance else points).astype(np.float32))
+
+        return shown(training), shown(test)
 
 
 def data_sets(setup: Setup) -> list[DataSet]:

@@ -96,6 +96,8 @@ _MARGIN = 0.005
 _NOTES = [
     "Figures are R2 on every fourth cow, or every fourth day where no cows are named. The paper holds out "
     "random rows of other spectra, which are not public, so its figures show a pattern and are no target.",
+    "The spectra are all one instrument's, so each client alone is tested on every held-out cow. Nodes "
+    "correct the shared model only in the table of made-up instruments, where each is tested on its own.",
     "Exact PLS and NNPLS run on MicroPython nodes through a broker. NNPLS starts from federated PLS "
     "and takes a few steps of Adam a round, where the paper takes 1,000. With the paper's blend, each client "
     "first averages those weights with its own PLS model.",
@@ -124,6 +126,7 @@ def report(setup: Setup, results: dict[str, Any]) -> Report:
         tables.append(Table(f"{data.name}-clients", title, columns | {"clients": "Clients"}, sweep))
         plots.append(Plot(title, partial(_paint_sweep, sweep)))
         plots.append(Plot(f"{data.name}. Five clients", partial(_paint_bars, tables[-5].rows)))
+        tables.append(_instruments(results, data.name, columns))
         for claim, keys in _CLAIMS.items():
             first, second = ((find(key) or {}).get("r2") for key in keys)
             if first is not None and second is not None:
@@ -136,6 +139,21 @@ def report(setup: Setup, results: dict[str, Any]) -> Report:
     notes = ["The spectra are synthetic, and say nothing of real milk."] * (setup.data is None)
     notes += ["This quick run has fewer components, rounds and trials than a full one."] * setup.quick
     return Report(tables, plots, findings, notes + _NOTES)
+
+
+def _instruments(results: dict[str, Any], data: str, columns: dict[str, str]) -> Table:
+    ways = {"byre": "Corrected on the node", "uncorrected": "The shared model", "alone": "Alone, PLS"}
+    rows = [
+        {"method": method, "data": data, "trial": job.removeprefix(start), "client": node["node"]}
+        | {"samples": node["trained_on"], **node[way]}
+        for job in sorted(results)
+        if job.startswith(start := f"{data}/instruments/")
+        for node in results[job]["nodes"]
+        for way, method in ways.items()
+    ]
+    title = f"{data}. Each client's spectra with a made-up offset, gain and tilt"
+    more = {"trial": "Protection and seed", "client": "Client", "samples": "Samples"}
+    return Table(f"{data}-instruments", title, columns | more, rows)
 
 
 def _find(results: dict[str, Any], data: str, key: str) -> Row | None:

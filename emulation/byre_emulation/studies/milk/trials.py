@@ -15,7 +15,7 @@ from byre.spectra.compiler import PAPERS_PCA_ERROR, CompiledSpectra
 from byre.spectra.table import Spectra, prepared
 from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Options
-from byre_emulation.spectra.evaluation import Matrix, alone, figures, own_pls, pooled_pls
+from byre_emulation.spectra.evaluation import Matrix, alone, evaluate, figures, own_pls, pooled_pls
 from byre_emulation.spectra.scoring import score
 from byre_emulation.studies.milk import linear
 from byre_emulation.studies.milk.dealing import DataSet
@@ -29,7 +29,8 @@ def _quiet(*_: object) -> None:
 
 
 def fleet(data: DataSet, settings: tuple[str, ...], clients: int, uneven: bool, seed: int) -> Result:
-    compiled, (spectra, test) = data.compiled(*settings), data.deal(clients, uneven)
+    """The held-out cows are no client's, so this measures the shared model."""
+    compiled, (spectra, test) = data.compiled("model.correct=false", *settings), data.deal(clients, uneven)
     options = Options(seed=seed)
     with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
         run = job.prepare(compiled, spectra, Path(scratch), options, False)
@@ -42,6 +43,18 @@ def fleet(data: DataSet, settings: tuple[str, ...], clients: int, uneven: bool, 
     kilobytes = facts["bytes"]["uplink_per_round"] * facts["rounds"] / 1000
     components = {f"components_{name}": target["components"] for name, target in targets.items()}
     return result | components | {"uplink_kb": kilobytes, "protection": facts["protection"]}
+
+
+def instruments(data: DataSet, settings: tuple[str, ...], seed: int) -> Result:
+    compiled, (spectra, test), options = (
+        data.compiled(*settings),
+        data.on_instruments(seed),
+        Options(seed=seed),
+    )
+    with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
+        run = job.prepare(compiled, spectra, Path(scratch), options, False)
+        job.train(run, spectra, options, _quiet)
+        return {"nodes": evaluate(run, test, spectra, _quiet)["nodes"] if gather(run)["ready"] else []}
 
 
 def baselines(data: DataSet, clients: int = 5, uneven: bool = False) -> dict[str, Result]:
