@@ -39,7 +39,7 @@ def needs_extra():
 
 
 def cnn(*settings):
-    return compile_task(load_task("rice-leaf", [*SMALL_CNN, *settings]))
+    return compile_task(load_task("rice-leaf-cnn", [*SMALL_CNN, *settings]))
 
 
 def unet(*settings):

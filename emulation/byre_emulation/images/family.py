@@ -30,7 +30,7 @@ class Networks(Family):
     runs_on = "gateways"
 
     def load(self, compiled: Compiled, path: Path) -> Examples:
-        require_extra()
+        require_extra(bool(compiled.task.backbone))
         examples, level = load_examples(compiled.task, path), compiled.task.table.node
         level = level or next(iter(examples.places), None)
         return examples.at_level(level) if level else examples
@@ -61,6 +61,15 @@ class Networks(Family):
     def check(self, compiled: Compiled, data: Examples) -> None:
         if np.count_nonzero(data.counts()) < 2:
             raise ByreError(f"{data.source} has labels of one class only; give it two or more.")
+        if compiled.task.backbone:
+            from byre.images import backbone
+
+            backbone.load(compiled.task.backbone, compiled.task.model.features)
+
+    def finish(self, run: Run[Compiled], data: Examples, progress: Progress) -> None:
+        from byre_emulation.images.scoring import correct_nodes
+
+        correct_nodes(run, data, progress)
 
     def board(self, fleet: "Fleet", name: str, data: Examples, folder: Path, seed: bytes | None) -> Board:
         from byre_emulation.images.board import GatewayBoard
@@ -80,13 +89,14 @@ class Networks(Family):
     def evaluate(
         self, run: Run[Compiled], test: Examples, earlier: Examples, progress: Progress
     ) -> dict[str, Any]:
-        from byre.images.learner import evaluate
+        from byre.images.scoring import evaluate
         from byre.report.trained import trained_outcome
+        from byre_emulation.images.scoring import corrections
 
         task = run.compiled.task
         progress("Evaluating", 0, 1)
         on_broker = replace(test, nodes=np.array([run.nodes.get(name, "") for name in test.nodes]))
-        ours = evaluate(run.compiled, trained_outcome(run), on_broker)
+        ours = evaluate(run.compiled, trained_outcome(run), on_broker, corrections=corrections(run))
         rows = {
             "Byre": ours,
             "Commonest class": baselines.commonest(task, earlier, test),

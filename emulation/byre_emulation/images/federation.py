@@ -22,7 +22,7 @@ from byre.store.store import Store
 from byre.task import privacy
 from byre_node import frames
 
-_NEVER_LOST = ("census", "histogram", "adopt")  # the papers have no such messages
+_NEVER_LOST = ("census", "histogram", "mean", "adopt")  # the papers have no such messages
 _RESENDS = 20  # before a deadline
 
 
@@ -70,7 +70,7 @@ def federate(
             engine.tick()
             if not (phase := engine.phase):
                 break
-            if watch and engine.round > watched and phase.label in ("update", "trial"):
+            if watch and engine.round > watched and phase.label in ("update", "trial", "gradient"):
                 watched, model = engine.round, phase.models[CONSENSUS]
                 watch(result, wire.from_shipped(model))
             if not outbox:

@@ -7,9 +7,10 @@ import pandas as pd
 
 from byre.coordinator.phases import NEWCOMER
 from byre.errors import ByreError
-from byre.images import scoring
+from byre.images import own, scoring
 from byre.images.learner import Learner
 from byre.images.reading import images, rasters, scenes
+from byre.images.reading.examples import Examples
 from byre.images.reading.scenes import Scene
 from byre.images.scoring import Row
 from byre.images.task import Compiled
@@ -20,11 +21,32 @@ from byre.tables import write_csv
 from byre_emulation.fleet.family import Progress
 
 
+def correct_nodes(run: Run[Compiled], data: Examples, progress: Progress) -> None:
+    """Keep the correction that each gateway would score with, in its private folder."""
+    try:
+        outcome = trained_outcome(run)
+    except ByreError:  # the report says what training waits for
+        return
+    learner = Learner.trained(run.compiled, outcome)
+    # Examples that were dealt at random have no place, so nothing is ever scored as one of their nodes.
+    for done, (name, examples) in enumerate(data.by_node() if data.places else ()):
+        progress("Correcting", done, len(run.nodes))
+        learner.rescale(outcome.holding(run.nodes[name])[1])
+        if correction := own.correct(learner, examples).correction:
+            correction.save(run.private(run.nodes[name]) / own.FILE)
+
+
+def corrections(run: Run[Compiled]) -> dict[str, own.Correction | None]:
+    """By each node's name on the broker."""
+    return {node: own.Correction.load(run.private(node) / own.FILE) for node in run.nodes.values()}
+
+
 class Scorer:
     def __init__(self, run: Run[Compiled], progress: Progress) -> None:
         self._run, self._task, self._progress = run, run.compiled.task, progress
         self._outcome = trained_outcome(run)
         self._learner = Learner.trained(run.compiled, self._outcome)
+        self._corrections = corrections(run)
 
     def score(self, path: Path, out: Path) -> str:
         if not path.exists():
@@ -106,9 +128,10 @@ class Scorer:
     def _known(self, places: list[str]) -> str:
         return next((place for place in places if place in self._run.nodes), NEWCOMER)
 
-    def _as(self, node: str) -> Learner:
-        self._learner.rescale(self._outcome.holding(self._run.nodes.get(node, NEWCOMER))[1])
-        return self._learner
+    def _as(self, name: str) -> own.Corrected:
+        node = self._run.nodes.get(name, NEWCOMER)
+        self._learner.rescale(self._outcome.holding(node)[1])
+        return own.Corrected(self._learner, self._corrections.get(node))
 
 
 def _write(rows: list[Row], out: Path) -> None:

@@ -45,7 +45,7 @@ def examples(task: Task, count: int, seed: int = 0) -> Examples:
     inputs: NDArray[np.generic]
     if task.images:
         inputs, labels = leaves(count, len(classes), size, seed)
-        inputs, origins, places = inputs[..., : task.channels], np.arange(count), {}
+        inputs, origins, places = inputs[..., : task.colours], np.arange(count), {}
     else:
         made = [scene(task.channels, len(classes), 3 * size, seed + at) for at in range(count // 9)]
         inputs = np.concatenate([rasters.tiles(rasters.to_inputs(bands), size, np.nan) for bands, _ in made])

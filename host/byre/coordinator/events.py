@@ -95,7 +95,7 @@ def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, i
         at = name_at + length + width
         if (
             at > len(body)
-            or length > tags.NAME_BYTES
+            or length > compiled.name_bytes
             or level > CERTAIN
             or not 0 <= first_ms + after_ms < LAST_MS
         ):

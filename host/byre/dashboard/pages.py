@@ -82,6 +82,7 @@ def _for_every_page() -> dict[str, Any]:
         "states": farms.STATES,
         "spans": SPANS,
         "has_risk": has_risk,
+        "scores_files": hub().compiled.scores_files,
         "with_query": with_query,
         "history": history,
     }

@@ -1,7 +1,7 @@
-"""Networks too large for a board, which run on a gateway: a CNN for images and a U-Net for crop maps.
+"""Networks too large for a board, which run on a gateway: they name images and map crops.
 
 The coordinator's half (`task`, `shapes`, `wire`, `strategies`) needs only NumPy. The node's half (`node`,
-`learner`, `layers`, `private`) needs the `gateway` extra, and is imported only after `require_extra`.
+`learner`, `backbone`, `own`) needs the `gateway` extra, and is imported only after `require_extra`.
 """
 
 from importlib.util import find_spec
@@ -13,14 +13,15 @@ from byre.errors import ByreError
 _EXTRA = {"torch": "PyTorch", "opacus": "Opacus", "rasterio": "rasterio"}
 
 
-def missing_extra() -> str | None:
+def missing_extra(pretrained: bool = False) -> str | None:
     """What to tell the user, if a part of the extra is absent."""
-    lacking = next((title for module, title in _EXTRA.items() if not find_spec(module)), None)
+    wanted = _EXTRA | ({"transformers": "Transformers"} if pretrained else {})
+    lacking = next((title for module, title in wanted.items() if not find_spec(module)), None)
     return lacking and f"images need {lacking}; install it with `pip install 'byre[gateway]'`."
 
 
-def require_extra() -> None:
-    if reason := missing_extra():
+def require_extra(pretrained: bool = False) -> None:
+    if reason := missing_extra(pretrained):
         raise ByreError(reason)
 
 

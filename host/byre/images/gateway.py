@@ -2,7 +2,9 @@
 
 exports/labelled/   what the node trains on: class folders, or scenes with their masks
 exports/new/        what it scores, once it has a model
-scores/             scores.csv, and a crop map for each scene; none of it leaves the farm
+scores/             scores.csv, and a crop map for each scene
+
+The dashboard is sent the newest rows of scores.csv, unless privacy.share is "alerts".
 """
 
 import asyncio
@@ -15,10 +17,10 @@ from typing import Any
 import pandas as pd
 
 from byre.errors import ByreError
-from byre.images import scoring
+from byre.images import results, scoring
 from byre.images.link import Link
 from byre.images.node import Node
-from byre.images.reading import images, load_examples, scenes
+from byre.images.reading import dates, images, load_examples, scenes
 from byre.images.reading.examples import UNLABELLED
 from byre.images.task import Compiled
 from byre.system import Say
@@ -28,6 +30,7 @@ from byre_node.boards import cpython
 _log = logging.getLogger(__name__)
 
 _LOOK_S = 2
+_MOST_SHARED = 1000  # results
 _QUIET_S = 2  # a file that changed more lately than this may be half written
 Stamps = dict[PurePosixPath, tuple[int, int]]
 
@@ -36,12 +39,12 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
     say(f"Watching {watched}")
     settings = json.loads((folder / "settings.json").read_bytes())
     link = Link(Node(compiled, settings, folder / "data", cpython.entropy), settings)
-    watcher = Watcher(link.node, watched, folder / "scores", say)
+    watcher = Watcher(link.node, watched, folder / "scores", say, settings.get("floor_s", 0))
 
     async def watch() -> None:
         while True:
             await asyncio.sleep(_LOOK_S)
-            link.health = await link.work(watcher.look)
+            link.health, link.results = await link.work(watcher.look), watcher.results
 
     while not watcher.settled:  # or its first census would find nothing
         link.health = await link.work(watcher.look)
@@ -52,7 +55,10 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
 class Watcher:
     """A file that can't be used is named once and left out, and the rest go on."""
 
-    def __init__(self, node: Node, watched: Path, out: Path, say: Say) -> None:
+    def __init__(self, node: Node, watched: Path, out: Path, say: Say, floor_s: int = 0) -> None:
+        """`floor_s` is when this gateway was enrolled, if it replaces one that has trained."""
+        self._floor_s = floor_s
+        self._shared: dict[object, bytes] = {}
         self._node, self._task, self._out, self._say = node, node.compiled.task, out, say
         self._labelled, self._new = watched / "labelled", watched / "new"
         self._labelled.mkdir(exist_ok=True)
@@ -60,11 +66,16 @@ class Watcher:
         self._taken: Stamps | None = None
         self._scored: dict[PurePosixPath, tuple[object, scoring.Row]] = {}
         self._problems: dict[Path, set[str]] = {self._labelled: set(), self._new: set()}
-        self._looks_with_news = 0
+        self._looks_with_news = self._lessons = 0
 
     @property
     def settled(self) -> bool:
         return self._taken is not None
+
+    @property
+    def results(self) -> list[bytes]:
+        """For the dashboard."""
+        return list(self._shared.values())
 
     def look(self) -> dict[str, Any]:
         """Take in and score what has changed. Returns the node's health, which tells no count and no name."""
@@ -79,7 +90,7 @@ class Watcher:
 
     def _take(self) -> None:
         problems: list[object] = []
-        examples, classes = None, self._task.inputs.classes
+        examples, old, classes = None, None, self._task.inputs.classes
         try:
             if self._taken:
                 found = load_examples(self._task, self._labelled, problems.append)
@@ -90,15 +101,18 @@ class Watcher:
                 ]
                 found = found.relabelled(classes, UNLABELLED)
                 examples = found[(found.labels != UNLABELLED).reshape(len(found), -1).any(axis=1)]
+                old = dates.made_before(examples, self._labelled, self._floor_s) if self._floor_s else None
                 self._say(f"{self._labelled}: {len(examples):,} examples")
                 self._looks_with_news += 1
         except (ByreError, OSError) as error:
+            examples = None
             problems.append(error)
-        self._node.show(examples)
+        self._node.show(examples, old)
+        self._lessons += 1
         self._complain(self._labelled, problems)
 
     def _score(self, stamps: Stamps) -> None:
-        version, before = self._node.model.live_version, self._scored
+        version, before = (self._node.model.live_version, self._lessons), self._scored
         is_wanted = scenes.is_scene if self._task.scenes else images.is_image
         wanted = {name: (stamp, version) for name, stamp in stamps.items() if is_wanted(name)}
         if wanted == {name: key for name, (key, _) in before.items()}:
@@ -109,13 +123,22 @@ class Watcher:
         }
         rows = [{"file": str(name), **row} for name, (_, row) in self._scored.items()]
         write_csv(pd.DataFrame(rows or {"file": []}), self._out / "scores.csv")
+        now_ms, shared = time.time_ns() // 10**6, self._shared
+        newest = sorted(wanted, key=lambda name: stamps[name][1])[-_MOST_SHARED:]
+        self._shared = {
+            (name, wanted[name]): shared.get((name, wanted[name]))
+            or results.frame(self._node.compiled, name, now_ms, self._scored[name][1])
+            for name in newest
+            if "problem" not in self._scored[name][1]
+        }
         self._complain(self._new, [row["problem"] for row in rows if "problem" in row])
         self._say(f"{self._new}: {len(rows):,} scored into {self._out}")
         self._looks_with_news += 1
 
     def _score_one(self, name: PurePosixPath) -> scoring.Row:
-        task, path, learner = self._task, self._new / name, self._node.live_learner()
+        task, path = self._task, self._new / name
         try:
+            learner = self._node.scorer()
             if task.images:
                 pixels = images.read(task.images, lambda: images.open_image(path), str(path))
                 return scoring.name_images(task, learner, pixels[None])[0]

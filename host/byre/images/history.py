@@ -30,13 +30,20 @@ class History:
         # One file without the other means that part of the record was lost, or made for other inputs.
         self._in_doubt = bool(self._blocks) if ledger.fresh else bool(ledger.blocks() and not self._blocks)
         self._hashes: list[int] = []
+        self._old: list[int] = []
         self.in_use = False  # the gate sets it; here nothing seals a block while a request is answered
 
-    def show(self, inputs: NDArray[Any]) -> None:
-        """The examples that the node now has."""
+    def show(self, inputs: NDArray[Any], old: NDArray[np.bool_] | None = None) -> None:
+        """The node's examples. On a gateway that replaces another, `old` marks those from before it.
+
+        A copy has a new date, so such a gateway takes all of the first examples that it is shown as old.
+        """
         self._hashes = [
             int.from_bytes(hashlib.blake2b(example.tobytes(), digest_size=8).digest()) for example in inputs
         ]
+        if old is not None and len(inputs):
+            self._in_doubt |= not self._blocks
+            self._old = [key for key, is_old in zip(self._hashes, old, strict=True) if is_old]
 
     def seal(self) -> None:
         """Enter the examples that are new, as one block."""
@@ -48,6 +55,9 @@ class History:
         if ledger.fresh:
             ledger.restart()
             ledger.fresh = False
+        if spent := [key for key in self._old if key not in self._blocks]:
+            self._blocks |= dict.fromkeys(spent, _NEVER)
+            self._save()
         if new := [key for key in self._hashes if key not in self._blocks]:
             self._blocks |= dict.fromkeys(new, ledger.open_block)
             self._save()

@@ -1,4 +1,4 @@
-"""The two networks in PyTorch, and their loss. `shapes` says how large each layer is.
+"""The networks in PyTorch, and their loss. `shapes` says how large each layer is.
 
 No layer mixes the examples of a batch, as batch normalisation would, so each example's gradient is its own.
 """
@@ -49,6 +49,11 @@ class Network(nn.Module):
         shape = values.shape[:2] + (1,) * (values.dim() - 2)
         kept = torch.rand(shape, generator=self.generator, device=values.device) >= self.model.dropout
         return values * (kept / (1 - self.model.dropout))
+
+
+class Head(Network):
+    def forward(self, values: Tensor) -> Tensor:
+        return self.steps[0](values) + self.priors
 
 
 class Cnn(Network):

@@ -9,29 +9,31 @@ import torch
 from numpy.typing import NDArray
 
 from byre.coordinator.phases import NEWCOMER, Outcome
-from byre.images import layers, metrics, shapes
+from byre.errors import ByreError
+from byre.images import backbone, layers, scaling, shapes
 from byre.images.noise import Noise
-from byre.images.reading.examples import Examples
-from byre.images.scaling import Scaling
 from byre.images.shapes import Weights
 from byre.images.task import Compiled
 from byre.images.wire import REACH, Order, from_parameters
 
 Array = NDArray[Any]
 _PIXELS_AT_ONCE = 1 << 17
+_NETWORKS = {"pretrained": layers.Head, "cnn": layers.Cnn, "unet": layers.Unet}
+_HEAD_CLIP = 0.6  # of an example's errors under noise, as a share of privacy.clip
 _PRIVATE_FLOATS = 1 << 21  # of the examples' own gradients, held at once
 
 
 class Learner:
     def __init__(self, compiled: Compiled) -> None:
         self._compiled = compiled
-        self._task = task = compiled.task
+        self.task = task = compiled.task
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self._first = shapes.first_weights(compiled.layers, task.model.seed)
         self._flat = torch.tensor(self._first, device=self.device)
-        self.network = (layers.Unet if task.scenes else layers.Cnn)(compiled.layers, task.model, self._flat)
-        self.scaling = Scaling.fixed(task.channels)
-        self._at_once = max(1, _PIXELS_AT_ONCE // task.inputs.size**2)
+        self.network = _NETWORKS[task.model.kind](compiled.layers, task.model, self._flat)
+        self.backbone = backbone.load(task.backbone, task.model.features) if task.backbone else None
+        self.scaling = scaling.kind_of(task.backbone).fixed(task.channels)
+        self._at_once = max(1, _PIXELS_AT_ONCE // (64 if task.backbone else task.inputs.size**2))
         self._adam: Any = None  # lasts from round to round
         self._clipper: Any = None
 
@@ -41,15 +43,22 @@ class Learner:
         learner.hold(*outcome.vector(node))
         return learner
 
-    def hold(self, parameters: bytes | bytearray, scaling: bytes) -> Weights:
+    def hold(self, parameters: bytes | bytearray, packed_scaling: bytes) -> Weights:
         """Take a model as a node stores it, and return its offsets."""
         offsets = from_parameters(self._compiled, parameters)
         self.offsets = offsets
-        self.rescale(scaling)
+        self.rescale(packed_scaling)
         return offsets
 
-    def rescale(self, scaling: bytes) -> None:
-        self.scaling = Scaling.unpack(scaling, self._task.channels)
+    def rescale(self, packed: bytes) -> None:
+        """Raises ByreError if the model was made with another backbone."""
+        found = self.scaling.unpack(packed, self.task.channels)
+        if self.backbone and getattr(found, "fingerprint", 0) not in (0, self.backbone.fingerprint):
+            raise ByreError(
+                f"The model was trained with other weights than {self.task.backbone} has here; "
+                "copy that backbone from a machine that trained it."
+            )
+        self.scaling = found
         self.network.priors = torch.tensor(self.scaling.bias, dtype=torch.float32, device=self.device)
 
     @property
@@ -70,7 +79,7 @@ class Learner:
             values, truth = self._batch(inputs[chosen], labels[chosen], rng)
             logits = self.network(values)
             self._adam.zero_grad()
-            layers.loss(logits, truth, self._task.model.loss_ratio, apart=False).backward()
+            layers.loss(logits, truth, self.task.model.loss_ratio, apart=False).backward()
             self._adam.step()
             wrong += ((logits.detach().max(1).indices != truth) & (truth >= 0)).sum()
             known += int((labels[chosen] >= 0).sum())
@@ -84,7 +93,7 @@ class Learner:
         for step in range(order.batch):
             total = self.clipped_sum(inputs[steps == step], labels[steps == step], rng)
             # A changed example may turn its gradient right round.
-            noisy = noise.add(total, 2 * self._task.privacy.clip, cost).astype(np.float32)
+            noisy = noise.add(total, 2 * self.task.privacy.clip, cost).astype(np.float32)
             flat = torch.from_numpy(noisy).to(self.device)
             for parameter in self.network.parameters():
                 parameter.grad = flat.as_strided(
@@ -96,14 +105,29 @@ class Learner:
         """Of the examples' gradients, each cut to the norm `privacy.clip`."""
         from byre.images.private import Clipper
 
-        self._clipper = self._clipper or Clipper(self.network, self._task.privacy.clip)
+        self._clipper = self._clipper or Clipper(self.network, self.task.privacy.clip)
         total = np.zeros_like(self._first)
         at_once = max(1, min(self._at_once, _PRIVATE_FLOATS // len(total)))
         for at in range(0, len(labels), at_once):
             values, truth = self._batch(inputs[at : at + at_once], labels[at : at + at_once], rng)
-            loss = layers.loss(self.network(values), truth, self._task.model.loss_ratio, apart=True)
+            loss = layers.loss(self.network(values), truth, self.task.model.loss_ratio, apart=True)
             total += self._clipper.sum(loss)
         return total
+
+    def head_gradient(self, inputs: Array, labels: Array, noise: Noise, cost: int) -> Weights:
+        """The sum over the examples of their errors times their unit inputs: the way down, for a head."""
+        units = self.scaling.apply(inputs) / shapes.HEAD_GAIN
+        classes = len(self.scaling.bias)
+        weights = self.offsets[:-classes].reshape(classes, -1) * (shapes.HEAD_GAIN / shapes.LOGITS)
+        errors = np.eye(classes)[labels] - 1 / classes - units @ weights.T - self.scaling.bias / shapes.LOGITS
+        errors -= errors.mean(axis=1, keepdims=True)
+        clip = _HEAD_CLIP * self.task.privacy.clip if cost else 2
+        errors *= clip / np.linalg.norm(errors, axis=1, keepdims=True).clip(clip)
+        return noise.add(errors.T @ units, 2 * clip, cost).ravel().astype(np.float32)
+
+    def encoded(self, inputs: Array) -> Array:
+        """What the trained network is given. With a backbone, that is an image's features."""
+        return self.backbone.features(inputs) if self.backbone and inputs.ndim > 2 else inputs
 
     def probabilities(self, inputs: Array) -> Iterator[Array]:
         """Some examples at a time, with the classes last."""
@@ -115,13 +139,6 @@ class Learner:
 
     def predict(self, inputs: Array) -> Array:
         return np.concatenate(list(self.probabilities(inputs)))
-
-    def decide(self, inputs: Array, threshold: float | None = None) -> Array:
-        task, background = self._task, metrics.background_of(self._task)
-        threshold = task.model.threshold if threshold is None else threshold
-        return np.concatenate(
-            [metrics.decide(part, threshold, background) for part in self.probabilities(inputs)]
-        )
 
     def merit(self, inputs: Array, labels: Array) -> float:
         """The sum over the examples of the probability of the truth, so each adds from 0 to 1."""
@@ -141,14 +158,14 @@ class Learner:
         self.network.train()
 
     def _tensor(self, inputs: Array) -> torch.Tensor:
-        return torch.from_numpy(self.scaling.apply(inputs)).to(self.device).movedim(-1, 1)
+        return torch.from_numpy(self.scaling.apply(self.encoded(inputs))).to(self.device).movedim(-1, 1)
 
     def _batch(
         self, inputs: Array, labels: Array, rng: np.random.Generator
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Each example is shifted and turned by its own draw, and a tile's labels with it."""
-        settings, count, size = self._task.training, len(labels), inputs.shape[1]
-        if settings.shift or settings.flips:
+        settings, count, size = self.task.training, len(labels), inputs.shape[1]
+        if inputs.ndim > 2 and (settings.shift or settings.flips):
             lines = np.arange(size) + rng.integers(-settings.shift, settings.shift + 1, (2, count, 1))
             flips = (rng.random((3, count, 1)) < 0.5) & settings.flips
             rows, columns = np.where(flips[:2], lines[..., ::-1], lines).clip(0, size - 1)
@@ -158,14 +175,3 @@ class Learner:
             inputs = inputs.reshape(-1, inputs.shape[-1]).take(places, axis=0)
             labels = labels.take(places) if labels.ndim > 1 else labels
         return self._tensor(inputs), torch.from_numpy(labels.astype(np.int64)).to(self.device)
-
-
-def evaluate(
-    compiled: Compiled, outcome: Outcome, test: Examples, threshold: float | None = None
-) -> dict[str, Any]:
-    """Each example is scored as its own node would, or as a newcomer would if training did not know it."""
-    learner, decided = Learner.trained(compiled, outcome), np.empty(test.labels.shape, np.intp)
-    for node in np.unique(test.nodes):
-        learner.rescale(outcome.holding(node)[1])
-        decided[test.nodes == node] = learner.decide(test.inputs[test.nodes == node], threshold)
-    return metrics.measure(test.labels, decided, len(test.classes), metrics.background_of(compiled.task))

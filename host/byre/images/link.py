@@ -17,6 +17,7 @@ from byre_node.net import mqtt
 
 _STATUS_S = 600
 _LOOK_S = 0.25
+_SHARE_S = 1
 _MOST_WAITING = 256  # frames; the coordinator sends again whatever is dropped
 _Result = TypeVar("_Result")
 
@@ -25,6 +26,8 @@ class Link:
     def __init__(self, node: Node, settings: dict[str, Any], workers: Executor | None = None) -> None:
         self.node, self._workers = node, workers
         self.health: dict[str, Any] = {}  # added to the status
+        self.results: list[bytes] = []  # a frame of scores for each picture
+        self._shares: bool = settings["shares_scores"]
         self._topic = partial(topics.of_node, settings["node"])
         self._client = mqtt.Client(
             lambda: cpython.open_stream(settings["host"], settings["port"], settings.get("tls")),
@@ -43,7 +46,7 @@ class Link:
         self._busy = asyncio.Lock()
 
     async def run(self) -> None:
-        await asyncio.gather(self._client.run(), self._answer(), self._report())
+        await asyncio.gather(self._client.run(), self._answer(), self._report(), self._share())
 
     async def work(self, job: Callable[..., _Result], *arguments: Any) -> _Result:
         """Whatever touches the node goes through here, one job at a time."""
@@ -70,6 +73,20 @@ class Link:
             self._answering, self._asked_again = None, False
             if reply:
                 await self._client.publish(self._topic("up"), reply)
+
+    async def _share(self) -> None:
+        """Each result is sent once in a connection, so a site that was away or restored gets them all."""
+        session, sent = None, set[bytes]()
+        while self._shares:
+            await self._client.up.wait()
+            if session != self._client.sessions:
+                session, sent = self._client.sessions, set()
+            results = self.results
+            for result in results:
+                if result not in sent:
+                    await self._client.publish(self._topic("scores"), result, 1)
+            sent = set(results)
+            await asyncio.sleep(_SHARE_S)
 
     async def _report(self) -> None:
         node, told, told_s = self.node, None, 0.0

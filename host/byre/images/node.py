@@ -4,13 +4,16 @@ import asyncio
 import logging
 import struct
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from byre.images import scaling, wire
+from byre.errors import ByreError
+from byre.images import own, scaling, wire
 from byre.images.history import History
 from byre.images.learner import Learner
 from byre.images.noise import Noise
@@ -24,11 +27,18 @@ from byre_node.compat import zeros
 from byre_node.privacy.gate import Gate, Refusal
 from byre_node.privacy.ledger import MAX_BLOCKS, Ledger
 from byre_node.storage import Storage
-from byre_node.windowed.model import DRAFT, LIVE, Model
+from byre_node.windowed.model import DRAFT, LIVE, READY, Model
 
 _log = logging.getLogger(__name__)
 
+_GRADIENT_STEPS = 100  # what rounding leaves out goes with the next round's
 _MOST_SCORED = 500  # examples behind a score with no noise
+
+
+class HeldModel(Model):
+    def _note_live(self) -> None:
+        super()._note_live()
+        self.ready = bool(self.scaling[READY])  # the whole word, where a board's has only a bit
 
 
 class Node:
@@ -42,18 +52,20 @@ class Node:
         storage = Storage(str(folder))
         task: Any = SimpleNamespace(**compiled.form, max_blocks=MAX_BLOCKS, baseline_cost=0)
         self.task = task
-        self.model = Model(storage, task, bytearray(compiled.parameters))
+        self.model = HeldModel(storage, task, bytearray(compiled.parameters))
         self.ledger = Ledger(storage, task, settings["budget"])
         self.history = History(storage, self.ledger)
         self.learner = Learner(compiled)
         self.trainer = Trainer(self)
         self._scratch = zeros("H", 0 if compiled.dense else compiled.parameters)
         self.examples: Examples | None = None
+        self._scorer: tuple[int, own.Corrected] | None = None  # with the version that it was made from
 
-    def show(self, examples: Examples | None) -> None:
-        """The labelled examples that the farm now has."""
-        self.examples, self.trainer.selected = examples, None
-        self.history.show(examples.inputs if examples else np.zeros(0))
+    def show(self, examples: Examples | None, old: NDArray[np.bool_] | None = None) -> None:
+        """The labelled examples that the farm now has. An earlier gateway may have spent the `old` ones."""
+        self.history.show(examples.inputs if examples else np.zeros(0), old)
+        self.examples = replace(examples, inputs=self.learner.encoded(examples.inputs)) if examples else None
+        self.trainer.selected = self._scorer = None
 
     def receive(self, frame: frames.Frame) -> bytes | None:
         """The reply, if the frame has one."""
@@ -69,11 +81,14 @@ class Node:
     def whereabouts(self, request: frames.Frame) -> bytes:
         return bytes(self.trainer.frame(frames.BEHIND, request, self.model.whereabouts()))
 
-    def live_learner(self) -> Learner:
-        """Holding the model that scores, until the node next trains."""
-        self.model.use(LIVE)
-        self.learner.hold(self.model.parameters, bytes(self.model.scaling))
-        return self.learner
+    def scorer(self) -> own.Corrected:
+        """The live model, corrected by the farm's examples. It is made anew when either changes."""
+        if not self._scorer or self._scorer[0] != self.model.live_version:
+            self.model.use(LIVE)
+            learner = Learner(self.compiled)
+            learner.hold(self.model.parameters, bytes(self.model.scaling))
+            self._scorer = self.model.live_version, own.correct(learner, self.examples)
+        return self._scorer[1]
 
 
 class Trainer(Gate):
@@ -110,6 +125,15 @@ class Trainer(Gate):
                 raise ValueError("bad order") from error
         if kind == Kind.HISTOGRAM and not self.compiled.task.scenes:
             raise ValueError("only scenes have bands")
+        if kind in (Kind.MEAN, Kind.GRADIENT) and not self._learner.backbone:
+            raise ValueError("only a head has features")
+        if kind not in (Kind.CENSUS, Kind.HISTOGRAM, Kind.MEAN):
+            self.node.model.use(DRAFT)
+            try:
+                self._learner.rescale(bytes(self.node.model.scaling))
+            except ByreError as error:
+                _log.warning("%s", error)
+                raise Refusal(frames.OTHER_TASK) from error
         if kind == Kind.UPLOAD and not self._searcher:
             raise Refusal(frames.NO_DATA)
         if kind == Kind.TRIAL and self._cost == 1:  # its score would take all of it
@@ -137,8 +161,17 @@ class Trainer(Gate):
             return wire.compress(counts.astype(np.float32), room)[0]
 
         model, learner = self.node.model, self._learner
+        if kind == Kind.MEAN:
+            assert learner.backbone
+            # A changed example may turn its unit vector right round, and leaves the count as it is.
+            sums = noise.add(np.r_[examples.inputs.sum(axis=0, dtype=np.float64), len(examples)], 2, cost)
+            return struct.pack("<I", learner.backbone.fingerprint) + sums.astype("<f4").tobytes()
         model.use(DRAFT)
         shared = learner.hold(model.parameters, bytes(model.scaling))
+        if kind == Kind.GRADIENT:
+            total = learner.head_gradient(examples.inputs, examples.labels, noise, cost) + self._unsent
+            code, self._unsent = wire.compress(total, room, steps=_GRADIENT_STEPS)
+            return code
         if kind == Kind.SCORE:
             return wire.pack_number(self._score(examples, noise, cost))
         if kind == Kind.UPLOAD:

@@ -1,23 +1,27 @@
 """How a network's inputs are standardised, and what is added to its logits.
 
 An image's levels have a fixed scale. A band's depends on the product (bytes, reflectance, or reflectance
-times 10,000), so bands are kept as logarithms, and located by a histogram that the nodes pay for.
+times 10,000), so bands are kept as logarithms, and located by a histogram that the nodes pay for. A
+backbone's features are centred on their mean, which the nodes pay for too.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
 from byre.coordinator.phases import Vector
+from byre.images.shapes import HEAD_GAIN
 
 LOW, HIGH = -10, 16  # octaves
 _PER_OCTAVE = 8
 BINS = (HIGH - LOW) * _PER_OCTAVE
 _MIDDLES = LOW + (np.arange(BINS) + 0.5) / _PER_OCTAVE
 _STEPS = 128  # of a packed number, to one
+_FINE_STEPS = 16384  # of a feature's mean
+_CONSTANT = 0.24  # the part of a head's input by which it learns how common each class is
 _LEAST_SPREAD = 0.125
 _FAR_OCTAVES = 3
 # Red, green and blue rise and fall together, so a network learns far sooner from brightness and the two
@@ -33,8 +37,13 @@ class Scaling:
     located: bool = False  # whether the histograms stood clear of their noise
     bias: Vector = field(default_factory=lambda: np.zeros(0))  # the logarithm of each class's share
 
+    @staticmethod
+    def words(channels: int, classes: int) -> int:
+        """Of 16 bits, when it is packed."""
+        return 2 * channels + classes + 2
+
     @classmethod
-    def fixed(cls, channels: int) -> "Scaling":
+    def fixed(cls, channels: int) -> Self:
         return cls(np.full(channels, 128.0), np.full(channels, 64.0))
 
     @classmethod
@@ -57,7 +66,7 @@ class Scaling:
         return np.rint(numbers * _STEPS).astype("<i2").tobytes()
 
     @classmethod
-    def unpack(cls, data: bytes, channels: int) -> "Scaling":
+    def unpack(cls, data: bytes, channels: int) -> Self:
         centre, spread, bias, located = np.split(
             np.frombuffer(data, "<i2") / _STEPS, [channels, 2 * channels, -2]
         )
@@ -79,6 +88,39 @@ class Scaling:
         offsets = (inputs - self.centre)[np.isfinite(inputs)]
         octaves = float(np.median(offsets)) if offsets.size and self.located else 0
         return 2**octaves if abs(octaves) > _FAR_OCTAVES else None
+
+
+@dataclass(frozen=True)
+class Centring(Scaling):
+    """For a backbone's features: they lose their mean, gain a constant, and all get one length."""
+
+    fingerprint: int = 0  # of the backbone that the mean was taken with
+
+    @staticmethod
+    def words(channels: int, classes: int) -> int:
+        return channels + classes + 3
+
+    @classmethod
+    def fixed(cls, channels: int) -> Self:
+        return cls(np.zeros(channels), np.ones(1))
+
+    def pack(self) -> bytes:
+        numbers = np.concatenate([self.centre.clip(-1, 1) * _FINE_STEPS, self.bias * _STEPS, [1]])
+        return self.fingerprint.to_bytes(4, "little") + np.rint(numbers).astype("<i2").tobytes()
+
+    @classmethod
+    def unpack(cls, data: bytes, channels: int) -> Self:
+        centre, bias = np.split(np.frombuffer(data[4:-2], "<i2"), [channels])
+        return cls(centre / _FINE_STEPS, np.ones(1), False, bias / _STEPS, int.from_bytes(data[:4], "little"))
+
+    def apply(self, inputs: NDArray[Any]) -> NDArray[np.float32]:
+        centred = inputs - self.centre
+        lengths = np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12) / np.sqrt(1 - _CONSTANT**2)
+        return (HEAD_GAIN * np.c_[centred / lengths, np.full(len(inputs), _CONSTANT)]).astype(np.float32)
+
+
+def kind_of(backbone: str | None) -> type[Scaling]:
+    return Centring if backbone else Scaling
 
 
 def logarithms(values: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -2,26 +2,30 @@
 
 import colorsys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from byre.coordinator.phases import Outcome
 from byre.errors import ByreError
 from byre.images import metrics
 from byre.images.learner import Learner
+from byre.images.own import Corrected, Correction
 from byre.images.reading import rasters
-from byre.images.task import Task
+from byre.images.reading.examples import Examples
+from byre.images.task import Compiled, Task
 from byre.system.files import whole
 
 Row = dict[str, Any]
 _PIXELS_AT_ONCE = 1 << 20
 
 
-def name_images(task: Task, learner: Learner, pixels: NDArray[np.uint8]) -> list[Row]:
+def name_images(task: Task, model: Corrected, pixels: NDArray[np.uint8]) -> list[Row]:
     """The class is None where it is under `model.threshold`."""
-    probabilities, names = learner.predict(pixels), [*task.inputs.classes, None]
+    probabilities, names = model.predict(pixels), [*task.inputs.classes, None]
     decided = metrics.decide(probabilities, task.model.threshold, None)
     return [
         {task.inputs.target: names[label], "probability": round(float(each.max()), 4)}
@@ -29,10 +33,10 @@ def name_images(task: Task, learner: Learner, pixels: NDArray[np.uint8]) -> list
     ]
 
 
-def crop_map(task: Task, learner: Learner, inputs: NDArray[np.float32], source: object) -> NDArray[Any]:
+def crop_map(task: Task, model: Corrected, inputs: NDArray[np.float32], source: object) -> NDArray[Any]:
     """A crop's number for each pixel, or `scenes.unlabelled` where there is no data or no decision."""
     assert task.scenes
-    if times := learner.scaling.times_off(inputs):
+    if times := model.scaling.times_off(inputs):
         raise ByreError(
             f"{source}: its bands are about {times:.2g} times those that the model learnt from; "
             "export it in the same units."
@@ -41,7 +45,7 @@ def crop_map(task: Task, learner: Learner, inputs: NDArray[np.float32], source: 
     total = np.zeros((height, width, len(task.scenes.crops)), np.float32)
     for shift in (0, size // 2):  # two grids of tiles, so that the edges of neither show
         shifted = np.pad(inputs, ((shift, 0), (shift, 0), (0, 0)), constant_values=np.nan)
-        grid = learner.predict(rasters.tiles(shifted, size, np.nan))
+        grid = model.predict(rasters.tiles(shifted, size, np.nan))
         grid = grid.reshape(-(-len(shifted) // size), -1, size, size, total.shape[2]).swapaxes(1, 2)
         total += grid.reshape(len(grid) * size, -1, total.shape[2])[shift:, shift:][:height, :width]
     decided = metrics.decide(total / 2, task.model.threshold, metrics.background_of(task))
@@ -49,7 +53,7 @@ def crop_map(task: Task, learner: Learner, inputs: NDArray[np.float32], source: 
     return _numbers(task)[decided]
 
 
-def write_map(task: Task, learner: Learner, scene: Path, out: Path) -> Row:
+def write_map(task: Task, model: Corrected, scene: Path, out: Path) -> Row:
     """A GeoTIFF on the scene's own grid, made a strip at a time."""
     import rasterio
 
@@ -73,10 +77,36 @@ def write_map(task: Task, learner: Learner, scene: Path, out: Path) -> Row:
             for top in range(0, raster.height, step):
                 start, bottom = max(0, top - size), min(raster.height, top + step)
                 rows = rasters.read_rows(raster, bands, start, min(raster.height, bottom + size))
-                strip = crop_map(task, learner, rasters.to_inputs(rows), scene)[top - start : bottom - start]
+                strip = crop_map(task, model, rasters.to_inputs(rows), scene)[top - start : bottom - start]
                 crops.write(strip, 1, window=((top, bottom), (0, raster.width)))
                 counts += tally(strip)
     return commonest(task, counts)
+
+
+def decide(model: Corrected, inputs: NDArray[Any], threshold: float | None = None) -> NDArray[np.intp]:
+    task = model.learner.task
+    threshold, background = (
+        task.model.threshold if threshold is None else threshold,
+        metrics.background_of(task),
+    )
+    return np.concatenate(
+        [metrics.decide(part, threshold, background) for part in model.probabilities(inputs)]
+    )
+
+
+def evaluate(
+    compiled: Compiled,
+    outcome: Outcome,
+    test: Examples,
+    threshold: float | None = None,
+    corrections: Mapping[str, Correction | None] = {},
+) -> dict[str, Any]:
+    """Each example is scored as its own node would, or as a newcomer would if training did not know it."""
+    learner, decided = Learner.trained(compiled, outcome), np.empty(test.labels.shape, np.intp)
+    for node, own in test.by_node():
+        learner.rescale(outcome.holding(node)[1])
+        decided[test.nodes == node] = decide(Corrected(learner, corrections.get(node)), own.inputs, threshold)
+    return metrics.measure(test.labels, decided, len(test.classes), metrics.background_of(compiled.task))
 
 
 def tally(crops: NDArray[Any]) -> NDArray[np.intp]:

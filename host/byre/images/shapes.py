@@ -14,6 +14,15 @@ from numpy.typing import NDArray
 Shape = tuple[int, ...]  # outputs, then a convolution's rows and columns, then inputs
 Weights = NDArray[np.float32]
 
+COLOUR_BINS = 64  # features that follow a backbone's own
+HEAD_GAIN = 32  # the length of a head's input, so that its weights stay under one
+LOGITS = 8  # by which a class should lead the others
+
+
+def head(features: int, classes: int) -> list[Shape]:
+    """One layer, on a backbone's features and a constant."""
+    return [(classes, features + 1)]
+
 
 def cnn(channels: int, places: int, widths: Sequence[int], dense: int, classes: int) -> list[Shape]:
     """A convolution and a pooling for each width, then two dense layers."""
@@ -33,7 +42,9 @@ def count(layers: Sequence[Shape]) -> int:
 
 
 def first_weights(layers: Sequence[Shape], seed: int) -> Weights:
-    """He's initialisation, with a quiet last layer."""
+    """He's initialisation, with a quiet last layer. A head starts at nothing."""
+    if len(layers) == 1:
+        return np.zeros(count(layers), np.float32)
     random = np.random.RandomState(seed)  # NumPy promises never to change this generator's stream
     parts = []
     for shape in layers:

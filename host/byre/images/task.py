@@ -4,19 +4,22 @@ docs/reference/images.md has each setting.
 """
 
 import math
+import struct
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from byre.images import shapes
+from byre.images import scaling, shapes
 from byre.task import base
 from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, checksum
 from byre.task.fields import HOUR_MS, Milliseconds, Section
 
 MAX_PARAMETERS = 2_000_000
 MAX_DENSE_PARAMETERS = 250_000  # so that a whole model fits one of the broker's packets
+CLASS = struct.Struct("<H")  # a score's detail: its place among the classes, or past them if there is none
 Release = Literal["census", "histogram", "gradient", "evaluation"]
 Width = Annotated[int, Field(ge=4, le=512, multiple_of=4)]
 
@@ -62,6 +65,9 @@ class Scenes(Section):
 
 
 class Model(BaseModelSection):
+    backbone: str = Field(default="facebook/dinov2-small", min_length=1)
+    features: int = Field(default=384, ge=8, le=2048)
+    correct: bool = True  # on each node, from its own examples
     widths: tuple[Width, ...] = Field(default=(16, 16, 32, 32), min_length=1, max_length=6)
     dense: Width = 64
     pooling: Literal["flatten", "global"] = "flatten"
@@ -71,6 +77,13 @@ class Model(BaseModelSection):
     loss_ratio: float = Field(default=0.5, ge=0, le=1)
     threshold: float = Field(default=0, ge=0, lt=1)
     seed: int = Field(default=0, ge=0, lt=2**32)
+
+    @field_validator("backbone")
+    @classmethod
+    def _whole_path(cls, name: str) -> str:
+        """So that a run or a gateway finds a folder from anywhere."""
+        folder = Path(name).expanduser()
+        return str(folder.resolve()) if folder.is_dir() else name
 
 
 class Training(Section):
@@ -119,12 +132,37 @@ class Task(BaseTask):
         return inputs
 
     @property
-    def channels(self) -> int:
+    def backbone(self) -> str | None:
+        return self.model.backbone if self.model.kind == "pretrained" else None
+
+    @property
+    def colours(self) -> int:
+        """Of an image, or the bands of a scene."""
         return len(self.inputs.bands) if isinstance(self.inputs, Scenes) else 3 if self.inputs.colour else 1
+
+    @property
+    def channels(self) -> int:
+        """Of what the trained network is given."""
+        return self.model.features + shapes.COLOUR_BINS if self.backbone else self.colours
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_a_head(cls, settings: Any) -> Any:
+        """Its messages are small, so they go whole."""
+        if settings["model"]["kind"] != "pretrained":
+            return settings
+        usual = {
+            "images": {"size": 168},
+            "strategy": {"name": "fedsgd", "uplink_bytes": 65535, "downlink_bytes": 500_000},
+        }
+        given = {"strategy": {}} | settings
+        return given | {
+            name: usual[name] | given[name] for name in usual if isinstance(given.get(name), dict)
+        }
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        wanted, other = ("images", "scenes") if self.model.kind == "cnn" else ("scenes", "images")
+        wanted, other = ("scenes", "images") if self.model.kind == "unet" else ("images", "scenes")
         if getattr(self, other) or not getattr(self, wanted):
             raise ValueError(f'model.kind = "{self.model.kind}" takes [{wanted}], and no [{other}]')
         if self.inputs.target in ("row", "node", "time", "file", "probability", "share", "map"):
@@ -141,8 +179,20 @@ class Compiled(base.Compiled):
     runs_on_board = False
     gateway = "byre.images:run_gateway"
     frame_bytes = 1 << 19
+    scores_files = True
+    name_bytes = 120
 
     task: Task
+
+    @property
+    def detail_bytes(self) -> int:
+        return CLASS.size
+
+    def describe_score(self, best: int, score: float, detail: bytes = b"") -> str:
+        classes = self.task.inputs.classes
+        if len(detail) != CLASS.size or (place := CLASS.unpack(detail)[0]) >= len(classes):
+            return "undecided"
+        return f"{classes[place]}, {score:.0%}" + " of the scene" * bool(self.task.scenes)
 
     @cached_property
     def layers(self) -> list[shapes.Shape]:
@@ -165,18 +215,21 @@ def compile_task(task: Task) -> Compiled:
             "narrow model.widths, or lower the size."
         )
     inputs, model = task.inputs, task.model
-    layout = checksum(inputs.size, task.scenes.bands if task.scenes else task.channels)
+    layout = checksum(inputs.size, task.scenes.bands if task.scenes else task.colours)
+    backbone = [Path(task.backbone).name] if task.backbone else []  # the same, on the hub or in a folder
     form = {
-        "id": checksum(layout, inputs.classes, _layers(task), model.normalise, model.seed, dense),
+        "id": checksum(layout, inputs.classes, _layers(task), model.normalise, model.seed, dense, *backbone),
         "layout": layout,  # changes with what makes two examples the same
         "parameters": weights * (4 if dense else 1),
-        "scaling": 2 * task.channels + len(inputs.classes) + 2,
+        "scaling": scaling.kind_of(task.backbone).words(task.channels, len(inputs.classes)),
     }
     return Compiled(task, form, channels={})
 
 
 def _layers(task: Task) -> list[shapes.Shape]:
     model, classes = task.model, len(task.inputs.classes)
+    if task.backbone:
+        return shapes.head(task.channels, classes)
     if task.scenes:
         return shapes.unet(2 * task.channels - 1, model.widths, classes)  # see `Scaling.apply`
     # What the first dense layer sees of each channel: every place, or the mean and the most of them.

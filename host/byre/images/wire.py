@@ -28,6 +28,8 @@ class Kind(IntEnum):
     TRIAL = 3  # leap, train, keep the result, and send only its score
     UPLOAD = 4  # send what the last trial kept
     SCORE = 5  # of the shared model
+    MEAN = 6  # the backbone's fingerprint, the sum of the features, and their count
+    GRADIENT = 7  # of a head's squared error
 
 
 NEEDS = {  # of privacy.releases
@@ -37,6 +39,8 @@ NEEDS = {  # of privacy.releases
     Kind.TRIAL: {"gradient", "evaluation"},
     Kind.UPLOAD: {"gradient"},
     Kind.SCORE: {"evaluation"},
+    Kind.MEAN: {"census", "gradient"},
+    Kind.GRADIENT: {"gradient"},
 }
 SCORE_SHARE = 16  # a trial's score takes this fraction of its cost
 
@@ -76,9 +80,9 @@ def unpack_floats(data: bytes, count: int) -> Weights | None:
     return numbers if numbers is not None and np.isfinite(numbers).all() else None
 
 
-def compress(vector: Weights, limit_bytes: int, top_k: int = 0) -> tuple[bytes, Weights]:
-    """As much of the vector as fits, and what is left of it."""
-    scale = np.float32(max(float(np.abs(vector).max()), 1e-20) / 32000)
+def compress(vector: Weights, limit_bytes: int, top_k: int = 0, steps: int = 32000) -> tuple[bytes, Weights]:
+    """As much of the vector as fits, and what is left of it. Its largest entry is so many `steps`."""
+    scale = np.float32(max(float(np.abs(vector).max()), 1e-20) / steps)
     levels = np.rint(vector / scale)
     if 0 < top_k < len(levels):
         levels[np.argpartition(np.abs(levels), -top_k)[:-top_k]] = 0

@@ -65,7 +65,9 @@ def is_urgent(compiled: Compiled, kind: str, about: str) -> bool:
 
 
 def left_ms(view: View) -> int:
-    """An animal last scored before this is no longer missing."""
+    """An animal last scored before this is no longer missing. A file never is."""
+    if view.compiled.scores_files:
+        return view.now_ms
     return view.now_ms - presence.stale_ms(view.compiled) - _MISSED_MS
 
 

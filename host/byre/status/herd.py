@@ -94,6 +94,8 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
     for name, until_ms in withheld(view, farm.name).items():
         herd.setdefault(name, Animal(None, name)).withhold_until_ms = until_ms
     listed = (each for each in herd.values() if sold_too or not each.sold or each.withhold_until_ms)
+    if compiled.scores_files:
+        return sorted(listed, key=lambda file: (-(file.time_ms or 0), file.name))
     return sorted(listed, key=lambda animal: (-animal.urgency, -(animal.score or 0), animal.name))
 
 

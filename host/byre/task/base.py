@@ -18,6 +18,7 @@ from byre.task.fields import DAY_MS, Milliseconds, Section
 from byre_node import frames
 from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
+from byre_node.tags import NAME_BYTES
 
 
 class Table(Section):
@@ -79,6 +80,8 @@ class Compiled:
     gateway: ClassVar[str] = ""  # "module:function" that runs its node on a PC, if it can run on one
     takes_sensors: ClassVar[bool] = False  # whether a wiring file may have [[sensor]] sections
     sends_summaries: ClassVar[bool] = False  # whether its nodes may sum up their scores by quarter-hour
+    scores_files: ClassVar[bool] = False  # whether a score is of a file, once, and not of an animal
+    name_bytes: ClassVar[int] = NAME_BYTES  # the longest name that comes with a score
     program: ClassVar[str] = ""  # the firmware's package for its nodes, unless they run the windowed one
     line_buffer_bytes: ClassVar[int] = 4096  # of a board's UART: four seconds at 9600 baud
     frame_bytes: ClassVar[int] = frames.MAX_BYTES  # the largest frame that its nodes take

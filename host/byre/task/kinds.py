@@ -24,6 +24,7 @@ KINDS = {
     "cnn": _IMAGES,  # a convolutional network that names the class of an image
     "nnpls": _SPECTRA,  # a network whose hidden units start as PLS components
     "pls": _SPECTRA,  # partial least squares
+    "pretrained": _IMAGES,  # a small head on a frozen, pretrained network, which names an image's class
     "trees": _WINDOWED,  # oblivious trees on windows of sensor readings
     "unet": _IMAGES,  # a U-Net that names the crop at each pixel of a satellite scene
 }

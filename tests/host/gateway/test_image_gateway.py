@@ -48,6 +48,8 @@ def test_a_gateway_trains_on_its_folders_and_scores_what_is_new(cli, site, daemo
             visitor.get(accounts.link("op").removeprefix(visitor.url))
         assert "Model 1 is in use" in visitor.get("/learning").text
         assert "some files can" in visitor.get("/").text
-        assert visitor.get("/farms/hill").status == 200
+        wait_until(lambda: "30 files" in visitor.get("/farms/hill").text)
+        name = min((folder / "exports/new/tungro").iterdir()).name
+        assert re.search(rf"tungro/{name}</td>.*>\w+, \d+%<", visitor.get(f"/farms/hill?q={name}").text)
     scored = pd.read_csv(folder / "scores/scores.csv")
     assert (scored["class"] == scored["file"].str.split("/").str[0]).mean() > 0.8

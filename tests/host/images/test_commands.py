@@ -20,7 +20,7 @@ def test_class_folders_train_through_lost_messages_and_are_scored(extra, tmp_pat
     options = *flags(*SMALL_CNN, OFF), "--holdout", "--seed", 1, "--fault", "loss=0.03"
     assert (
         "none of the task's classes"
-        in byre("fleet", "rice-leaf", "--data", data, "--out", run, *options).stderr
+        in byre("fleet", "rice-leaf-cnn", "--data", data, "--out", run, *options).stderr
     )
     report = json.loads((run / "report.json").read_text())
     assert (report["rounds"], len(report["nodes"]), report["privacy"]) == (6, 3, None)
@@ -34,7 +34,7 @@ def test_class_folders_train_through_lost_messages_and_are_scored(extra, tmp_pat
 def test_the_default_is_private(extra, tmp_path):
     for seed, farm in enumerate(("hill", "vale")):
         write_leaves(tmp_path / "data" / farm, 30, seed)
-    byre("fleet", "rice-leaf", "--data", tmp_path / "data", "--out", tmp_path / "run", *flags(*SMALL_CNN))
+    byre("fleet", "rice-leaf-cnn", "--data", tmp_path / "data", "--out", tmp_path / "run", *flags(*SMALL_CNN))
     report = json.loads((tmp_path / "run/report.json").read_text())
     assert list(report["nodes"]) == ["hill", "vale"] and 7.9 < report["privacy"]["epsilon"] <= 8
     assert report["bytes"]["uplink_per_round"] < 420

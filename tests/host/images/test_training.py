@@ -17,7 +17,7 @@ DENSE = "strategy.codec=dense"
 
 @pytest.fixture(scope="module")
 def train(extra):
-    from byre.images.learner import evaluate
+    from byre.images.scoring import evaluate
     from byre_emulation.images.federation import Link, federate
 
     def run(compiled, count=160, clients=4, **link):
@@ -89,7 +89,7 @@ def test_the_unet_learns_with_a_coordinator_and_without(train):
     assert train(compiled, 300)[1] > 0.8
     examples, test = synthetic.examples(compiled.task, 300).split()
     for learner in gossip(compiled, examples.dealt([1, 2, 3, 4])).learners.values():
-        assert np.mean((learner.decide(test.inputs) == test.labels)[test.labels >= 0]) > 0.8
+        assert np.mean((learner.predict(test.inputs).argmax(-1) == test.labels)[test.labels >= 0]) > 0.8
 
 
 def test_gossip_drifts_to_the_average_by_size(extra):

@@ -28,7 +28,7 @@ class Scale:
 
 @dataclass(frozen=True)
 class Profile:
-    """The example rice-leaf with these changes. They were chosen on a part of the training images."""
+    """The example rice-leaf-cnn with these changes. They were chosen on a part of the training images."""
 
     settings: tuple[str, ...] = ()
     grid: Scale = Scale(10, 2)  # for the many runs of Tables 1 and 2

@@ -26,7 +26,7 @@ _CURVE_IMAGES = 300
 def task_for(setup: Setup, data: str, *settings: str) -> Compiled:
     compiled = compile_task(
         load_task(
-            setup.task or "rice-leaf",
+            setup.task or "rice-leaf-cnn",
             [
                 *plan.profile(setup, data).settings * (not setup.task or setup.quick),
                 *settings,
@@ -63,7 +63,9 @@ def skewed(examples: Examples, seed: int) -> Examples:
 
 
 def run(setup: Setup, trial: Trial) -> dict[str, Any]:
-    from byre.images.learner import Learner, evaluate
+    from byre.images.learner import Learner
+    from byre.images.own import Corrected
+    from byre.images.scoring import decide, evaluate
     from byre_emulation.images.federation import Campaign, Link, federate
 
     logging.getLogger("byre.coordinator").setLevel(logging.ERROR)  # deadlines are missed on purpose here
@@ -90,7 +92,7 @@ def run(setup: Setup, trial: Trial) -> dict[str, Any]:
 
     def watch(campaign: Campaign, model: Weights) -> None:
         watcher.offsets = model
-        curve.append([campaign.bytes_up, np.mean(watcher.decide(few.inputs) == few.labels)])
+        curve.append([campaign.bytes_up, np.mean(decide(Corrected(watcher), few.inputs) == few.labels)])
 
     link = Link(trial.loss, resends=trial.method == plan.BYRE)
     is_plotted = trial.clients == "even" and not trial.loss and not trial.fold

@@ -73,7 +73,7 @@ def load(setup: Setup) -> tuple[Compiled, Examples, Examples]:
 
 
 def at_level(setup: Setup, level: str | int, private: bool) -> dict[str, Any]:
-    from byre.images.learner import evaluate
+    from byre.images.scoring import evaluate
     from byre_emulation.images.federation import federate
 
     compiled, train, test = _arranged(setup, level, *sources.privacy(setup, private))
@@ -122,13 +122,15 @@ def beside(setup: Setup, level: str) -> dict[str, Any]:
 
 def gossiped(setup: Setup, clients: str | int, codec: str) -> dict[str, Any]:
     """A place's test examples go to its own model. With clients dealt at random, each takes a share."""
+    from byre.images.own import Corrected
+    from byre.images.scoring import decide
     from byre_emulation.images.gossip import gossip
 
     compiled, train, test = _arranged(setup, clients, "privacy.epsilon=off", f"strategy.codec={codec}")
     result, decided = gossip(compiled, train, setup.seed), np.empty(test.labels.shape, np.intp)
     for name, own in test.by_node():
         learner = result.learners.get(name) or next(iter(result.learners.values()))
-        decided[test.nodes == name] = learner.decide(own.inputs)
+        decided[test.nodes == name] = decide(Corrected(learner), own.inputs)
     figures = metrics.measure(test.labels, decided, len(test.classes), metrics.background_of(compiled.task))
     return figures | {"clients": len(result.learners), "bytes": result.bytes_sent}
 
@@ -146,7 +148,7 @@ def _as_in_paper(
     setup: Setup, shares: list[int], many_crops: bool, *settings: str
 ) -> Callable[[float], dict[str, Any]]:
     """Plain FedAvg on the commonest crops, with the others made background. Takes a threshold."""
-    from byre.images.learner import evaluate
+    from byre.images.scoring import evaluate
     from byre_emulation.images.federation import federate
 
     compiled, train, test = load(setup)

@@ -96,7 +96,7 @@ def load(task: Task, path: Path, on_bad: Callable[[ByreError], None], most: int 
     assert settings
     with find(path) as files:
         chosen = list(files.items())[:: -(-len(files) // (most or len(files)))]
-        check_size(path, len(chosen) * settings.size**2 * task.channels)
+        check_size(path, len(chosen) * settings.size**2 * task.colours)
         for name, opener in chosen:
             try:
                 if len(name.parts) < 2:

@@ -61,12 +61,17 @@ def find(task: Task, path: Path, patches_first: bool = True) -> list[Path | Scen
             seen.add(name.parent / chip)
             places = table.get(chip) or dict(zip(FOLDER_LEVELS, folders_above(name), strict=False))
             mask = masks.get((name.parent, chip)) or masks.get((name.parent, name.stem))
-            found.append(Scene(str(name.parent / chip), file, mask, places))
+            found.append(Scene(chip_name(name), file, mask, places))
     if not found:
         raise ByreError(
             f"{path} holds no scene; give GeoTIFFs (NAME_s2.tif, NAME_labels.tif) or an .npz file."
         )
     return found
+
+
+def chip_name(name: PurePosixPath) -> str:
+    """What a scene's examples have as their origin."""
+    return str(name.parent / _SCENE.sub("", name.stem))
 
 
 def is_scene(name: PurePosixPath) -> bool:

@@ -1,6 +1,6 @@
 """FedAvg (McMahan et al. 2017): nodes train the shared network, and their changes are averaged by size.
 
-A campaign counts the examples, locates the bands if there are any, descends, and has the nodes adopt the
+A campaign counts the examples, locates the bands or the features, descends, and has the nodes adopt the
 result. With the top-k codec, each end keeps what it could not send and adds it to its next message.
 """
 
@@ -16,13 +16,13 @@ from byre.coordinator.phases import CONSENSUS, NEWCOMER, Ask, Outcome, Phase, Re
 from byre.coordinator.turns import take_turns
 from byre.errors import ByreError
 from byre.images import scaling, wire
-from byre.images.scaling import Scaling
+from byre.images.scaling import Centring, Scaling
 from byre.images.shapes import Weights
 from byre.images.task import Compiled
 from byre.images.wire import Kind, Order
 from byre.task import privacy
 
-_CENSUS_SHARE, _HISTOGRAM_SHARE = 0.04, 0.08
+_CENSUS_SHARE, _HISTOGRAM_SHARE, _MEAN_SHARE = 0.04, 0.08, 0.23
 _LEAST_COST = 32  # of a round
 _PRIOR_EXAMPLES = 10  # what the fleet's mix of classes counts for in a node's own
 _MOST_COUNT = 1e8
@@ -37,11 +37,12 @@ class Strategy:
         self.compiled, self.settings = compiled, compiled.task.strategy
         self.rng = np.random.default_rng(plan["seed"])
         self.sizes: dict[str, float] = {}  # of the nodes that train
+        self.fresh_share = 1.0  # their examples, as a share of all that a head has learnt from
         self._plan, self._classes = plan, len(compiled.task.inputs.classes)
         self._outcome = outcome = (previous or Outcome()).model_copy(deep=True)
-        self._scaling = Scaling.fixed(compiled.task.channels)
+        self._scaling = scaling.kind_of(compiled.task.backbone).fixed(compiled.task.channels)
         if outcome.models:
-            self._scaling = Scaling.unpack(outcome.holding(NEWCOMER)[1], compiled.task.channels)
+            self._scaling = self._scaling.unpack(outcome.holding(NEWCOMER)[1], compiled.task.channels)
         self._biases: dict[str, Vector] = {}  # of this campaign
         self._spent: Counter[str] = Counter()
         self._need: int | None = None  # for the next phase
@@ -50,7 +51,12 @@ class Strategy:
     @classmethod
     def check(cls, compiled: Compiled) -> None:
         task = compiled.task
-        kinds = (Kind.CENSUS, *cls.releases, *[Kind.HISTOGRAM] * bool(task.scenes))
+        kinds = (
+            Kind.CENSUS,
+            *cls.releases,
+            *[Kind.HISTOGRAM] * bool(task.scenes),
+            *[Kind.MEAN] * bool(task.backbone),
+        )
         if lacking := sorted(
             {need for kind in kinds for need in wire.NEEDS[kind]} - {*task.privacy.releases}
         ):
@@ -82,7 +88,7 @@ class Strategy:
                 node: wire.unpack_change(self.compiled, reply.body[4:]) for node, reply in replies.items()
             }
             if changes := {node: change for node, change in found.items() if change is not None}:
-                velocity = settings.momentum * velocity + self._average(changes)
+                velocity = settings.momentum * velocity + self.average(changes)
                 model = (model + velocity).clip(-wire.REACH, wire.REACH)
                 errors = [wire.unpack_number(replies[node].body) for node in changes]
                 if known := [error for error in errors if error is not None]:
@@ -99,7 +105,7 @@ class Strategy:
         asks = {node: self._ask(node, Release(kind, cost, 0, arguments)) for node, cost in costs.items()}
         self._spent.update(costs)
         notes = {"spent": max(self._spent.values(), default=0)}
-        trains = kind in (Kind.UPDATE, Kind.TRIAL)
+        trains = kind in (Kind.UPDATE, Kind.TRIAL, Kind.GRADIENT)
         new_round = trains and not self._begun
         self._begun = kind == Kind.CENSUS or (self._begun and not trains)
         need, self._need = self._need, None
@@ -115,11 +121,17 @@ class Strategy:
             cost = math.ceil(budget * _HISTOGRAM_SHARE)
             yield from self._locate(cost)
             budget -= cost
+        if compiled.task.backbone:
+            cost = math.ceil(budget * _MEAN_SHARE)
+            if not (yield from self._centre(cost)):
+                outcome.waiting = "the nodes' features, as none has sent their mean"
+                return None
+            budget -= cost
         blank = np.zeros(compiled.weights, np.float32)
         start = wire.from_parameters(compiled, outcome.vector(NEWCOMER)[0]) if outcome.models else blank
         model = yield from self.descend(start, budget)
         outcome.nodes |= {node: Standing(cluster=0, units=size) for node, size in self.sizes.items()}
-        outcome.memory = {"ready": True}
+        outcome.memory = {"ready": True, "examples": sum(self.sizes.values()) / self.fresh_share}
         return model
 
     def _count(self, budget: int, cost: int) -> Steps[bool]:
@@ -167,7 +179,32 @@ class Strategy:
         noise = privacy.deviation(math.sqrt(2 * bands), cost) * math.sqrt(len(found))
         self._scaling = Scaling.locate(counts.astype(np.float64), noise)
 
-    def _average(self, changes: dict[str, Weights]) -> Weights:
+    def _centre(self, cost: int) -> Steps[bool]:
+        """Find the features' mean. Only the nodes that have the usual backbone go on to train."""
+        replies = yield self.phase(Kind.MEAN, dict.fromkeys(self.sizes, cost), None)
+        before, width = self._scaling, self.compiled.task.channels
+        assert isinstance(before, Centring)
+        marks = {node: int.from_bytes(reply.body[:4], "little") for node, reply in replies.items()}
+        usual = before.fingerprint or max(marks.values(), key=list(marks.values()).count, default=0)
+        found = {node: wire.unpack_floats(replies[node].body[4:], width + 1) for node in marks}
+        sums = {node: each for node, each in found.items() if each is not None and marks[node] == usual}
+        if not sums:
+            return False
+        noise = privacy.deviation(2, cost)
+        self.sizes = {
+            node: float(np.clip(each[-1], max(noise, 1), _MOST_COUNT)) for node, each in sums.items()
+        }
+        mean = self.average({node: each[:-1] / self.sizes[node] for node, each in sums.items()})
+        examples = sum(self.sizes.values())
+        # Noise lengthens the mean, and it is shortened by as much (James and Stein 1961).
+        mean *= max(0, 1 - width * len(sums) * (noise / examples) ** 2 / max(float(mean @ mean), 1e-12))
+        if cost and self._outcome.models:
+            self.fresh_share = examples / (examples + self._outcome.memory.get("examples", 0))
+        centre = before.centre + self.fresh_share * (mean - before.centre)
+        self._scaling = replace(before, centre=centre, fingerprint=usual)
+        return True
+
+    def average(self, changes: dict[str, Weights]) -> Weights:
         """Limits what any one node can do, by its claimed size or by its change."""
         sizes, rows = np.array([self.sizes[node] for node in changes]), np.array(list(changes.values()))
         weights = np.minimum(sizes, _MOST_WEIGHT * np.median(sizes))
