@@ -38,6 +38,12 @@ class Fault:
     column: str = ""
 
 
+class BadCell(ByreError):
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 @dataclass
 class Faults:
     """Decides whether a bad cell or row stops the reading, and lists those that did not."""
@@ -47,7 +53,7 @@ class Faults:
 
     def add(self, fault: Fault) -> None:
         if not self.skip_bad:
-            raise ByreError(fault.message)
+            raise BadCell(fault.message, fault.column)
         self.found.append(fault)
 
 

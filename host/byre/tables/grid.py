@@ -67,7 +67,6 @@ class Grid:
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
-            low_memory=False,
         )
 
     def _line(self, at: int) -> bytes:

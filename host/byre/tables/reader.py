@@ -116,7 +116,7 @@ def _pieces(header: Header, columns: Sequence[Column], format: Format, after: Bo
         chunk = held + chunk if held else chunk
         piece, ends_in_doubt = _settled(converter, chunk, after)
         # Only the rows around it tell which pass of the repeated hour a row is in, so the hour stays whole.
-        held = chunk if ends_in_doubt and not chunk.is_last and len(chunk.text) < 4 * CHUNK_BYTES else None
+        held = chunk if ends_in_doubt and not chunk.is_last and len(chunk.text) < 8 * CHUNK_BYTES else None
         if not held:
             mark = replace(piece.bookmark, offset=after.offset, line=after.line, last_cells=after.last_cells)
             yield replace(piece, bookmark=mark) if ends_in_doubt and chunk.is_last else piece

@@ -20,7 +20,7 @@ from byre.tables import icar, markup, workbook
 from byre.tables.spec import Format
 
 MAX_HELD_BYTES = 1 << 30  # of a file that is not plain lines, and so is held whole
-CHUNK_BYTES = 4 << 20
+CHUNK_BYTES = 2 << 20
 
 _HEAD_BYTES = 1 << 20
 _TAIL_BYTES = 1 << 16  # the least in a file's last chunk, so that a footer is never cut in two
@@ -144,8 +144,8 @@ def count_lines(path: Path) -> int:
 def fingerprint(path: Path, end: int) -> int:
     """Of the bytes before `end`; in a long file, of those at either end, so that it costs the same."""
     with _opened(path) as stream:
-        first = stream.read(min(end, CHUNK_BYTES // 2))
-        stream.seek(start := max(len(first), end - CHUNK_BYTES // 2))
+        first = stream.read(min(end, CHUNK_BYTES))
+        stream.seek(start := max(len(first), end - CHUNK_BYTES))
         return zlib.crc32(first + stream.read(end - start))
 
 

@@ -26,6 +26,7 @@ class Packed:
 
     codes: NDArray[Any] | None
     values: NDArray[Any]
+    filled: NDArray[Any] | None = None  # in a column that is mostly empty, the rows that `values` are for
 
     @classmethod
     def of(cls, codes: NDArray[np.intp], values: NDArray[Any]) -> "Packed":
@@ -35,13 +36,16 @@ class Packed:
     def of_rows(cls, rows: NDArray[Any]) -> "Packed":
         """Of numbers or times."""
         if len(rows) > 4096:
+            if 10 * len(filled := np.flatnonzero(~np.isnan(rows))) < len(rows):
+                return cls(None, rows[filled], filled.astype(np.int32))
             codes, values = pd.factorize(rows.view(np.int64))
             if 2 * len(values) < len(rows):
                 return cls.of(codes, values.view(rows.dtype))
         return cls(None, rows.copy())
 
-    def rows(self) -> NDArray[Any]:
-        return self.values if self.codes is None else self.values[self.codes]
+    def write_to(self, rows: NDArray[Any]) -> None:
+        values = self.values if self.codes is None else self.values[self.codes]
+        rows[slice(None) if self.filled is None else self.filled] = values
 
 
 @dataclass(frozen=True)
@@ -104,7 +108,7 @@ class Table:
         rows = np.full(len(self), _EMPTY[kind])
         for start, piece in zip(self._starts, self.pieces, strict=False):
             if name in piece.columns:
-                rows[start : start + len(piece.lines)] = piece.columns[name].rows()
+                piece.columns[name].write_to(rows[start : start + len(piece.lines)])
         return pd.Series(rows, name=name, copy=False)
 
     @cached_property

@@ -22,6 +22,7 @@ from byre_node.kernels.readings import MISSING
 _log = logging.getLogger(__name__)
 
 _LAST_MS = 4_102_444_800_000  # the year 2100
+_ROWS_AT_ONCE = 1 << 17
 _NO_TIME = np.iinfo(np.int64).min  # NaT, as an integer
 
 
@@ -44,7 +45,19 @@ class Readings(AnimalRows):
 
     def steps_ms(self) -> NDArray[np.float64]:
         """The time since the same animal's last reading, or infinity for her first."""
-        return pd.Series(self.times_ms).groupby(self.series()).diff().fillna(np.inf).to_numpy()
+        order, is_first = self.by_animal()
+        steps = np.empty(len(self))
+        steps[order[1:]] = np.diff(self.times_ms[order])
+        steps[order[is_first]] = np.inf
+        return steps
+
+    def by_animal(self) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """The order that has each animal's readings together, and which of them are then her first."""
+        order = np.lexsort((self.subjects.codes, self.nodes.codes)).astype(np.int32)
+        is_first = np.ones(len(self), np.bool_)
+        nodes, subjects = self.nodes.codes[order], self.subjects.codes[order]
+        is_first[1:] = (nodes[1:] != nodes[:-1]) | (subjects[1:] != subjects[:-1])
+        return order, is_first
 
 
 def load_readings(
@@ -72,6 +85,7 @@ def load_readings(
     if labelled and task.target.source == "outcomes" and not (outcomes_follow or task.target_name in table):
         raise ByreError(f"{table.name} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
     readings = table_readings(compiled, table, format, only_node or ONLY_NODE)
+    del table
     check_period(compiled, readings)
     for problem in readings.problems:
         _log.warning("%s", problem.message)
@@ -118,8 +132,11 @@ def _convert(
     for i, (name, channel) in enumerate(compiled.channels.items()):
         if (column := channel.column or name) in table:
             numbers = channel_values(task, name, table[column], findings)
-            present = np.flatnonzero(~np.isnan(numbers))
-            values[present, i] = channel.quantise(numbers[present])
+            for start in range(0, count, _ROWS_AT_ONCE):
+                some = numbers[start : start + _ROWS_AT_ONCE]
+                present = np.flatnonzero(~np.isnan(some))
+                values[start + present, i] = channel.quantise(some[present])
+            del numbers
     bursts = None
     if task.burst and task.burst.column in table:
         bursts = bursts_of(table[task.burst.column], 3 * task.burst.samples, findings)
@@ -148,7 +165,7 @@ def _keys(
 
     nodes, subjects = named(names.node, node), named(names.subject, "" if names.subject else "herd")
     if names.time:
-        return nodes, subjects, table[names.time].to_numpy("datetime64[ms]").astype(np.int64)
+        return nodes, subjects, table[names.time].to_numpy("datetime64[ms]", copy=True).view(np.int64)
     turn = pd.Series(nodes.codes).groupby([nodes.codes, subjects.codes]).cumcount().to_numpy()
     return nodes, subjects, (turn + 1) * compiled.task.window.period
 
@@ -177,29 +194,29 @@ def _placed(compiled: Compiled, readings: Readings, findings: Findings) -> Readi
 
 
 def _screen(compiled: Compiled, readings: Readings, table: Table | pd.DataFrame, findings: Findings) -> None:
-    series = pd.factorize(readings.series(), sort=True)[0]
-    series = series.astype(np.min_scalar_type(series.max(initial=0)))
-    order = np.argsort(series, kind="stable")
+    order, is_first = readings.by_animal()
+    series = np.cumsum(is_first, dtype=np.min_scalar_type(is_first.sum()))
     for i, (name, channel) in enumerate(compiled.channels.items()):
         column = channel.column or name
         if name == compiled.task.target_name or channel.lookup or column not in table:
             continue
-        at = order[(readings.values[:, i] != MISSING)[order]]
-        cells = table[column].to_numpy(np.float64)[readings.rows[at]]
-        at, cells = at[~np.isnan(cells)], cells[~np.isnan(cells)]
-        if len(at):
-            own = cells, readings.rows[at], readings.nodes[at], series[at], readings.times_ms[at]
-            screen(Sensor(column, channel, *own, findings))
+        cells = table[column].to_numpy(np.float64)
+        is_read = ((readings.values[:, i] != MISSING) & ~np.isnan(cells)[readings.rows])[order]
+        if len(at := order[is_read]):
+            cells = cells[readings.rows[at]]
+            screen(Sensor(column, channel, cells, series[is_read], readings, at, findings))
 
 
 def check_period(compiled: Compiled, readings: Readings) -> None:
     window, steps = compiled.task.window, readings.steps_ms()
-    steps = steps[np.isfinite(steps)]
-    if not len(steps) or (window.size == 1 and np.median(steps) >= window.period / 2):
+    if not len(steps := steps[np.isfinite(steps)]):
         return
-    usual = int(np.quantile(steps, 0.25, method="nearest"))
+    median = np.median(steps, overwrite_input=True)
+    if window.size == 1 and median >= window.period / 2:
+        return
+    usual = int(np.quantile(steps, 0.25, method="nearest", overwrite_input=True))
     too_sparse = usual > window.period * min(window.max_step, window.size / window.least_readings) * 1.25
-    if too_sparse or (np.median(steps) < window.period / 2 and not window.average):
+    if too_sparse or (median < window.period / 2 and not window.average):
         raise ByreError(
             f"{readings.source}: readings are {format_duration(usual)} apart, but the task's are "
             f"{format_duration(window.period)}; use --set window.period={format_duration(usual)}."

@@ -58,9 +58,9 @@ def join_repeats(
 
     Within a file they may not disagree. Between files, as with weekly exports, the later to end stands.
     """
-    series, times = readings.series(), readings.times_ms
+    nodes, subjects, times = readings.nodes.codes, readings.subjects.codes, readings.times_ms
     is_first = np.ones(len(readings), np.bool_)
-    is_first[1:] = (series[1:] != series[:-1]) | (times[1:] != times[:-1])
+    is_first[1:] = (nodes[1:] != nodes[:-1]) | (subjects[1:] != subjects[:-1]) | (times[1:] != times[:-1])
     ranks = np.zeros(len(readings), np.int8) if files is None else _by_last_time(files[readings.rows], times)
     if ranks.any() and not compiled.task.table.subject:
         _check_one_animal(compiled, readings, ranks, is_first, findings)

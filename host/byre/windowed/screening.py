@@ -6,6 +6,7 @@ No value is changed here: a verdict that rested on a reading's neighbours would 
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from byre.errors import ByreError
 from byre.tables import Format
 from byre.tables.names import key, listed
 from byre.task.channel import Channel
+from byre.task.rows import AnimalRows
 
 _HOPELESS_SHARE = 0.9
 _VARIED = 5  # distinct values; a dead sensor gives fewer, as with a DS18B20's 85 and -127
@@ -70,14 +72,20 @@ class Sensor:
     column: str
     channel: Channel
     values: NDArray[np.float64]
-    rows: NDArray[np.intp]
-    nodes: pd.Categorical
-    series: NDArray[np.int64]
-    times_ms: NDArray[np.int64]
+    series: NDArray[Any]  # a number for each animal
+    readings: AnimalRows
+    at: NDArray[np.int32]  # each value's place in `readings`
     findings: Findings
 
-    def where(self, at: int) -> str:
-        return self.findings.where(int(self.rows[at]), self.column)
+    @cached_property
+    def nodes(self) -> pd.Categorical:
+        return self.readings.nodes[self.at]
+
+    def times_ms(self, places: NDArray[np.intp]) -> NDArray[np.int64]:
+        return self.readings.times_ms[self.at[places]]
+
+    def where(self, place: int) -> str:
+        return self.findings.where(int(self.readings.rows[self.at[place]]), self.column)
 
     def problem(self, kind: str, faulty: NDArray[np.bool_], fact: str, outcome: str) -> Problem:
         counts, totals = pd.Series(self.nodes[faulty]).value_counts(), pd.Series(self.nodes).value_counts()
@@ -120,23 +128,23 @@ def _implausible(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None
 
 def _other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> str | None:
     """A tenth or more of some node's temperatures are implausible, and on another scale they would not be."""
-    unit, values, (low, high) = key(sensor.channel.unit), sensor.values, sensor.channel.range
+    unit, values, (low, high) = key(sensor.channel.unit), sensor.values[~plausible], sensor.channel.range
     scales: dict[str, NDArray[Any]] = {}
     if unit in _CELSIUS:
         scales = {"Fahrenheit": (values - 32) / 1.8, "kelvin": values - 273.15}
     elif unit in _FAHRENHEIT:
         scales = {"Celsius": values.clip(-1e9, 1e9) * 1.8 + 32}
-    codes, count = sensor.nodes.codes, len(sensor.nodes.categories)
-    total, bad = np.bincount(codes, minlength=count), np.bincount(codes[~plausible], minlength=count)
+    codes, count = sensor.nodes.codes[~plausible], len(sensor.nodes.categories)
+    total, bad = np.bincount(sensor.nodes.codes, minlength=count), np.bincount(codes, minlength=count)
     for scale, converted in scales.items():
-        mended = ~plausible & (converted >= low) & (converted <= high)
+        mended = (converted >= low) & (converted <= high)
         fits = np.bincount(codes[mended], minlength=count)
         for code in np.flatnonzero((fits >= 0.9 * bad) & (fits > 0.1 * total)):
             if len(np.unique(values[own := mended & (codes == code)])) >= _VARIED:
                 first = int(np.argmax(own))
                 setting = sensor.findings.format.advice("units", scale, of=sensor.column)
                 return (
-                    f"{sensor.where(first)}: {values[first]:g} looks like {scale}, as do {fits[code]:,} of "
+                    f"{sensor.where(np.flatnonzero(~plausible)[first])}: {values[first]:g} looks like {scale}, as do {fits[code]:,} of "
                     f"{total[code]:,} readings at {sensor.nodes.categories[code]!r}, but the task's unit is "
                     f"{sensor.channel.unit}; check the unit, and convert them or, if all are so, "
                     f"use {setting}"
@@ -147,19 +155,20 @@ def _other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> str | None:
 def _stuck(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:
     values, after_ms = sensor.values, sensor.channel.stuck_after
     same = np.r_[False, (values[1:] == values[:-1]) & (sensor.series[1:] == sensor.series[:-1])]
-    starts = np.flatnonzero(~same)
-    lengths = np.diff(np.r_[starts, len(values)])
+    edges = np.flatnonzero(np.diff(np.r_[same, False]))
+    starts, ends = edges[::2], edges[1::2]  # the first and last of each run of equal readings
+    lengths = ends - starts + 1
     if after_ms:
-        is_long = (sensor.times_ms[starts + lengths - 1] - sensor.times_ms[starts] >= after_ms) & (
-            lengths > 3
-        )
+        is_long = (sensor.times_ms(ends) - sensor.times_ms(starts) >= after_ms) & (lengths > 3)
         outcome = "a window in which it does not change is neither learned nor scored: check the sensor"
     else:
         is_long = lengths >= _STUCK_READINGS
-        if not is_long.all() and lengths[~is_long].mean() > 4:
+        if len(values) - lengths[is_long].sum() > 4 * ((~same).sum() - is_long.sum()):
             return None  # a coarse sensor, or a state such as lying, repeats itself as a rule
         outcome = "they are used as they are, unless you give the channel a `stuck_after`: check the sensor"
-    stuck = np.repeat(is_long, lengths) & plausible
+    stuck = np.zeros(len(values), np.bool_)
+    for start, end in zip(starts[is_long], ends[is_long], strict=True):
+        stuck[start : end + 1] = plausible[start : end + 1]
     if not stuck.any():
         return None
     return sensor.problem("stuck", stuck, f"the reading is stuck at {values[np.argmax(stuck)]:g}", outcome)
