@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from byre.drafting import vocabulary
+from byre.drafting.columns import Columns
 from byre.drafting.text import round_up
-from byre.drafting.vocabulary import title_and_unit, words
+from byre.drafting.vocabulary import words
+from byre.tables.units import is_same
 from byre.task.fields import LARGEST
 from byre.task.loading import read_profile
 
@@ -38,19 +40,20 @@ class Drafted:
     @property
     def breach_share(self) -> float:
         low, high = self.limits.get("min", -np.inf), self.limits.get("max", np.inf)
-        return float(np.mean((self.plausible < low) | (self.plausible > high)))
+        plausible = self.plausible
+        return float(np.mean((plausible < low) | (plausible > high)))
 
 
-def draft_channels(columns: dict[str, NDArray[np.float64]]) -> list[Drafted]:
+def draft_channels(found: Columns, columns: list[str]) -> list[Drafted]:
     """Known channels come first."""
     profile = read_profile("dairy")["channels"]
     is_bolus = any(
         vocabulary.PH.search(name) and not vocabulary.MILK.search(name) for name in map(words, columns)
     )
     drafts = []
-    for column, cells in columns.items():
-        values, (title, unit) = cells[~np.isnan(cells)], title_and_unit(column)
-        for known, least_share, origin in _readings_of(words(column), unit, profile, is_bolus):
+    for column in columns:
+        values, (title, unit) = found.rows[column].dropna().to_numpy(), found.title_and_unit(column)
+        for known, least_share, origin in _readings_of(words(title), unit, profile, is_bolus):
             limits = {end: known["limits"][end] for end in ("min", "max") if end in known.get("limits", {})}
             draft = Drafted(
                 column, values, title, unit or known.get("unit", ""), known["range"], origin, limits, True
@@ -96,7 +99,7 @@ def _readings_of(
         if pattern.search(name):
             known = profile[channel]
             # These come in many units, so the profile's limits hold only where the header has the same.
-            same_unit = unit.casefold() == known.get("unit", "").casefold()
+            same_unit = is_same(unit, known.get("unit", ""))
             origin = f"GUESS: {known['title'].lower()}, with the dairy profile's range."
             found.append((known if same_unit else {"range": known["range"]}, 0.995, origin))
     return found

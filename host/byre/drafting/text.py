@@ -33,9 +33,11 @@ class Text:
 
     def set(self, **settings: Any) -> None:
         """Settings that are None or empty are left out."""
-        self._lines += [
-            f"{key} = {_value(value)}" for key, value in settings.items() if value not in (None, "")
-        ]
+        for key, value in settings.items():
+            if value not in (None, ""):
+                line = f"{key} = {_value(value)}"
+                is_numbers = isinstance(value, list) and all(isinstance(each, float) for each in value)
+                self._lines += textwrap.wrap(line, _WIDTH, subsequent_indent="    ") if is_numbers else [line]
 
 
 def _key(name: str) -> str:
@@ -50,6 +52,14 @@ def _value(value: Any) -> str:
     if isinstance(value, float):
         return f"{value + 0.0:.10g}"
     return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def free_name(name: str, taken: set[str]) -> str:
+    """A name for a channel or target, which is then taken."""
+    while name in taken or name in ("row", "node", "time"):
+        name += "_"
+    taken.add(name)
+    return name
 
 
 def round_up(number: float) -> float:

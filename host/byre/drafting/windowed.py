@@ -2,11 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from byre.drafting import vocabulary
+from byre.drafting import herd, vocabulary
 from byre.drafting.channels import Drafted, draft_channels, high_mark
-from byre.drafting.columns import Survey
-from byre.drafting.text import Text, round_up
+from byre.drafting.columns import Columns
+from byre.drafting.text import Text, free_name, round_up
 from byre.drafting.vocabulary import words
 from byre.errors import ByreError
 from byre.tables.names import listed
@@ -14,71 +15,83 @@ from byre.tables.spelling import name_key
 from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS, format_duration
 from byre.task.rows import YES_NO
 
-_MOST_CHANNELS = 16
+_MOST_CHANNELS, _MOST_HERD_CHANNELS = 16, 24
 _MOST_CLASSES = 16
-_MOST_ANIMALS = 1000
+_LEAST_ANIMALS, _MOST_ANIMALS = 10, 1000
 _FARMS_TO_GROUP = 8
 _FEW_UNITS = 400
 _RARE_SHARE = 0.02  # of rows; labels that are rarer mark events
-_BREACH_SHARES = 0.002, 0.3  # of readings past a limit that is worth predicting
+_OFTEN = 0.3  # of readings past a limit
 
 
-def write(text: Text, found: Survey, label: str | None, has_outcomes: bool) -> None:
-    frame, names = found.frame, found.table
+def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> None:
+    rows, names = found.rows, found.names
     if has_outcomes and not names.time:
-        raise ByreError(
-            f"{found.path} has no time to match outcomes with; name it with --set table.time=NAME."
-        )
+        raise ByreError(f"{found.source} has no time to match outcomes with; name it with --set table.time=NAME.")
     label = found.column(label) if label else None if has_outcomes else _likeliest_label(found)
     measured = [name for name in found.numbers if name != label and _is_measured(found, name)]
-    channels = draft_channels({name: frame[name].to_numpy() for name in measured})
-    channels = [channel for channel in channels if len(channel.plausible)][:_MOST_CHANNELS]
+    channels = [channel for channel in draft_channels(found, measured) if len(channel.plausible)]
     if not channels:
-        raise ByreError(f"{found.path} has no column of readings that vary; give a table of measurements.")
+        raise ByreError(f"{found.source} has no column of readings that vary; give a table of measurements.")
+    period_ms = _period_ms(found)
+    has_classes = bool(label and _classes(rows[label]))
+    is_herd = not has_classes and herd.suits(found, measured, period_ms, any(each.limits for each in channels))
+    if is_herd:
+        channels.sort(key=lambda each: (not vocabulary.measure_of_header(each.column), measured.index(each.column)))
+    channels = channels[: _MOST_HERD_CHANNELS if is_herd else _MOST_CHANNELS]
     used = {label, *(channel.column for channel in channels)}
     if unused := [name for name in found.numbers + found.texts if name not in used]:
-        text.comment(
-            f"Left out, as text, counters, constants or beyond {_MOST_CHANNELS} channels: {listed(unused)}."
-        )
+        text.comment(f"Left out, as text, counters, constants or too many: {listed(unused)}.")
 
+    if is_herd:
+        text.set(profile=herd.example()["profile"])
     found.write_table(text)
     if names.subject:
-        animals = found.series.groupby(frame[names.node] if names.node else np.zeros(len(frame))).nunique()
+        farms = rows[names.node].cat.codes.to_numpy() if names.node else np.zeros(len(rows), np.int8)
+        animals = np.bincount(farms[np.r_[True, np.diff(rows.series) > 0]]).max()
         text.section("herd")
-        text.set(max_animals=min(_MOST_ANIMALS, round(round_up(1.2 * animals.max()))))
-    period_ms = _period_ms(found, frame.index)
-    size, features = _write_window(text, period_ms, bool(names.time))
-    breach = None if label or has_outcomes else _choose_limits(channels)
+        text.set(max_animals=min(_MOST_ANIMALS, max(_LEAST_ANIMALS, round(round_up(1.2 * animals)))))
     taken = {str(name).casefold() for name in (names.node, names.subject, names.time, label)}
-    for channel in channels:
-        name = _free_name(words(channel.title).replace(" ", "_") or "channel", taken)
-        _write_channel(text, found, name, channel, period_ms, features)
+    if is_herd:
+        herd.write_window(text, period_ms)
+        herd.write_channels(text, found, [channel.column for channel in channels], taken)
+        size, breach = 1, None
+    else:
+        size, features = _write_window(text, period_ms, bool(names.time))
+        breach = None if label or has_outcomes else _choose_limits(channels)
+        for channel in channels:
+            name = free_name(words(channel.title).replace(" ", "_") or "channel", taken)
+            _write_channel(text, found, name, channel, period_ms, features)
     taken |= {channel.column.casefold() for channel in channels}
 
     if label:
         _write_label(text, found, label)
-    elif has_outcomes:
-        text.section("targets", _free_name("diagnosis", taken))
-        text.guess("a diagnosis in the --outcomes file shows in her readings from `before` it until `after`.")
-        text.set(source="outcomes", before=format_duration(max(2 * DAY_MS, 2 * period_ms)), after="12h")
-    else:
+    elif breach:
         horizon = format_duration(period_ms * (size if period_ms < 6 * HOUR_MS else 2))
-        text.section("targets", _free_name("breach", taken))
+        text.section("targets", free_name("breach", taken))
         text.guess(
             f"no column is a label, so the model learns whether {breach} passes its limit "
             f"{f'within {horizon}' if names.time else 'in the next row'}. To learn a diagnosis, draft "
             "again with --label COLUMN or --outcomes FILE."
         )
         text.set(source="breach", horizon=horizon)
-    if period_ms < 6 * HOUR_MS and len(frame) // size < _FEW_UNITS:
+    else:
+        text.section("targets", free_name("diagnosis", taken))
+        text.guess("a diagnosis in an --outcomes file shows in her readings from `before` it until `after`.")
+        text.set(source="outcomes", before=format_duration(max(2 * DAY_MS, 2 * period_ms)), after="12h")
+    if not is_herd and period_ms < 6 * HOUR_MS and len(rows) // size < _FEW_UNITS:
         text.guess("the file may be too short to train on: a model needs dozens of windows of each class.")
-    if names.node and frame[names.node].nunique() >= _FARMS_TO_GROUP:
+    if names.node and rows[names.node].nunique() >= _FARMS_TO_GROUP:
         text.section("model")
         text.comment("Each farm is measured from its own level, and farms that are alike share a model.")
         text.set(centre="farm")
         text.section("strategy")
         text.set(name="clustered")
-    if period_ms >= 6 * HOUR_MS:
+    if is_herd:
+        for section in ("history", "alerts"):
+            text.section(section)
+            text.set(**herd.example()[section])
+    elif period_ms >= 6 * HOUR_MS:
         text.section("history")
         text.set(days=min(3660, max(365, 30 * period_ms // DAY_MS)))
         text.section("alerts")
@@ -96,32 +109,32 @@ def _classes(cells: pd.Series) -> list[str] | None:
     return list(classes.values()) if 2 <= len(classes) <= _MOST_CLASSES else None
 
 
-def _likeliest_label(found: Survey) -> str | None:
-    """One that is named like a label, or else the last that could be one."""
+def _likeliest_label(found: Columns) -> str | None:
+    """One that is named like a label. Where rows have no time, there is nothing else to learn, so the last
+    that could be one will do."""
     ranked = []
     for place, name in enumerate(found.numbers + found.texts):
-        cells, is_named = found.frame[name], bool(vocabulary.LABEL.search(words(name)))
-        if (classes := _classes(cells)) is None or vocabulary.BOOKKEEPING.search(words(name)):
+        is_named = bool(vocabulary.LABEL.search(words(name)))
+        if vocabulary.is_bookkeeping(name) or (found.names.time and not is_named):
             continue
-        varies = cells.nunique() > 1 and (
-            not found.table.time or cells.groupby(found.series).nunique().max() > 1
-        )
-        is_events = not classes and cells.isna().any() and bool(found.table.time)
-        looks_like = (not classes or name in found.texts) and cells.notna().mean() > 0.1 and varies
-        if looks_like or (is_named and (cells.nunique() > 1 or is_events)):
+        classes = _classes(cells := found.rows[name])
+        if classes is None or (classes and name in found.numbers and not vocabulary.CLASS_NUMBER.search(words(name))):
+            continue
+        is_events = not classes and cells.isna().any() and bool(found.names.time)
+        if (cells.nunique() > 1 or is_events) and (is_named or cells.notna().mean() > 0.1):
             ranked.append((is_named, not classes, place, name))
     return max(ranked)[-1] if ranked else None
 
 
-def _write_label(text: Text, found: Survey, label: str) -> None:
-    cells = found.frame[label]
+def _write_label(text: Text, found: Columns, label: str) -> None:
+    cells = found.rows[label]
     if (classes := _classes(cells)) is None:
         raise ByreError(
             f"--label {label}: it has {cells.nunique():,} values, and a label is yes or no, or one of 2 to "
             f"{_MOST_CLASSES} classes; choose another column."
         )
     text.section("targets", label)
-    if not classes and found.table.time and (cells.nunique() == 1 or cells.notna().mean() < _RARE_SHARE):
+    if not classes and found.names.time and (cells.nunique() == 1 or cells.notna().mean() < _RARE_SHARE):
         text.guess(f"{label!r} marks diagnoses, each of which shows in her readings for two days before.")
         text.set(source="outcomes", before="2d")
     else:
@@ -129,23 +142,23 @@ def _write_label(text: Text, found: Survey, label: str) -> None:
         text.set(classes=classes or None)
 
 
-def _is_measured(found: Survey, name: str) -> bool:
-    cells = found.frame[name]
-    if cells.nunique() < 2:
+def _is_measured(found: Columns, name: str) -> bool:
+    values = found.rows[name].to_numpy()
+    if len(values) > 2 and not np.nanmin(values, initial=np.inf) < np.nanmax(values, initial=-np.inf):
         return False
-    steps = cells.groupby(found.series).diff().dropna()
-    return not (len(steps) > 2 and (steps == 1).mean() > 0.9)  # a counter
+    steps = found.rows.steps(values, ~np.isnan(values))
+    is_counter = len(steps) > 2 and (steps == 1).mean() > 0.9
+    return not is_counter or bool(vocabulary.measure_of_header(name))  # days in milk count up too
 
 
-def _period_ms(found: Survey, rows: pd.Index) -> int:
-    """The usual step between these rows, as a round duration."""
-    if not found.table.time:
+def _period_ms(found: Columns, chosen: NDArray[np.bool_] | slice = slice(None)) -> int:
+    """The usual step between the chosen rows, as a round duration."""
+    if not found.names.time:
         return 1000
-    times = found.frame.loc[rows, found.table.time]
-    steps = times.groupby(found.series[rows]).diff().dropna() / pd.Timedelta(1, "ms")
+    steps = found.rows.steps(found.rows.times_ms, chosen)
     if not (steps > 0).any():
         return DAY_MS
-    step = min(float(steps[steps > 0].median()), 366.0 * DAY_MS)
+    step = min(float(np.median(steps[steps > 0])), 366.0 * DAY_MS)
     unit = next(
         unit
         for unit in (DAY_MS, HOUR_MS, MINUTE_MS, 1000, 1)
@@ -179,15 +192,11 @@ def _write_window(text: Text, period_ms: int, is_timed: bool) -> tuple[int, list
 
 
 def _choose_limits(channels: list[Drafted]) -> str:
-    """Keep the limits that are passed at times, or else make one up. Returns whose they are."""
-    least, most = _BREACH_SHARES
+    """Returns the columns that have limits. One is made up only where no channel has a real one."""
     for channel in channels:
-        if channel.breach_share > most:
-            channel.origin += (
-                f" Its usual limits, {channel.limits}, are left out, as your readings often pass them."
-            )
-            channel.limits = {}
-    if not any(channel.breach_share >= least for channel in channels):
+        if channel.limits and channel.breach_share > _OFTEN:
+            channel.origin += " Your readings often pass its limits: check that they suit this sensor."
+    if not any(channel.limits for channel in channels):
         first = channels[0]
         first.limits = {"max": min(max(high_mark(first.plausible), first.range[0]), first.range[1])}
         first.origin += (
@@ -197,7 +206,7 @@ def _choose_limits(channels: list[Drafted]) -> str:
 
 
 def _write_channel(
-    text: Text, found: Survey, name: str, channel: Drafted, period_ms: int, features: list[str]
+    text: Text, found: Columns, name: str, channel: Drafted, period_ms: int, features: list[str]
 ) -> None:
     text.section("channels", name)
     text.comment(channel.origin)
@@ -205,19 +214,12 @@ def _write_channel(
         title=channel.title, column=channel.column if channel.column != name else None, unit=channel.unit
     )
     text.set(range=channel.range, limits=channel.limits or None)
-    own_ms = _period_ms(found, found.frame[channel.column].dropna().index)
+    own_ms = _period_ms(found, found.rows[channel.column].notna().to_numpy())
     if own_ms > 4 * period_ms and not channel.limits:
         text.comment("It comes less often than the rest, so it is a record, which holds for a while.")
         text.set(features=["latest"], valid_for=format_duration(2 * own_ms), usual=channel.range)
         return
     text.set(features=features)
-    changes = np.mean(np.diff(channel.plausible) != 0) if len(channel.plausible) > 1 else 0
-    if found.table.time and period_ms < 6 * HOUR_MS and (channel.is_known or changes > 0.5):
+    changes = np.mean(np.diff(plausible) != 0) if len(plausible := channel.plausible) > 1 else 0
+    if found.names.time and period_ms < 6 * HOUR_MS and (channel.is_known or changes > 0.5):
         text.set(stuck_after=format_duration(36 * period_ms))
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    while name in taken or name in ("row", "node", "time"):
-        name += "_"
-    taken.add(name)
-    return name

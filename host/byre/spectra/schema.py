@@ -16,6 +16,7 @@ class Spectrum(Section):
     first: float
     last: float
     points: int = Field(ge=2, le=4096)
+    positions: tuple[float, ...] = ()  # in place of those three, where the points are unevenly spaced
     unit: str = "nm"
     range: Interval  # of a point, after any conversion
     to_absorbance: bool = False
@@ -24,11 +25,23 @@ class Spectrum(Section):
     pca_error: float | None = Field(default=None, gt=0)
     max_pcs: int = Field(default=44, ge=1, le=60)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _ends_of_positions(cls, settings: Any) -> Any:
+        positions = settings.get("positions") if isinstance(settings, dict) else None
+        if not positions or not isinstance(positions, list | tuple):
+            return settings
+        return settings | {"first": positions[0], "last": positions[-1], "points": len(positions)}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         low, high = self.range
         if self.first == self.last:
             raise ValueError("first and last are the same; give the two ends of the grid")
+        if len(set(self.positions)) < len(self.positions) or list(self.positions) != sorted(
+            self.positions, reverse=self.first > self.last
+        ):
+            raise ValueError("positions must rise or fall throughout; put them in order, each once")
         if max(-low, high) > (12 if self.to_absorbance else 16 * (high - low)):
             raise ValueError("range lies too far from zero; give one that is nearer")
         return self

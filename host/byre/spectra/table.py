@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 # Such as "960", "960,5", "X960.5", "960 nm", "9.6e+02" or "1,002.5".
 _THOUSANDS = re.compile(r"(?<=\d)(?:[ '](?=\d{3}\b)|[.,](?=\d{3}[.,]\d))")
 _POSITION = re.compile(r"(?:x|w[ln]?_?|nm_?)?(\d{1,9}(?:[.,]\d+)?(?:e\+0?\d)?) ?(?:nm|cm\S*)?", re.IGNORECASE)
-_TOLERANCE = 0.25  # of a step: headers are often rounded
+TOLERANCE = 0.25  # of a step: headers are often rounded
 
 
 class OtherGrid(ByreError):
@@ -99,15 +99,23 @@ def _point_columns(compiled: CompiledSpectra, header: list[str], path: Path) -> 
     """The name of the column for each point that is kept. Dropped points may be absent."""
     settings, grid, kept = compiled.task.spectrum, compiled.grid, compiled.kept
     found = list(positions(header))
-    step = grid[1] - grid[0]
+    steps = np.abs(np.diff(grid))
+    nearest_steps = np.minimum(np.r_[steps[0], steps], np.r_[steps, steps[-1]])
     columns: dict[int, str] = {}
     fault = ""
     for name, position in found:
-        place = round((position - grid[0]) / step)
-        if 0 <= place < len(grid) and kept[place]:
-            if abs(position - grid[place]) > _TOLERANCE * abs(step) or place in columns:
+        place = int(np.argmin(np.abs(grid - position)))
+        off = abs(position - grid[place]) / nearest_steps[place]
+        if kept[place] and (grid.min() <= position <= grid.max() or off <= 0.5):
+            if off > TOLERANCE or place in columns:
                 fault = fault or f"{name!r} is not a point of it, or is there twice"
             columns[place] = name
+    if not found and not compiled.task.table.transposed:
+        advice = table_format(compiled.task.table).advice("transposed", True)
+        raise OtherGrid(
+            f"{path} is on another wavelength grid, as no column is named by a wavelength; name them so or, "
+            f"if each column is a sample, use {advice}."
+        )
     if missing := [place for place in np.flatnonzero(kept) if place not in columns]:
         fault = fault or f"there is none for {grid[missing[0]]:g}"
     if fault:

@@ -86,10 +86,15 @@ def load_readings(
         raise ByreError(f"{table.name} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
     readings = table_readings(compiled, table, format, only_node or ONLY_NODE)
     del table
-    check_period(compiled, readings)
+    check_readings(compiled, readings)
+    return readings
+
+
+def check_readings(compiled: Compiled, readings: Readings) -> None:
+    """Refuses readings that do not keep to the task's period, and logs their other problems."""
+    _check_period(compiled, readings)
     for problem in readings.problems:
         _log.warning("%s", problem.message)
-    return readings
 
 
 def table_readings(compiled: Compiled, table: Table, format: Format, node: str = ONLY_NODE) -> Readings:
@@ -119,7 +124,7 @@ def frame_readings(compiled: Compiled, frame: pd.DataFrame, source: str) -> Read
 
     findings = Findings(source, where, len(frame), table_format(compiled.task.table))
     readings = _convert(compiled, frame, findings, ONLY_NODE, None)
-    check_period(compiled, readings)
+    _check_period(compiled, readings)
     return readings
 
 
@@ -207,7 +212,7 @@ def _screen(compiled: Compiled, readings: Readings, table: Table | pd.DataFrame,
             screen(Sensor(column, channel, cells, series[is_read], readings, at, findings))
 
 
-def check_period(compiled: Compiled, readings: Readings) -> None:
+def _check_period(compiled: Compiled, readings: Readings) -> None:
     window, steps = compiled.task.window, readings.steps_ms()
     if not len(steps := steps[np.isfinite(steps)]):
         return
