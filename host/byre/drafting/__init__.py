@@ -90,4 +90,6 @@ def _compiled(text: Text, source: str) -> Any:
             return compile_task(load_task(file), str(file))
         except ByreError as error:
             problem = str(error).removeprefix(str(file)).lstrip(",: ")
-            raise ByreError(f"{source} gives no sound task ({problem}); see docs/reference/tasks.md.") from error
+            raise ByreError(
+                f"{source} gives no sound task ({problem}); see docs/reference/tasks.md."
+            ) from error

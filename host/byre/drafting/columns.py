@@ -32,7 +32,7 @@ from byre.windowed.repeats import animal_label
 _LEAST_POINTS = 20  # columns with a number for a name, that make a spectrum
 _MOST_PLACES = 50
 _SAMPLE = 300  # cells that decide a column's kind
-_CLASH_SHARE = 0.05  # of rows; fewer are faults to be named, and more show that something else tells rows apart
+_CLASH_SHARE = 0.05  # of rows; fewer are faults to be named, and more mean that a key is missing
 _MILKING_TIMES = {3: ("05:00", "13:00", "21:00"), 4: ("00:00", "06:00", "12:00", "18:00")}
 _MILKING_WORDS = {"am", "pm", "morning", "evening", "afternoon", "morgen", "morgens", "abend", "abends"}
 
@@ -65,18 +65,26 @@ class Columns:
     def write_table(self, text: Text, **changes: Any) -> None:
         names = self.names.model_copy(update=changes)
         text.section("table")
-        farms = f"each value of {names.node!r} is a farm" if names.node else "no column names a farm, so it is one"
+        farms = (
+            f"each value of {names.node!r} is a farm"
+            if names.node
+            else "no column names a farm, so it is one"
+        )
         animals = f"{names.subject!r} names the animal" if names.subject else "no column names an animal"
         time = f"{names.time!r} is the time" if names.time else "no column is a time"
         if self.unused_time:
             time = f"rows share a {self.unused_time!r}, so it is not used, and each row stands alone"
         text.guess(f"{farms}; {animals}; {time}.")
         if names.milking:
-            text.guess(f"{names.milking!r} numbers the milkings, which are at {', '.join(names.milking_times)}.")
+            text.guess(
+                f"{names.milking!r} numbers the milkings, which are at {', '.join(names.milking_times)}."
+            )
         if names.transposed:
             text.guess("each column is a sample, so the table is read turned on its side.")
         if names.time and not names.timezone:
-            text.comment('Times count as UTC unless the file states a zone. For local ones, add timezone = "Europe/Dublin".')
+            text.comment(
+                'Times that state no zone count as UTC. For local ones, add timezone = "Europe/Dublin".'
+            )
         keys = {"node": names.node, "subject": names.subject, "time": names.time}
         text.set(**keys | names.model_dump(exclude_defaults=True))
 
@@ -97,7 +105,9 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
         raise no_header(header)
     first = next(read_pieces(files[0], [Column(name, "text") for name in headers], format))
     samples = {name: _sample(first[name]) for name in headers}
-    free = {name: sample for name, sample in samples.items() if sample and not (label and key(name) == key(label))}
+    free = {
+        name: sample for name, sample in samples.items() if sample and not (label and key(name) == key(label))
+    }
 
     def chosen(setting: str, guesses: list[str]) -> list[str]:
         if (name := getattr(given, setting)) is None:
@@ -159,11 +169,17 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
 
 
 def _read(
-    files: Sequence[Path], keys: list[Column], is_number_column: dict[str, bool], unseen: set[str], format: Format
+    files: Sequence[Path],
+    keys: list[Column],
+    is_number_column: dict[str, bool],
+    unseen: set[str],
+    format: Format,
 ) -> tables.Table:
     """The `unseen` columns are empty in the first rows. Each is taken for numbers until it shows a word."""
     while True:
-        kinds = [Column(name, "number" if is_so else "text", False) for name, is_so in is_number_column.items()]
+        kinds = [
+            Column(name, "number" if is_so else "text", False) for name, is_so in is_number_column.items()
+        ]
         try:
             return read_table(files, keys + kinds, format)
         except BadCell as error:
@@ -184,7 +200,9 @@ def _mostly(test: Callable[[str], object], sample: list[str], share: float = 0.6
 
 
 def _named(headers: Samples, kinds: list[re.Pattern[str]]) -> list[str]:
-    return list(dict.fromkeys(header for kind in kinds for header in headers if kind.fullmatch(words(header))))
+    return list(
+        dict.fromkeys(header for kind in kinds for header in headers if kind.fullmatch(words(header)))
+    )
 
 
 def _times(samples: Samples, first: tables.Table) -> list[str]:
@@ -258,5 +276,7 @@ def _has_spectra_in_columns(header: Header) -> bool:
     if len(found) < _LEAST_POINTS:
         return False
     steps, corner = np.diff(found), words(header.names.cells[0])
-    is_named = bool(vocabulary.WAVELENGTH.search(corner)) or (not corner and min(found) >= 190 and len(header.names.cells) > 5)
+    is_named = bool(vocabulary.WAVELENGTH.search(corner)) or (
+        not corner and min(found) >= 190 and len(header.names.cells) > 5
+    )
     return is_named and bool((steps > 0).all() or (steps < 0).all())

@@ -1,4 +1,4 @@
-"""The draft for a herd's daily or two-hourly export: a task like the example `dairy-herd`, which lists cows."""
+"""The draft for a herd's daily or two-hourly export: a task like the example `dairy-herd`."""
 
 from collections import defaultdict
 from typing import Any
@@ -12,20 +12,28 @@ from byre.drafting.columns import Columns
 from byre.drafting.text import Text, free_name
 from byre.drafting.vocabulary import words
 from byre.tables.units import conversion
-from byre.task.fields import DAY_MS, HOUR_MS, format_duration
+from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS, format_duration
 from byre.task.loading import read_profile
 from byre.windowed.task.conditions import STAGE
 
 _FITTING_SHARE = 0.995  # of readings, that must lie in the example's range
-_LEAST_PERIOD_MS = HOUR_MS
+_LEAST_PERIOD_MS = 5 * MINUTE_MS
 
 
 def suits(found: Columns, measured: list[str], period_ms: int, has_limits: bool) -> bool:
-    """A bolus's hourly temperatures are better served by its limits than by the day's mean."""
+    """Readings that come every few minutes or hours are better served by real limits, if they have any."""
     if not found.names.time or not _LEAST_PERIOD_MS <= period_ms <= DAY_MS:
         return False
-    is_signs = bool(_by_measure(measured).keys() - {STAGE})
-    return (bool(found.names.subject) or is_signs) and (period_ms >= 6 * HOUR_MS or (is_signs and not has_limits))
+    has_signs = bool(_by_measure(measured).keys() - {STAGE})
+    if period_ms >= 6 * HOUR_MS:
+        return has_signs or bool(found.names.subject)
+    return (
+        has_signs and not has_limits and (period_ms >= HOUR_MS or np.ptp(found.rows.times_ms) >= 7 * DAY_MS)
+    )
+
+
+def is_sensor(column: str) -> bool:
+    return (vocabulary.measure_of_header(column) or ("",))[0] != STAGE
 
 
 def example() -> dict[str, Any]:
@@ -47,11 +55,16 @@ def write_channels(text: Text, found: Columns, measured: list[str], taken: set[s
     for measure, columns in by_measure.items():
         for number, column in enumerate(columns, 1):
             name = measure if len(columns) == 1 else f"{measure}_{number}"
-            settings = known[measure] | ({"title": found.title_and_unit(column)[0]} if len(columns) > 1 else {})
+            settings = known[measure] | (
+                {"title": found.title_and_unit(column)[0]} if len(columns) > 1 else {}
+            )
             _write_known(text, found, free_name(name, taken - {column.casefold()}), column, measure, settings)
             taken.add(name)
     if by_measure:
-        meanings = (f"{' and '.join(map(repr, each))} as {known[measure]['title'].lower()}" for measure, each in by_measure.items())
+        meanings = (
+            f"{' and '.join(map(repr, each))} as {known[measure]['title'].lower()}"
+            for measure, each in by_measure.items()
+        )
         text.guesses.append(f"it takes {', '.join(meanings)}.")
     for column in measured:
         if not any(column in columns for columns in by_measure.values()):
@@ -62,10 +75,14 @@ def write_channels(text: Text, found: Columns, measured: list[str], taken: set[s
             text.set(range=generous_range(_values(found, column)), features=["change"], required=False)
 
 
-def _write_known(text: Text, found: Columns, name: str, column: str, measure: str, settings: dict[str, Any]) -> None:
+def _write_known(
+    text: Text, found: Columns, name: str, column: str, measure: str, settings: dict[str, Any]
+) -> None:
     settings, unit, values = dict(settings), found.title_and_unit(column)[1], _values(found, column)
     wanted = settings.get("unit", "")
-    factors = conversion(unit, wanted, 1.03 if measure == "milk_yield" else None) if unit and wanted else (1.0, 0.0)
+    factors = (
+        conversion(unit, wanted, 1.03 if measure == "milk_yield" else None) if unit and wanted else (1.0, 0.0)
+    )
     converted = values * factors[0] + factors[1] if factors else values
     low, high = settings["range"]
     text.section("channels", name)
@@ -79,7 +96,11 @@ def _write_known(text: Text, found: Columns, name: str, column: str, measure: st
         settings["features"] = ["change"] * ("features" in settings) or None
     elif unit and not wanted:
         settings["unit"] = unit
-    text.set(column=column if column != name else None, measures=measure if name != measure else None, **settings)
+    elif wanted and not unit:
+        text.comment(f"The file states no unit. If it is not {wanted}, name it under [table.units].")
+    text.set(
+        column=column if column != name else None, measures=measure if name != measure else None, **settings
+    )
 
 
 def _values(found: Columns, column: str) -> NDArray[np.float64]:
@@ -93,5 +114,6 @@ def _by_measure(columns: list[str]) -> dict[str, list[str]]:
         if found := vocabulary.measure_of_header(column):
             ranked[found[0]].append((found[1], column))
     return {
-        measure: [column for rank, column in each if rank == min(each)[0]][:4] for measure, each in ranked.items()
+        measure: [column for rank, column in each if rank == min(each)[0]][:4]
+        for measure, each in ranked.items()
     }

@@ -37,7 +37,7 @@ class Rows:
         return np.diff(values[chosen])[np.diff(self.series[chosen]) == 0]
 
     def clash_share(self, numbers: list[str]) -> float:
-        """Of rows that differ from another of the same animal and time. Those that fill other columns don't."""
+        """Of rows that have the animal and time of another, but a different number in some column."""
         repeats = np.flatnonzero((np.diff(self.series) == 0) & (np.diff(self.times_ms) == 0))
         clashes = np.zeros(len(repeats), np.bool_)
         for name in numbers[:8] if len(repeats) else ():
@@ -49,7 +49,9 @@ class Rows:
         """Too few rows to draft from are left where a name or a date is written only when it changes."""
         if 2 * len(self) > len(self.table):
             return
-        column = max(filter(None, (self.node, self.subject, self.time)), key=lambda name: self.table[name].isna().sum())
+        column = max(
+            filter(None, (self.node, self.subject, self.time)), key=lambda name: self.table[name].isna().sum()
+        )
         place = self.table.where(int(self.table[column].isna().argmax()), column)
         raise ByreError(
             f"{place}: the cell is empty, as most in its column are; fill them in or, if each is as in the row "

@@ -22,7 +22,9 @@ _MOST_GAPS = 32
 def write(text: Text, found: Columns, label: str | None) -> None:
     rows = found.rows
     known = [
-        name for name in found.numbers if vocabulary.COMPOSITION.fullmatch(words(found.title_and_unit(name)[0]))
+        name
+        for name in found.numbers
+        if vocabulary.COMPOSITION.fullmatch(words(found.title_and_unit(name)[0]))
     ]
     targets = [found.column(label)] if label else known[:8] or found.numbers[:1]
     if not targets or targets[0] not in found.numbers:
@@ -84,7 +86,9 @@ def _grid(positions: NDArray[np.float64]) -> dict[str, Any]:
     step = steps[~is_gap].mean()
     points = round((positions[-1] - positions[0]) / step) + 1
     places = (positions - positions[0]) / (positions[-1] - positions[0]) * (points - 1)
-    is_even = (np.abs(places - places.round()) < TOLERANCE).all() and (np.diff(places.round())[~is_gap] == 1).all()
+    is_even = (np.abs(places - places.round()) < TOLERANCE).all() and (
+        np.diff(places.round())[~is_gap] == 1
+    ).all()
     if not is_even or is_gap.sum() > _MOST_GAPS:
         return {"positions": positions.tolist()}
     gaps = [

@@ -30,7 +30,7 @@ def is_bookkeeping(header: str) -> bool:
 
 
 def measure_of_header(header: str) -> tuple[str, int] | None:
-    """Which channel of the example `dairy-herd` it names, and how plainly: the lower the number, the more so."""
+    """Which channel of the example `dairy-herd` it names, and a rank, which is lower for a plainer name."""
     name = words(split_header(header)[0])
     bare = " ".join(_PART_OR_UNIT.sub(" ", name).split())
     for measure, patterns in _MEASURES.items():
@@ -60,8 +60,8 @@ OWN_TIME = re.compile(r"date|time|date ?time|time ?stamp|datum|zeit|uhrzeit|term
 TIME = re.compile(rf"\b({OWN_TIME.pattern}|logged|epoch|year)\b")
 OTHER_DATE = re.compile(r"birth|born|calv|fresh|breed|bred|insem|dry|\bdue\b|geburt|kalb|besam|\b[bfd]dat\b")
 DURATION = re.compile(r"duration|dauer|duur|duree|lying|standing|rest|eating|rumin|interval|(box|milk) time")
-MILKING = re.compile(r"(milking|session|shift|gemelk|melkung|melkzeit|melkbeurt|traite) ?(no|nr|number|nummer)?")
-WAVELENGTH = re.compile(r"wave ?(length|number)|wellen(lange|zahl)|golflengte|longueur d onde|^(nm|wl|cm 1|lambda)\b")
+MILKING = re.compile(r"(milking|session|shift|gemelk|melk(ung|zeit|beurt)|traite) ?(no|nr|number|nummer)?")
+WAVELENGTH = re.compile(r"wave ?(length|number)|wellen(lange|zahl)|golflengte|d onde|^(nm|wl|cm 1|lambda)\b")
 LABEL = re.compile(
     r"\b(label|target|class|outcome|diagnos\w*|ill|sick|krank|ziek|malade|risk|mastitis|lame\w*|ketosis|"
     r"behaviou?r|health|case|heat|oestrus|estrus)\b"
@@ -75,22 +75,26 @@ _BOOKKEEPING = re.compile(
 
 # What tells one milking's or quarter's column from another's, and a unit that ends a name.
 _PART = re.compile(
-    r"(?<![\d.])[1-4]\b|\b(am|pm|morning|evening|morgens?|abends?|ochtend|avond|matin|soir|[lr][fr]|[vh][lr])\b"
+    r"(?<![\d.])[1-4]\b|\b(am|pm|morning|evening|morgens?|abends?"
+    r"|ochtend|avond|matin|soir|[lr][fr]|[vh][lr])\b"
 )
 _PART_OR_UNIT = re.compile(rf"{_PART.pattern}|(?<=.)\b(kg|lbs?|l|g|c|f|pct|percent|min|ms|ms cm)$")
 # By the example's channel, with the plainest names first.
 _MEASURES = {
     "milk_yield": [
-        r"((daily|day|total) )?(milk ?(yield|production|weight)?|yield)|my|(tages)?milch(menge|leistung)?|melkgift"
-        r"|melk|lait|leche|milking milk weight|milk weight ?24 ?hours",
+        r"((daily|day|total) )?(milk ?(yield|production|weight)?|yield)|my|(tages)?milch(menge|leistung)?"
+        r"|melkgift|melk|lait|leche|milking milk weight|milk weight ?24 ?hours",
         r"quarter milking weight",
     ],
-    "conductivity": [r"((milk|electrical|avg) ?)?(cond|conductivi\w+)|ec|leitfahigkeit|leitwert|geleidbaarheid"],
+    "conductivity": [
+        r"((milk|electrical|avg) ?)?(cond|conductivi\w+)|ec|leitfahigkeit|leitwert|geleidbaarheid"
+    ],
     "lactose": [r"(milk )?(lac|la[ck]tos[ea])"],
     "fat": [r"(milk |butter)?(fat|fett|vet|grasa)"],
     "protein": [r"(milk )?(protein[ea]?|eiweiss|eiwit)|pro"],
     "activity": [
-        r"(raw )?(a[ck]tivi(ty|tat|teit|te|dad)|attivita)( data| index| level)?|aktivitat rohdaten|motion index",
+        r"(raw )?(a[ck]tivi(ty|tat|teit|te|dad)|attivita)( data| index| level)?"
+        r"|aktivitat rohdaten|motion index",
         r"steps|schritte|stappen|(daily|total) activity",
         r"activity change|aktivitat(s?anderung| andern)",
     ],

@@ -27,17 +27,26 @@ _OFTEN = 0.3  # of readings past a limit
 def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> None:
     rows, names = found.rows, found.names
     if has_outcomes and not names.time:
-        raise ByreError(f"{found.source} has no time to match outcomes with; name it with --set table.time=NAME.")
+        raise ByreError(
+            f"{found.source} has no time to match outcomes with; name it with --set table.time=NAME."
+        )
     label = found.column(label) if label else None if has_outcomes else _likeliest_label(found)
     measured = [name for name in found.numbers if name != label and _is_measured(found, name)]
     channels = [channel for channel in draft_channels(found, measured) if len(channel.plausible)]
-    if not channels:
-        raise ByreError(f"{found.source} has no column of readings that vary; give a table of measurements.")
+    if not any(herd.is_sensor(channel.column) for channel in channels):
+        raise ByreError(
+            f"{found.source} has no column of readings that vary; give a table of measurements, and any "
+            "file of events or diagnoses as --outcomes."
+        )
     period_ms = _period_ms(found)
     has_classes = bool(label and _classes(rows[label]))
-    is_herd = not has_classes and herd.suits(found, measured, period_ms, any(each.limits for each in channels))
+    is_herd = not has_classes and herd.suits(
+        found, measured, period_ms, any(each.limits for each in channels)
+    )
     if is_herd:
-        channels.sort(key=lambda each: (not vocabulary.measure_of_header(each.column), measured.index(each.column)))
+        channels.sort(
+            key=lambda each: (not vocabulary.measure_of_header(each.column), measured.index(each.column))
+        )
     channels = channels[: _MOST_HERD_CHANNELS if is_herd else _MOST_CHANNELS]
     used = {label, *(channel.column for channel in channels)}
     if unused := [name for name in found.numbers + found.texts if name not in used]:
@@ -118,7 +127,9 @@ def _likeliest_label(found: Columns) -> str | None:
         if vocabulary.is_bookkeeping(name) or (found.names.time and not is_named):
             continue
         classes = _classes(cells := found.rows[name])
-        if classes is None or (classes and name in found.numbers and not vocabulary.CLASS_NUMBER.search(words(name))):
+        if classes is None or (
+            classes and name in found.numbers and not vocabulary.CLASS_NUMBER.search(words(name))
+        ):
             continue
         is_events = not classes and cells.isna().any() and bool(found.names.time)
         if (cells.nunique() > 1 or is_events) and (is_named or cells.notna().mean() > 0.1):

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "new", help=text, description=text
     )
     add = new.add_argument
-    add("files", type=Path, nargs="+", metavar="FILE", help="an export as its program saved it, several, or a folder")
+    add("files", type=Path, nargs="+", metavar="FILE", help="exports as saved, or a folder of them")
     add("--out", type=Path, metavar="TASK.toml", help="where to save the draft (default: print it)")
     add("--overwrite", action="store_true", help="replace the --out file")
     target = new.add_mutually_exclusive_group().add_argument
