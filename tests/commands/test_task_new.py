@@ -68,6 +68,81 @@ def test_a_header_stays_text(draft):
     assert "privacy" not in task and len(task["channels"]) == 2
 
 
+def days(cows, count, **columns):
+    dates = pd.date_range("2026-03-13", periods=count).strftime("%Y-%m-%d")
+    table = pd.DataFrame({"Kuhnummer": np.repeat(cows, count), "Termin": np.tile(dates, len(cows))})
+    noise = np.random.default_rng(0).normal(1, 0.03, (len(columns), len(table)))
+    return table.assign(
+        **{name: (usual * row).round(1) for (name, usual), row in zip(columns.items(), noise, strict=True)}
+    )
+
+
+def test_a_herds_export_is_drafted_like_the_example_and_lists_cows(draft, tmp_path):
+    table = days(range(101, 131), 25, MY1=15, MY2=14, Leitfähigkeit=5.5).assign(
+        Status=["OK", "!", "OK"] * 250
+    )
+    table.loc[24, ["MY1", "MY2", "Leitfähigkeit"]] = 8, 7, 7.5
+    task = draft(table)
+    assert list(task["channels"]) == ["milk_yield_1", "milk_yield_2", "conductivity"]
+    assert task["profile"] == "conditions" and task["targets"]["diagnosis"]["source"] == "outcomes"
+    export, out = str(tmp_path / "export.csv"), tmp_path / "list.csv"
+    assert main(["task", "new", export, "--out", str(tmp_path / "task.toml")]) == 0
+    assert main(["score", str(tmp_path / "task.toml"), "--data", export, "--out", str(out)]) == 0
+    row = pd.read_csv(out, index_col="row").loc[24]
+    assert (row["listed"], row["condition"]) == (1, "mastitis")
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "expected"),
+    [
+        ("Zeit", ["06:00", "18:00"], {"time": "Termin"}),
+        ("Melkbeginn", ["06:00:10", "18:00:20"], {"time": "Melkbeginn"}),
+        ("Gemelk", [1, 2], {"time": "Termin", "milking": "Gemelk"}),
+        ("Wann", ["AM", "PM"], {"time": "Termin", "milking": "Wann"}),
+    ],
+)
+def test_the_time_of_day_is_neither_a_label_nor_dropped(draft, column, cells, expected):
+    table = pd.concat(
+        days([1, 2], 4, **{"Raw Activity Data": 30 + 9 * at}).assign(**{column: cell})
+        for at, cell in enumerate(cells)
+    )
+    task = draft(table)
+    assert task["table"] == {"subject": "Kuhnummer", **expected}
+    assert (list(task["channels"]), list(task["targets"])) == (["activity"], ["diagnosis"])
+
+
+def test_the_cow_is_no_sensor(draft):
+    table = days([11, 25, 37], 9, milk=30)
+    assert draft(table.rename(columns={"Kuhnummer": "Numéro"}))["table"]["subject"] == "Numéro"
+    merged = table.assign(Kuhnummer=table["Kuhnummer"].mask(table["Kuhnummer"].duplicated()))
+    with pytest.raises(
+        ByreError, match=r"line 3, column 'Kuhnummer': the cell is empty.*table\.fill_down=true"
+    ):
+        draft(merged)
+    assert list(draft(merged, "table.fill_down=true")["channels"]) == ["milk_yield"]
+
+
+@pytest.mark.parametrize("usual", [39, 41])
+def test_a_real_limit_is_never_replaced(draft, usual):
+    times = pd.date_range("2026-03-13", periods=12, freq="1h")
+    table = pd.DataFrame({"time": times, "temperature": usual + np.arange(12) / 20, "pH": [6.3, 6.4] * 6})
+    assert draft(table)["channels"]["temperature"]["limits"] == {"max": 40.5}
+
+
+def test_spectra_that_are_uneven_or_in_columns(draft, tmp_path):
+    random = np.random.default_rng(0)
+    positions = (900 + np.cumsum(random.choice([3.8, 5.1], 40))).round(2)
+    table = pd.DataFrame(random.uniform(0, 1, (30, 40)).round(4), columns=positions)
+    table = table.assign(fat=random.uniform(3, 5, 30).round(2))
+    assert draft(table)["spectrum"]["positions"] == positions.tolist()
+    turned = table.T.add_prefix("milk_").rename_axis("Wavelength").reset_index()
+    task = draft(turned)
+    assert task["table"] == {"transposed": True} and list(task["targets"]) == ["fat"]
+    assert task["spectrum"]["positions"] == positions.tolist()
+    with pytest.raises(ByreError, match="one in each column, but no laboratory values"):
+        draft(turned[:-1])
+
+
 def test_nothing_is_overwritten_unasked(files, tmp_path, capsys):
     (out := tmp_path / "task.toml").write_text("mine")
     command = ["task", "new", str(files / "data.csv"), "--out", str(out)]

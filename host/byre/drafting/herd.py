@@ -96,7 +96,7 @@ def _write_known(
         settings["features"] = ["change"] * ("features" in settings) or None
     elif unit and not wanted:
         settings["unit"] = unit
-    elif wanted and not unit:
+    elif wanted and not unit and measure != STAGE:
         text.comment(f"The file states no unit. If it is not {wanted}, name it under [table.units].")
     text.set(
         column=column if column != name else None, measures=measure if name != measure else None, **settings

@@ -54,6 +54,6 @@ class Rows:
         )
         place = self.table.where(int(self.table[column].isna().argmax()), column)
         raise ByreError(
-            f"{place}: the cell is empty, as most in its column are; fill them in or, if each is as in the row "
-            f"above, use {format.advice('fill_down', True)}."
+            f"{place}: the cell is empty, as most in its column are; fill them in or, if each is as in the "
+            f"row above, use {format.advice('fill_down', True)}."
         )

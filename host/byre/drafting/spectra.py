@@ -30,8 +30,8 @@ def write(text: Text, found: Columns, label: str | None) -> None:
     if not targets or targets[0] not in found.numbers:
         layout, line = (", one in each column,", "row") if found.names.transposed else ("", "column")
         raise ByreError(
-            f"{found.source} holds spectra{layout} but no laboratory values to predict; add a {line} for each, "
-            "such as 'fat', or name one with --label NAME."
+            f"{found.source} holds spectra{layout} but no laboratory values to predict; "
+            f"add a {line} for each, such as 'fat', or name one with --label NAME."
         )
     found.write_table(text)
 

@@ -67,10 +67,14 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
         size, breach = 1, None
     else:
         size, features = _write_window(text, period_ms, bool(names.time))
-        breach = None if label or has_outcomes else _choose_limits(channels)
-        for channel in channels:
+        periods = [_period_ms(found, rows[each.column].notna().to_numpy()) for each in channels]
+        sensors = [each for each, own_ms in zip(channels, periods, strict=True) if own_ms <= 4 * period_ms]
+        if not sensors:  # each column has rows of its own
+            sensors, periods = channels, [period_ms] * len(channels)
+        breach = None if label or has_outcomes else _choose_limits(sensors)
+        for channel, own_ms in zip(channels, periods, strict=True):
             name = free_name(words(channel.title).replace(" ", "_") or "channel", taken)
-            _write_channel(text, found, name, channel, period_ms, features)
+            _write_channel(text, found, name, channel, own_ms, period_ms, features)
     taken |= {channel.column.casefold() for channel in channels}
 
     if label:
@@ -217,7 +221,7 @@ def _choose_limits(channels: list[Drafted]) -> str:
 
 
 def _write_channel(
-    text: Text, found: Columns, name: str, channel: Drafted, period_ms: int, features: list[str]
+    text: Text, found: Columns, name: str, channel: Drafted, own_ms: int, period_ms: int, features: list[str]
 ) -> None:
     text.section("channels", name)
     text.comment(channel.origin)
@@ -225,10 +229,10 @@ def _write_channel(
         title=channel.title, column=channel.column if channel.column != name else None, unit=channel.unit
     )
     text.set(range=channel.range, limits=channel.limits or None)
-    own_ms = _period_ms(found, found.rows[channel.column].notna().to_numpy())
-    if own_ms > 4 * period_ms and not channel.limits:
+    if own_ms > 4 * period_ms:
         text.comment("It comes less often than the rest, so it is a record, which holds for a while.")
         text.set(features=["latest"], valid_for=format_duration(2 * own_ms), usual=channel.range)
+        text.set(required=False)
         return
     text.set(features=features)
     changes = np.mean(np.diff(plausible) != 0) if len(plausible := channel.plausible) > 1 else 0

@@ -13,6 +13,7 @@ Row = Sequence[str]
 _MOST_ROWS_BELOW = 3
 _ROWS_JUDGED = 30
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
+_DECIMAL = re.compile(r"[+-]?(\d*[.,]\d+|\d{0,7})")
 _NOT_A_UNIT = re.compile(r"[ydmhsjt]{2,4}([-/.: ][ydmhsjt]{2,4})+|TS|RN|[-#]*", re.IGNORECASE)
 _BRACKETED = re.compile(r"[(\[](.*)[)\]]")
 
@@ -54,16 +55,19 @@ def has_value(row: Row) -> bool:
 
 def is_data(row: Row, below: Sequence[Row]) -> bool:
     """Whether it has a date where the rows below have theirs."""
-    return any(is_dated(cell) and (not below or at in _dated(below)) for at, cell in enumerate(row[:100]))
+    dated = {at for at, cell in enumerate(row[:100]) if _is_date(cell)}
+    return bool(dated) and (not below or not dated.isdisjoint(_dated(below)))
 
 
 def are_titles(rows: Sequence[Row], below: Sequence[Row]) -> bool:
     """Whether they are unlike the rows `below`, which have dates."""
-    return (
-        bool(_dated(below))
-        and not any(is_data(row, below) for row in rows)
-        and len(rows[0] if rows else ()) < 20
-    )
+    if not rows or len(rows[0]) >= 20:  # a spectrum's header is all numbers
+        return False
+    return bool(_dated(below)) and not any(is_data(row, below) for row in rows)
+
+
+def _is_date(cell: str) -> bool:
+    return not _DECIMAL.fullmatch(cell := cell.strip()) and is_dated(cell)
 
 
 def _is_value(cell: str) -> bool:
@@ -73,11 +77,7 @@ def _is_value(cell: str) -> bool:
 def _dated(rows: Sequence[Row]) -> list[int]:
     """The columns that mostly hold dates."""
     columns = zip_longest(*(row[:100] for row in rows[:_ROWS_JUDGED]), fillvalue="")
-    return [
-        at
-        for at, cells in enumerate(columns)
-        if 2 * sum(is_dated(cell.strip()) for cell in cells) >= len(cells)
-    ]
+    return [at for at, cells in enumerate(columns) if 2 * sum(_is_date(cell) for cell in cells) >= len(cells)]
 
 
 def _bare(cell: str) -> str:

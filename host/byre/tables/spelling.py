@@ -43,6 +43,9 @@ def to_names(cells: Cells) -> NDArray[np.object_]:
 
 
 def in_commonest_spelling(names: Sequence[str], uses: Sequence[int]) -> list[str]:
+    """A full stop after a name that is also there without one was typed by habit."""
+    plain = set(names)
+    names = [name[:-1] if name.endswith(".") and name[:-1] in plain else name for name in names]
     return respell(names, [name for _, name in sorted(zip(uses, names, strict=True))])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +42,7 @@ _DUMMY_DATE = re.compile(
     r"|0?[01][./-]0?[01][./-]19(00|04|70))[ T]"
 )
 _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*([a-z]{1,4}|[+-][\d:]+)?", re.I)
+_TO_SHAPE = str.maketrans("123456789", "0" * 9)
 _COUNT = re.compile(r"(0+)([.,]0+)?")
 # Milliseconds in one unit of a Unix time, by its number of digits.
 _UNIX_UNIT_MS = {9: 1e3, 10: 1e3, 13: 1.0, 16: 1e-3, 19: 1e-6}
@@ -58,7 +60,12 @@ class Written:
 
 def is_dated(value: str) -> bool:
     """Whether it has the shape of a date, with or without a time of day."""
-    return any(pattern.fullmatch(re.sub(r"[1-9]", "0", value)) for pattern in _PATTERNS)
+    return _pattern_of(value.translate(_TO_SHAPE)) is not None
+
+
+@lru_cache(maxsize=1024)
+def _pattern_of(shape: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.fullmatch(shape) for pattern in _PATTERNS)), None)
 
 
 def is_date_alone(value: str) -> bool:
@@ -114,7 +121,7 @@ def to_times(cells: Cells, dates: DateOrder) -> Written:
             continue
         if count and len(count[1]) not in (8, 12, 14):
             times_ms[group], naive[group] = _from_count(cells, group, len(count[1]))
-        elif match := next(filter(None, (pattern.fullmatch(shape) for pattern in _PATTERNS)), None):
+        elif match := _pattern_of(shape):
             dated.append(_Fields(match, cells, group))
         elif is_clock_alone(shape):
             cells.reject(group, _NO_DATE)

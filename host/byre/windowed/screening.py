@@ -142,9 +142,10 @@ def _other_scale(sensor: Sensor, plausible: NDArray[np.bool_]) -> str | None:
         for code in np.flatnonzero((fits >= 0.9 * bad) & (fits > 0.1 * total)):
             if len(np.unique(values[own := mended & (codes == code)])) >= _VARIED:
                 first = int(np.argmax(own))
+                place = sensor.where(np.flatnonzero(~plausible)[first])
                 setting = sensor.findings.format.advice("units", scale, of=sensor.column)
                 return (
-                    f"{sensor.where(np.flatnonzero(~plausible)[first])}: {values[first]:g} looks like {scale}, as do {fits[code]:,} of "
+                    f"{place}: {values[first]:g} looks like {scale}, as do {fits[code]:,} of "
                     f"{total[code]:,} readings at {sensor.nodes.categories[code]!r}, but the task's unit is "
                     f"{sensor.channel.unit}; check the unit, and convert them or, if all are so, "
                     f"use {setting}"
