@@ -141,7 +141,9 @@ def _likeliest_header(rows: list[list[str]]) -> int:
     filled = [[at for at, cell in enumerate(row) if cell.strip()] for row in rows]
     reach = statistics.median_low(cells[-1] for cells in filled)
     reaching = {at: len(cells) for at, cells in enumerate(filled) if cells[-1] >= reach}
-    most = max(reaching.values())
+    # Two rows that ran together are wider than the rest, and are no measure for the header.
+    usual = statistics.median_high(map(len, rows))
+    most = max((count for at, count in reaching.items() if len(rows[at]) <= usual), default=1)
     full = [at for at, count in reaching.items() if 3 * count >= 2 * most]
     # A title such as "Serial number,1001" can be as full as the header, but it holds a value.
     wordy = (at for at in full[:20] if not header_rows.has_value(rows[at]))

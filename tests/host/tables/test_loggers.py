@@ -45,7 +45,7 @@ SAVED = {
     "cells padded with nuls": HEADER + ROWS.replace("7,", "7\0\0,"),
     "ditto marks": "cow,time,temp,remark\n" + ROWS.replace("\n", ',"\n'),
     "a web page": f"<html><body><table><tr><td colspan=3>Export{PAGE}</table>",
-    "excel's xml": f'<?xml version="1.0"?><Workbook><Worksheet><Table>{EXCEL_XML}</Table></Worksheet></Workbook>',
+    "excel's xml": f'<?xml version="1.0"?><Workbook><Table>{EXCEL_XML}</Table></Workbook>',
 }
 SET = {
     "year first": (HEADER + ROWS.replace("2026-03-", "26/03/"), {"date_order": "ymd"}, "year first or last"),
@@ -79,8 +79,8 @@ SET = {
 }
 
 
-def rows_of(path, columns=(COW, TIME, TEMP), **settings):
-    return read_table(path, columns, Format(**settings)).frame.to_numpy().tolist()
+def rows_of(path, wanted=(COW, TIME, TEMP), **settings):
+    return read_table(path, wanted, Format(**settings)).frame.to_numpy().tolist()
 
 
 @pytest.mark.parametrize("name", SAVED)
