@@ -161,8 +161,8 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
             # With a label, rows can be learned one by one. Without, the draft's check names the first clash.
             if given.time is None and (label or any(vocabulary.LABEL.search(words(name)) for name in filled)):
                 time, unused_time = None, time
-    if not time or points:
-        rows = Rows(table, node, subject, time)
+    if not time or points:  # a spectrum needs neither an animal nor a time
+        rows = Rows(table, node, None if points else subject, None)
     rows.check_names(format)
     names = given.model_copy(update={"node": node, "subject": subject, "time": time})
     return Columns(names, rows, numbers, texts, points, unused_time)

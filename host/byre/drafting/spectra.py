@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from byre.drafting import vocabulary
@@ -12,10 +13,9 @@ from byre.drafting.text import Text, round_up
 from byre.drafting.vocabulary import words
 from byre.errors import ByreError
 from byre.spectra import tuning
-
-_USUAL_COMPONENTS = 32  # under the default of model.max_components, with some to spare
 from byre.spectra.table import TOLERANCE
 
+_USUAL_COMPONENTS = 32  # under the default of model.max_components, with some to spare
 _MOST_GAPS = 32
 
 
@@ -39,7 +39,7 @@ def write(text: Text, found: Columns, label: str | None) -> None:
     positions = np.unique([found.points[name] for name in filled])
     if len(positions) < 2:
         raise ByreError(f"{found.source}: the columns of the spectrum are empty; export them again.")
-    values = np.array([rows[name].to_numpy() for name in filled])
+    values = np.column_stack([rows[name] for name in filled])
     text.section("spectrum")
     text.guess(f"the {len(filled)} columns with a number for a name are a spectrum of absorbances.")
     text.comment(
@@ -47,10 +47,9 @@ def write(text: Text, found: Columns, label: str | None) -> None:
     )
     text.set(**_grid(positions), unit="cm-1" if positions[-1] > 2600 else "nm")
     text.set(range=generous_range(values[~np.isnan(values)], with_outliers=True))
-    animals = (
-        frame[found.table.subject].astype(str).to_numpy() if found.table.subject else np.arange(len(frame))
-    )
-    tuned = tuning.tune(values.astype(float), frame[targets].to_numpy(float), animals)
+    subject = found.names.subject
+    animals = pd.factorize(rows[subject])[0] if subject else np.arange(len(rows))
+    tuned = tuning.tune(values, np.column_stack([rows[name] for name in targets]), animals)
     if tuned:
         text.comment("Whether to divide each point by its deviation, as cross-validation on your file chose.")
         text.set(scale=tuned.scale)
