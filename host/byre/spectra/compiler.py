@@ -175,7 +175,7 @@ def compile_spectra(task: Task) -> CompiledSpectra:
         "logs": ("I", logs * spectrum.to_absorbance),
         "ranges": ("f", [end for channel in channels for end in channel.range]),
     }
-    layout_id = checksum(layout, tables, spectrum.first, spectrum.last)
+    layout_id = checksum(layout, tables, spectrum.first, spectrum.last, *spectrum.positions)
     sample_bytes = 4 * (START + points)
     block_units = min(MAX_SAMPLES, 1024 * task.history.kilobytes // sample_bytes) // MAX_BLOCKS
     if not block_units:
@@ -200,7 +200,8 @@ def compile_spectra(task: Task) -> CompiledSpectra:
 
 
 def _grid(task: Task) -> Vector:
-    return np.linspace(task.spectrum.first, task.spectrum.last, task.spectrum.points)
+    spectrum = task.spectrum
+    return np.array(spectrum.positions or np.linspace(spectrum.first, spectrum.last, spectrum.points))
 
 
 def _kept(task: Task) -> NDArray[np.bool_]:

@@ -15,20 +15,17 @@ from pydantic import BeforeValidator, Field
 from byre.task import privacy
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, Milliseconds, Section
+from byre.task.layout import Layout
 from byre_node import frames
 from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
 from byre_node.tags import NAME_BYTES
 
 
-class Table(Section):
+class Table(Layout):
     node: str | None = None
     subject: str | None = None
     time: str | None = None
-    day_first: bool | None = None
-    decimal: Literal[".", ","] | None = None
-    timezone: str | None = None
-    sheet: str | None = None
 
 
 class BaseModelSection(Section):
