@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -22,6 +23,7 @@ from byre.system.broker_url import split_broker_url
 from byre.tables import Column, Format, read_table
 from byre.task import compile_task, example_names, load_task
 from byre.task.loading import task_path
+from byre.windowed.export_rows import read_export
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import load_readings
 from byre_emulation.rom import stand_in_image
@@ -37,6 +39,18 @@ TABLES = [
     "\nTotal;;;;1;2;3\n".encode("latin-1"),
     b"sep=|\nfarm|time|temp|ph|ill\n-|-|degC|pH|-\na|1800000000|1e1|6|no\n"
     b"a|May 13, 2024 2:30 PM CEST|38|NA|1\n",
+]
+EXPORTS = [
+    b'"TOA5","x"\n"Time, GMT-05:00",temp,ph\nTS,deg F,\n'
+    b'03/14/26 1:00 AM,101,"\n\0\0003/15/26,39 C,1:00\n==,=\n',
+    b"<table><tr><th rowspan=2>time<th colspan=2>temp<tr><td>[K]<tr><td>2026-03-14<td>311<td></table>",
+    b'{"member":[{"time":"2026-03-14T09:00Z","temp":{"unitCode":"CEL","value":38},'
+    b'"a":[{"characteristic":"ph"}]}]}',
+]
+WITH_SETTINGS = [
+    b"\0012026-03-14,1,38\n,PM,Err\n",
+    b"\002time,am,pm\n2026-03-14,38,39\n",
+    b"\003time,26/03/14,2026-03-02\ntemp (K),311,312\n",
 ]
 RECORDS = [b"farm,cow,date,ill\nf00,herd,2027-01-15,1\nF01,herd,15/01/2027 08:07,no\n"]
 TIMES = [
@@ -61,6 +75,26 @@ def _saved(scratch: Path, read: Callable[[Path], object], seeds: list[bytes]) ->
 def fuzz_table(scratch: Path) -> Target:
     compiled = small_task("table.timezone=Europe/Berlin", "channels.temp.unit=C")
     return _saved(scratch, lambda path: load_readings(compiled, path), TABLES)
+
+
+@target
+def fuzz_export(scratch: Path) -> Target:
+    """As a gateway reads it, with other kinds of file. The first byte chooses the farm's settings."""
+    compiled, log = small_task("channels.temp.unit=C"), Format(skip_bad=True, growing=True)
+    formats = [
+        replace(log, timezone="Europe/Berlin"),
+        replace(log, header=["time", "milking", "temp"], milking="milking", fill_down=True, missing=["Err"]),
+        replace(log, columns={"temp": {"each": ["am", "pm"]}, "ph": {"mean": ["am", "pm"]}}),
+        Format(transposed=True, swapped_dates=True, date_order="ymd"),
+    ]
+
+    def parse(data: bytes) -> None:
+        (path := scratch / "input").write_bytes(data[1:])
+        format = formats[data[0] % len(formats) if data else 0]
+        *_, last = read_export(compiled, path, "farm", format)
+        list(read_export(compiled, path, "farm", format, last.bookmark))
+
+    return Target(parse, [b"\0" + each for each in (*TABLES, *EXPORTS)] + WITH_SETTINGS)
 
 
 @target

@@ -157,7 +157,7 @@ class Grid:
         for text in islice(io.StringIO(self._header.source.head), self._header.last_line):
             line = text.encode()
             if self._body.startswith(line) or b"\n" + line in self._body:
-                alike = np.flatnonzero(lengths == len(line))
+                alike = np.flatnonzero(lengths == len(line)).tolist()
                 self._widths[[at for at in alike if self._line(at) == line]] = 0
 
     def _drop_footer(self, is_unfinished: bool) -> None:
@@ -191,7 +191,7 @@ class Grid:
         usual = Counter(map(len, self._header.sample or [cells])).most_common(1)[0][0]
         widths = self._widths
         is_wrong = (widths > 0) & ((widths < named) | (widths > max(len(cells), usual)))
-        for at in np.flatnonzero((widths > len(cells)) & ~is_wrong):
+        for at in np.flatnonzero((widths > len(cells)) & ~is_wrong).tolist():
             end = at + 1
             while end < len(widths) and self._continues[end]:
                 end += 1

@@ -35,8 +35,8 @@ def stated_zone(
             minutes = (int(match[2] or 0) * 60 + int(match[3] or 0)) * (1 if match[1] == "+" else -1)
             if abs(minutes) <= 14 * 60 and not note[match.end() :].strip(" )]"):
                 return timezone(timedelta(minutes=minutes))
-        if (name := win_tz.get(note)) or ("/" in note and is_zone(name := note)):
-            return ZoneInfo(name)
+        if note in win_tz or ("/" in note and is_zone(note)):
+            return ZoneInfo(win_tz.get(note, note))
         # "CET" may or may not follow summer time, and "CST" is on three continents.
         if not format.timezone and (note in titled or _ABBREVIATION.search(note)):
             raise ByreError(
