@@ -35,7 +35,7 @@ class Alerts:
     When both are full the oldest go, and are counted in `lost`: the newest say how the herd is now.
     """
 
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, wake: asyncio.Event) -> None:
         self._storage = storage
         self._wake = wake

@@ -27,7 +27,6 @@ __all__ = [
     "ticks_diff",
     "ticks_ms",
     "tidy",
-    "unload",
     "unlock_heap",
     "zeros",
 ]
@@ -90,28 +89,13 @@ def plug_in(package: str, name: str) -> "Any":
     return __import__("byre_node.%s.%s" % (package, name), None, None, ("_",))
 
 
-def seldom(occasion: str) -> "Callable[[_Same], _Same]":
-    """Mark a function whose code should be in the heap only around the times when it runs.
+def seldom(function: "_Same") -> "_Same":
+    """Mark a function whose code need be in the heap only while it runs. See `paging`.
 
-    The linker moves it to a plug-in with the others of its occasion. Loading that takes a few milliseconds,
-    and can't be done with the heap locked. Unlinked, this changes nothing.
+    Once linked, a call reads it from flash. That takes about 200,000 instructions, and can't be done with the
+    heap locked. It is worth it for a function of more than three or four lines.
     """
-    return lambda function: function
-
-
-def call_seldom(file: str, place: int, arguments: "Any", options: "Any") -> "Any":
-    """What the linker leaves in such a function's place calls this."""
-    return __import__(file, None, None, ("_",)).functions[place](*arguments, **options)
-
-
-def unload() -> None:
-    """Forget the modules that were imported inside a function. Each is freed once nothing refers to it.
-
-    The linker gives their files names that start with an underscore. Unlinked firmware has none.
-    """
-    for name in [each for each in sys.modules if each.startswith("byre_node._")]:
-        del sys.modules[name]
-        delattr(sys.modules["byre_node"], name[10:])
+    return function
 
 
 def tidy(often: bool) -> None:

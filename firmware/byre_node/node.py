@@ -28,7 +28,7 @@ class Node:
     ledger: "Ledger"
     model: "Any"  # it has `live_version`
 
-    @seldom("boot")
+    @seldom
     def __init__(self, board: "Board", settings: "dict[str, Any]", folder: str) -> None:
         if settings["format"] != SETTINGS_FORMAT:
             raise ValueError("settings format %s needs other firmware" % settings["format"])

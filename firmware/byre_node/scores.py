@@ -12,7 +12,7 @@ _BATCH_BYTES = const(320)
 class Scores:
     """They gather in `batch` until the link takes it. A full batch drops scores, never alerts."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, wake: asyncio.Event) -> None:
         self._wake = wake
         self._first_ms = 0

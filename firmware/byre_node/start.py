@@ -8,7 +8,7 @@ import asyncio
 import json
 import sys
 
-from byre_node.compat import const, plug_in, seldom, tidy, unload
+from byre_node.compat import const, plug_in, seldom, tidy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _BEATS_A_SAVE = const(300)
 _anchors: "list[bytearray]" = []  # they keep the heap at its size
 
 
-@seldom("status")
+@seldom
 def read_settings() -> "dict[str, Any]":
     """Those of the running slot, if an update made it, and else the cable's."""
     try:
@@ -39,7 +39,7 @@ def program_for(settings: "dict[str, Any]") -> "Any":
     return plug_in(settings.get("program") or DEFAULT_PROGRAM, "program")
 
 
-@seldom("boot")
+@seldom
 def prepare_board(settings: "dict[str, Any]") -> "Any":
     """The board layer, with its RAM shared out. A flashed image names no board, and runs on what it finds."""
     from byre_node.memory import share_out
@@ -53,20 +53,18 @@ def prepare_board(settings: "dict[str, Any]") -> "Any":
     return board
 
 
-@seldom("boot")
+@seldom
 def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Any, dict[str, Any]]":
     """The node whose app and task are in the folder `slot`, and its settings."""
     tidy(True)
     settings = read_settings()
     board = prepare_board(settings)
-    unload()
     node = program_for(settings).load(board, settings, slot + "/task.json", folder, trains)
-    unload()
     tidy(False)
     return node, settings
 
 
-@seldom("boot")
+@seldom
 def jobs(
     node: "Node", link: "Link", health: "Callable[[], dict[str, Any]] | None" = None, on_trial: bool = False
 ) -> "list[Coroutine[Any, Any, None]]":
@@ -102,7 +100,6 @@ async def _keep_house(node: "Node") -> None:
     tidy(False)
     while True:
         for _ in range(_BEATS_A_SAVE):
-            unload()
             await asyncio.sleep(_BEAT_S)
             node.wake.set()  # for what must be sent again, or after a reconnection
         node.save()

@@ -23,7 +23,7 @@ class Task:
     max_blocks: int
     unit_words: int  # the size of one item of history
 
-    @seldom("boot")
+    @seldom
     def __init__(self, compiled: "dict[str, Any]") -> None:
         if compiled["format"] != FORMAT:
             raise ValueError("task format %s needs other firmware" % compiled["format"])

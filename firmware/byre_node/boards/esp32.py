@@ -38,17 +38,17 @@ def entropy() -> bytes:
     return os.urandom(32)
 
 
-@seldom("status")
+@seldom
 def signal_dbm() -> "int | None":
     return _radio().status("rssi") if _radio().isconnected() else None
 
 
-@seldom("connecting")
+@seldom
 def wifi_state() -> str:
     return "joined, at %d dBm" % _radio().status("rssi") if _radio().isconnected() else _state["trouble"]
 
 
-@seldom("connecting")
+@seldom
 async def open_stream(host: str, port: int, tls: "dict[str, Any] | None" = None) -> sockets.SocketStream:
     """A look-up blocks everything, for long when the internet is down, so its answer is kept for a while."""
     if not _radio().isconnected():
@@ -93,7 +93,7 @@ def _set_system_clock(unix_s: int) -> None:
     machine.RTC().datetime((year, month, day, weekday, hour, minute, second, 0))
 
 
-@seldom("connecting")
+@seldom
 def _ask_ntp(station: "Station | None") -> None:
     import ntptime
 

@@ -57,12 +57,12 @@ class SocketStream:
         self._sock.close()
 
 
-@seldom("connecting")
+@seldom
 def look_up(host: str, port: int) -> "Any":
     return socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)
 
 
-@seldom("connecting")
+@seldom
 async def open_stream(
     host: str, port: int, tls: "dict[str, Any] | None" = None, addresses: "Any" = None
 ) -> SocketStream:
@@ -84,7 +84,7 @@ async def open_stream(
     raise failure
 
 
-@seldom("connecting")
+@seldom
 async def _connect(sock: "Any", address: "Any") -> None:
     sock.setblocking(False)
     sock.setsockopt(_IPPROTO_TCP, _TCP_NODELAY, 1)
@@ -101,7 +101,7 @@ async def _connect(sock: "Any", address: "Any") -> None:
             raise OSError(errno.ECONNREFUSED)
 
 
-@seldom("connecting")
+@seldom
 def _secure(sock: "Any", ca_pem: str, name: str) -> "Any":
     import binascii
     import ssl

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Link:
     """Run `client.run()` as a task."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, board: "Board", settings: "dict[str, Any]") -> None:
         self._board, self._broker = board, (settings["host"], settings["port"], settings.get("tls"))
         self._topic = "byre/%s/" % settings["node"]
@@ -32,7 +32,7 @@ class Link:
             max_message_bytes=frames.MAX_BYTES,
         )
 
-    @seldom("boot")
+    @seldom
     def on(self, kind: int, handler: "Callable[[bytes], object]") -> None:
         """The handler gets each frame of this kind, still to be checked. It must not block."""
         self._handlers[kind] = handler

@@ -22,7 +22,7 @@ _STATUS_MS = const(600000)
 class Messenger:
     """`health` adds to the status. Firmware `on_trial` takes no model or record: a rollback loses them."""
 
-    @seldom("boot")
+    @seldom
     def __init__(
         self, node: "Node", link: "Link", health: "Callable[[], dict[str, Any]]", on_trial: bool
     ) -> None:
@@ -103,7 +103,7 @@ class Messenger:
         elif not self._answering:
             node.take_model(frame)
 
-    @seldom("status")
+    @seldom
     def _status(self) -> str:
         from byre_node.memory import measure
 

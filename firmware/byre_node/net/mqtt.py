@@ -56,7 +56,7 @@ class Client:
     `will` is a topic and a payload, which the broker retains when the link dies.
     """
 
-    @seldom("boot")
+    @seldom
     def __init__(
         self,
         connect: "Callable[[], Awaitable[Stream]]",
@@ -280,7 +280,7 @@ class Client:
         if id_bytes:
             await self._finished(self._send(_PUBACK, packet_id))
 
-    @seldom("connecting")
+    @seldom
     async def _skip(self, size: int) -> None:
         while size:
             size -= len(await self._read(min(size, _SKIP_BYTES)))

@@ -28,7 +28,7 @@ def minute_of(unit: ptr16) -> int:
 
 
 class History:
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, task: Task, ledger: Ledger) -> None:
         self._storage = storage
         self._task = task
@@ -67,7 +67,7 @@ class History:
             unsaved, self._unsaved = self._unsaved, bytearray()
             self._storage.append(self._ledger.open_block, unsaved)
 
-    @seldom("training")
+    @seldom
     def seal(self) -> None:
         """Close the open block, so that it can be trained on."""
         if self._open_units:

@@ -27,7 +27,7 @@ _WORDS = const(104)
 class Ledger:
     """`budget` is None when privacy is off. `fresh` says that no history can be vouched for."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, task: Task, budget: int | None) -> None:
         self._storage = storage
         self._task = task
@@ -38,7 +38,7 @@ class Ledger:
             raise ValueError("ledger format %d needs newer firmware" % table[0])
         self.fresh = not found or storage.size("ledger") < 4 * _WORDS or table[_LAYOUT] != task.layout
 
-    @seldom("boot")
+    @seldom
     def restart(self) -> None:
         """Forget the blocks, once they are wiped. Readings up to `newest_minute` stay out of training."""
         table = self.table
@@ -53,17 +53,17 @@ class Ledger:
     def newest_minute(self) -> int:
         return self.table[_NEWEST]
 
-    @seldom("status")
+    @seldom
     def most_spent(self) -> int:
         return max([0] + [self.table[at] for at in self.places()])
 
-    @seldom("training")
+    @seldom
     def sigma(self, sensitivity_squared: int, cost: int) -> int:
         from byre_node.privacy.noise import sigma_for
 
         return 0 if self.budget is None else sigma_for(sensitivity_squared, cost)
 
-    @seldom("training")
+    @seldom
     def seal(self, newest_minute: int) -> int:
         """Enter the open block. Returns the number of the oldest block that is still entered."""
         table = self.table
@@ -80,7 +80,7 @@ class Ledger:
         self.save(self.kept())
         return table[_FIRST]
 
-    @seldom("training")
+    @seldom
     def blocks(self, selected: int = 0) -> list[int]:
         """The numbers of the sealed blocks, or of those selected."""
         return [self.table[_FIRST] + (at - _BLOCKS) // 2 for at in self.places(selected)]
@@ -90,13 +90,13 @@ class Ledger:
         places = range(_BLOCKS, _BLOCKS + 2 * self.table[_COUNT], 2)
         return [at for at in places if self.table[at + 1] & selected == selected]
 
-    @seldom("training")
+    @seldom
     def kept(self) -> bytes:
         """What was last saved with the table."""
         with self._storage.open("ledger") as file:
             file.seek(4 * _WORDS)
             return file.read()
 
-    @seldom("training")
+    @seldom
     def save(self, kept: "bytes | bytearray") -> None:
         self._storage.write("ledger", self.table, kept, durable=True)

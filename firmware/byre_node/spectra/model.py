@@ -35,7 +35,7 @@ CORRECTIONS = const(2)  # each probe's mean on this node, as an int32; and for e
 
 
 class Model:
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, task_id: int) -> None:
         self._storage = storage
         self._task_id = task_id
@@ -50,7 +50,7 @@ class Model:
         file.seek(8)
         return file
 
-    @seldom("training")
+    @seldom
     def adopt(self, trial: "Callable[[], None]") -> bool:
         """`trial` scores with the draft, and raises if that would stop the node."""
         if not self._scores(DRAFT):
@@ -69,7 +69,7 @@ class Model:
         self.scoring = LIVE
         self._storage.remove(OWN)
 
-    @seldom("training")
+    @seldom
     def receive(self, frame: frames.Frame) -> None:
         if frame.kind != frames.CHUNK or len(frame.body) < 5 or frame.model == self.draft_version:
             return
@@ -83,7 +83,7 @@ class Model:
             self._storage.rename("incoming", DRAFT)
             self.draft_version = self._version(DRAFT)
 
-    @seldom("training")
+    @seldom
     def whereabouts(self) -> tuple[int, int, int, int]:
         return (self.draft_version, 0) + self._download.progress()
 

@@ -28,7 +28,7 @@ class Node(node.Node):
     task: Task
     model: Model
 
-    @seldom("boot")
+    @seldom
     def __init__(self, board: "Board", settings: "dict[str, Any]", task: Task, folder: str) -> None:
         super().__init__(board, settings, folder)
         self.task, storage = task, self.storage
@@ -90,7 +90,7 @@ class Node(node.Node):
         elif min(labels) != UNKNOWN:
             self.history.append(self.sample, subject, time_ms // 60000)
 
-    @seldom("rare_events")
+    @seldom
     def label(self, subject: bytes, time_ms: int, target: int, value: int) -> bool:
         """A laboratory's value for a spectrum that was kept. False if there is none."""
         value = value if value <= TOP_VALUE else UNKNOWN
@@ -98,7 +98,7 @@ class Node(node.Node):
         self._unmatched += not found
         return found
 
-    @seldom("rare_events")
+    @seldom
     def take_record(self, body: memoryview) -> None:
         time_ms, subject, kind, target, value = unpack_from(frames.EVENT_FORMAT, body)
         if kind in (frames.VALUE, frames.CORRECTION) and target < self.task.targets:
@@ -129,7 +129,7 @@ class Node(node.Node):
     def _stamp(self) -> bytes:
         return pack("<II", self.model.live_version, self.history.edition())
 
-    @seldom("status")
+    @seldom
     def status(self) -> "dict[str, Any]":
         return {
             "limits": self.task.limits_checksum,

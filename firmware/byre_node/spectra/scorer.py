@@ -28,7 +28,7 @@ SLOPE_BITS = const(16)
 
 
 class Scorer:
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         self._node = node
         self._shares = shares_scores

@@ -31,7 +31,7 @@ class Task(task.Task):
     waiting: int  # the most spectra that await the laboratory
     corrects = 0  # whether the node corrects the shared model from its own samples
 
-    @seldom("boot")
+    @seldom
     def __init__(self, compiled: "dict[str, Any]") -> None:
         super().__init__(compiled)
         self.unit_words = 2 * (START + self.points)  # the history counts in words of 16 bits

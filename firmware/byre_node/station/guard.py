@@ -1,5 +1,6 @@
 """Start the node under a watchdog, restart it when it fails, and use safe mode if it keeps failing."""
 
+import asyncio
 import io
 import json
 import sys
@@ -26,7 +27,7 @@ def _try(slot: str) -> None:
     start.run(node, settings)
 
 
-@seldom("boot")
+@seldom
 def _prepare_trial(node: "Any", settings: "dict[str, Any]") -> None:
     from byre_node.updates.trial import prepare
 
@@ -67,6 +68,7 @@ def main(slot: str) -> None:
     except Exception as error:
         if not is_proven:
             raise  # the loader notes why, and goes back to the old slot
+        asyncio.new_event_loop()  # which frees the node, in case the heap is what ran out
         trace = io.StringIO()
         sys.print_exception(error, trace)  # type: ignore[attr-defined]
         log("crashed: " + " ".join(trace.getvalue().split())[-380:])

@@ -21,7 +21,7 @@ board_clock = Clock()
 _logged = [""]  # the last line, which is not repeated
 
 
-@seldom("status")
+@seldom
 def log(text: str) -> None:
     """Print it, and keep it for `byre care`. It leaves the farm, so it must hold no reading."""
     if text == _logged[0]:
@@ -38,13 +38,13 @@ def log(text: str) -> None:
         pass
 
 
-@seldom("status")
+@seldom
 def on_trial() -> bool:
     """Whether this is an update's trial: see `updates.trial`."""
     return "tried" in os.listdir()
 
 
-@seldom("status")
+@seldom
 def restart() -> None:
     """On purpose, so it is no bad boot, and it ends safe mode."""
     import machine
@@ -53,7 +53,7 @@ def restart() -> None:
     machine.reset()
 
 
-@seldom("status")
+@seldom
 def remember(bad_boots: int, crash: "str | None") -> None:
     try:
         with open(_FILE, "w") as file:
@@ -62,7 +62,7 @@ def remember(bad_boots: int, crash: "str | None") -> None:
         pass  # the flash is full or failing, which is no reason to stop
 
 
-@seldom("status")
+@seldom
 def recall() -> "tuple[int, str | None]":
     """Restarts since the node last ran well, and the cause of the latest crash."""
     try:
@@ -73,7 +73,7 @@ def recall() -> "tuple[int, str | None]":
         return 0, None
 
 
-@seldom("boot")
+@seldom
 def watchdog() -> "Any":
     import machine
 

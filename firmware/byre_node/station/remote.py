@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from byre_node import frames, start
-from byre_node.compat import seldom, tidy, unload
+from byre_node.compat import seldom, tidy
 from byre_node.station import journal
 
 TYPE_CHECKING = False
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Remote:
     """In safe mode there is no `station`. A node on trial, or with no `key`, takes no orders."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, link: "Link", settings: "dict[str, Any]", station: "Any") -> None:
         self.link, self.station = link, station
         self._orders: Any = None
@@ -30,11 +30,11 @@ class Remote:
     def settings(self) -> "dict[str, Any]":
         return start.read_settings()
 
-    @seldom("rare_events")
+    @seldom
     async def say(self, report: "dict[str, Any]", text: bytes = b"") -> None:
         await self.link.send("care", json.dumps(report).encode() + text)
 
-    @seldom("rare_events")
+    @seldom
     async def restart(self, last_job: "Callable[[], None] | None" = None) -> None:
         self.link.client.error = OSError("restarting")
         self.link.client.end()  # now, or the broker would announce the old session's end during the next
@@ -45,10 +45,9 @@ class Remote:
             last_job()
         journal.restart()
 
-    @seldom("rare_events")
+    @seldom
     def _receive(self, payload: bytes) -> None:
         if not self._orders and payload[1] == frames.ORDER:
-            unload()
             tidy(True)
             from byre_node.updates.orders import Orders
 

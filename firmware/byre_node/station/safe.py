@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from byre_node import start
-from byre_node.compat import const, unload
+from byre_node.compat import const
 from byre_node.net.link import Link
 from byre_node.station import journal
 from byre_node.station.health import identity
@@ -34,7 +34,6 @@ async def _run(board: "Any", crash: "str | None") -> None:
         asyncio.create_task(board.keep_online(None))
     for beat in range(_BEATS):
         watchdog.feed()
-        unload()
         signals.light(beat & 1)
         if not beat % 40:
             print("byre: safe mode, after", crash)

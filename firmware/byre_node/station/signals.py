@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-@seldom("boot")
+@seldom
 def _output(number: "int | None") -> "Any":
     """A function that sets the pin."""
     if number is not None:
@@ -21,7 +21,7 @@ def _output(number: "int | None") -> "Any":
 
 
 class Signals:
-    @seldom("boot")
+    @seldom
     def __init__(self, settings: "dict[str, Any]") -> None:
         self.sound = _output(settings["alarm_pin"])
         self.light = _output(settings["led_pin"])

@@ -36,7 +36,7 @@ class Station:
     lines: "Lines | None" = None
     sensors: "Any" = None  # it has `sample(time_ms)`, and `read(sensor)` for the self-test
 
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", link: "Link", settings: "dict[str, Any]") -> None:
         self.wiring = settings["station"]
         self.node = node
@@ -121,7 +121,7 @@ class Station:
         if kind in (alerts.BREACHED, alerts.AT_RISK):
             self.warn()
 
-    @seldom("rare_events")
+    @seldom
     def find_room(self) -> int:
         """For more alerts. In a long outage they matter more than firmware that no longer runs."""
         if not self.on_trial:
@@ -135,7 +135,7 @@ class Station:
     def needs_time(self) -> bool:
         return self.clock.uptime_ms() - self._set_at_ms >= _STALE_MS
 
-    @seldom("status")
+    @seldom
     def set_time(self, time_ms: int) -> None:
         """From the coordinator or from NTP."""
         if time_ms < EARLIEST_MS:
@@ -145,12 +145,12 @@ class Station:
         self._use_battery_clock(time_ms)
         self.mend_times(time_ms)
 
-    @seldom("status")
+    @seldom
     def _on_clock(self, payload: bytes) -> None:
         self.answered = True
         self.set_time(unpack("<q", frames.Frame(payload).body)[0])
 
-    @seldom("status")
+    @seldom
     def _use_battery_clock(self, time_ms: "int | None") -> None:
         """Set it, or with None take the time from it."""
         if self.wiring["clock"]:

@@ -37,7 +37,7 @@ def parse_time(text: str) -> int:
 class Lines:
     """A subclass has `take`, which gets each line's fields and raises ValueError to refuse it."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, station: "Station") -> None:
         self.station = station
         self.settings = station.wiring["lines"]

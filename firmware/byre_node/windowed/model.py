@@ -28,14 +28,14 @@ THRESHOLD = const(-2)  # the probability that counts as at risk; with a list, an
 READY = const(-1)  # 1 if it may score, plus twice the weight of the first-week distance, in 256ths
 
 
-@seldom("training")
+@seldom
 def stamp(task: Task) -> bytes:
     """What a model's file starts with."""
     return pack("<BI", _FORMAT, task.id)
 
 
 class Model:
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, task: Task, parameters: bytearray) -> None:
         self._storage = storage
         self._stamp = stamp(task)
@@ -57,19 +57,19 @@ class Model:
                 self.scaling[:] = zeros("H", len(self.scaling))
             self._held = name
 
-    @seldom("training")
+    @seldom
     def save(self, name: str) -> None:
         self._held = ""  # in case the write fails
         self._storage.write(name, self._stamp, self.parameters, self.scaling)
         self._held = name
 
-    @seldom("training")
+    @seldom
     def adopt(self) -> None:
         self.use(DRAFT)
         self.save(LIVE)
         self._note_live()
 
-    @seldom("training")
+    @seldom
     def receive(self, frame: frames.Frame, scratch: ptr16) -> None:
         """Apply a delta, chunk or scaling to the draft. One that doesn't fit it changes nothing."""
         self.use(DRAFT)
@@ -96,7 +96,7 @@ class Model:
         self.save(DRAFT)
         self._note_draft()
 
-    @seldom("training")
+    @seldom
     def whereabouts(self) -> bytes:
         """What the coordinator must know to bring the draft up to date."""
         scaling_crc = self.draft_version ^ self._parameters_crc
@@ -108,12 +108,12 @@ class Model:
 
         return Download(self._storage, "incoming")
 
-    @seldom("training")
+    @seldom
     def _note_draft(self) -> None:
         self._parameters_crc = crc32(self.parameters)
         self.draft_version = self._parameters_crc ^ crc32(self.scaling)
 
-    @seldom("training")
+    @seldom
     def _note_live(self) -> None:
         self.live_version = crc32(self.parameters) ^ crc32(self.scaling)
         self.ready = bool(self.scaling[READY] & 1)

@@ -32,7 +32,7 @@ class Node(node.Node):
     task: Task
     model: Model
 
-    @seldom("boot")
+    @seldom
     def __init__(
         self,
         board: "Board",
@@ -74,7 +74,7 @@ class Node(node.Node):
     def save(self) -> None:
         self.pipeline.save()
 
-    @seldom("rare_events")
+    @seldom
     def take_record(self, body: memoryview) -> None:
         """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
         task = self.task
@@ -95,7 +95,7 @@ class Node(node.Node):
             self.pipeline.take(subject, time_ms, values)
             self.pipeline.save()
 
-    @seldom("status")
+    @seldom
     def status(self) -> "dict[str, Any]":
         return {
             "limits": crc32(self.task.animal_rules, crc32(self.task.barn_rules)),
@@ -106,7 +106,7 @@ class Node(node.Node):
         }
 
 
-@seldom("boot")
+@seldom
 def _learner(task: Task, model: Model) -> "Learner":
     if task.learner == "trees":
         return trees.Learner(task, model)
@@ -115,7 +115,7 @@ def _learner(task: Task, model: Model) -> "Learner":
     return Attention(task, model)
 
 
-@seldom("boot")
+@seldom
 def _scorer(task: Task) -> "type[Scorer]":
     if task.lister == "daily":
         from byre_node.windowed.listing.daily import Lister as Daily

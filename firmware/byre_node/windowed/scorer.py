@@ -16,7 +16,7 @@ class Scorer:
     has_usual = True  # whether the last score had her usual to go by, if it needs that
     reason = 0  # why she is listed
 
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         self._node = node
         self._shares = shares_scores

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class WindowedStation(Station):
     node: "Node"
 
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", link: "Link", settings: "dict[str, Any]") -> None:
         super().__init__(node, link, settings)
         self.summaries = node.summaries = Summaries(node, link)
@@ -31,19 +31,19 @@ class WindowedStation(Station):
             self.sensors = Sensors(self)
         self.jobs += [self.intake.run(), self.summaries.run()]
 
-    @seldom("rare_events")
+    @seldom
     def save(self) -> None:
         self.intake.close()
         self.summaries.save()
         self.node.save()
 
-    @seldom("rare_events")
+    @seldom
     def expects_reading(self, within_ms: int) -> bool:
         pipeline, recent_ms = self.node.pipeline, 2 * self.node.task.period_ms
         age_ms = (self.clock.now_ms() or 0) - time_of(pipeline.herd.barn)
         return bool(pipeline.readings) and abs(age_ms) < recent_ms <= within_ms
 
-    @seldom("status")
+    @seldom
     def mend_times(self, time_ms: int) -> None:
         node = self.node
         if time_of(node.pipeline.herd.barn) > time_ms + 2 * node.task.period_ms + ON_TIME_MS:
@@ -51,6 +51,6 @@ class WindowedStation(Station):
 
             rewind(node, time_ms)
 
-    @seldom("status")
+    @seldom
     def losses(self) -> "dict[str, int]":
         return {"readings_lost": self.intake.lost, "readings_future": self.intake.future}

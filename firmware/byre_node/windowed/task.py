@@ -74,7 +74,7 @@ class Task(task.Task):
     terms: ptr8
     conditions: ptr16  # for each: whether training corrects it, and its first and last days in milk
 
-    @seldom("boot")
+    @seldom
     def __init__(self, compiled: "dict[str, Any]") -> None:
         super().__init__(compiled)
         self.unit_words = 4 + self.unit_windows * (1 + self.features)

@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import re
+import struct
 import subprocess
 import tempfile
 import threading
@@ -17,6 +19,7 @@ import byre_node
 from byre.build import linker, rewriting, sources
 from byre.errors import ByreError
 from byre.system.programs import cache_dir
+from byre_node.paging import ARCHIVE
 from byre_node.start import DEFAULT_PROGRAM
 
 _PARSER = threading.Lock()  # Python 3.11's can't be used from two threads at once
@@ -49,11 +52,20 @@ def compile_app(
     cache.mkdir(parents=True, exist_ok=True)
     if linked:
         texts = _link(texts, cache, program or DEFAULT_PROGRAM, named, omitted)
-    app = {}
+    app, seldom = {}, []
     for name, text in texts.items():
-        key = f"{name}\0{arch}\0".encode() + _prepare(text.encode(), arch)
-        compile_it = functools.partial(compile_module, name, text.encode(), arch)
-        app[name.removesuffix(".py") + ".mpy"] = _cached(cache, key, compile_it)
+        is_seldom = name.replace("/", ".").startswith(linker.SELDOM)
+        # These share one name, as each different name would stay in the board's heap.
+        shown, native = ("seldom", None) if is_seldom else (name, arch)
+        key = f"{shown}\0{native}\0".encode() + _prepare(text.encode(), native)
+        code = _cached(cache, key, functools.partial(compile_module, shown, text.encode(), native))
+        if is_seldom:
+            seldom.append(code)
+        else:
+            app[name.removesuffix(".py") + ".mpy"] = code
+    if linked:
+        starts = list(itertools.accumulate(map(len, seldom), initial=4 * (len(seldom) + 1)))
+        app[f"{sources.PACKAGE}/{ARCHIVE}"] = b"".join([struct.pack(f"<{len(starts)}I", *starts), *seldom])
     return app
 
 
@@ -74,7 +86,7 @@ def _link(
     layout = linker.Layout(
         [name for name in (*entries, "script") if name in modules],
         {
-            "byre_node.start": _in_firmware("start"),
+            "byre_node.start": _in_firmware("start", "paging"),
             "byre_node.station.guard": _in_firmware("station.guard"),
             linker.CORE: _in_firmware(f"{program}.node", "net.link", "net.messenger"),
             "byre_node.station.station": _in_firmware(f"{program}.station"),

@@ -5,10 +5,9 @@ each `const` in wherever it is used, and sorts the modules into four kinds of fi
 
 - `byre_node.kernels` has all the machine code. A board never frees that, so it is loaded only once.
 - A resident file has some roots and all that they import at their top. It stays in the heap.
-- A plug-in is a module that is imported inside a function, with whatever only it imports. Its file's name
-  starts with an underscore, and `compat.unload` forgets it, so it stays in the heap only while something
-  refers to it. It must keep no state of its own between uses.
-- Functions marked `@seldom(occasion)` go in one more plug-in for each occasion, and leave a stand-in.
+- A plug-in is a module that is imported inside a function, with whatever only it imports. It is read afresh
+  each time, and stays in the heap only while something refers to it, so it must keep no state of its own.
+- A function marked `@seldom` is a file by itself, and leaves a stand-in. `byre_node.paging` reads it.
 
 Apart from that, it only splits tuple assignments, which would each make an object.
 What the linker can't follow, it refuses with a `LinkError`.
@@ -17,20 +16,21 @@ What the linker can't follow, it refuses with a `LinkError`.
 import ast
 import builtins
 import re
-import textwrap
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from byre.build import sources
-from byre.build.rewriting import IMPORTS_MARK, LATE_MARK, MARK, Rewriter, Seldom
+from byre.build.rewriting import LATE_MARK, MARK, Rewriter
 from byre.build.sources import PACKAGE, LinkError, Source
 
 CORE = f"{PACKAGE}.core"
 KERNELS = f"{PACKAGE}.kernels"
+SELDOM = f"{PACKAGE}.seldom_"  # and its place
 HEADER = "# linked"
 # A built-in is found only after a search of the module's whole dictionary has failed, unless it is in there.
 _EPILOGUE = "\nabs, divmod, len, max, min = abs, divmod, len, max, min\n"
+_KEYWORD = re.compile(r"[(,]\s*(\w+)\s*=(?!=)")
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def link(texts: Mapping[str, str], layout: Layout) -> dict[str, str]:
     """From and to source text, by module name. Only what the entries can reach is in the result."""
     linker = _Linker(texts, layout)
     files = {name: linker.write(name) for name in dict.fromkeys(linker.files.values())}
-    return files | {name: linker.write_seldom(name) for name in linker.seldom}
+    return files | {f"{SELDOM}{place}": linker.write_seldom(place) for place in range(len(linker.seldom))}
 
 
 class _Linker:
@@ -58,7 +58,8 @@ class _Linker:
         self._needs: dict[str, list[str]] = {}  # the modules that each one needs as soon as it is loaded
         self._plug_ins: set[str] = set()
         self._marked: dict[str, str] = {}  # each module's text
-        self.seldom: dict[str, list[Seldom]] = {}
+        self.seldom: list[str] = []
+        self._keywords = {name for text in texts.values() for name in _KEYWORD.findall(text)}
         for name in layout.entries:
             self._reach(name)
         self.files = self._sort(layout)
@@ -85,15 +86,9 @@ class _Linker:
         header = [HEADER] if sources.is_own(file) else []
         return "\n".join([*header, *imports, body]) + _EPILOGUE * (file == CORE)
 
-    def write_seldom(self, file: str) -> str:
-        """Each function imports for itself, so that loading one file loads no other. In a class's body their
-        names hide nothing."""
-        lines = [HEADER, "functions = []", "class _:"]
-        for function in self.seldom[file]:
-            text, imports = self._fill_in(function.text, file)
-            text = text.replace(IMPORTS_MARK, "; ".join(imports + function.outside) or "pass")
-            lines += ["    @functions.append", textwrap.indent(text, "    ")]
-        return "\n".join([*lines, "del _\n"])
+    def write_seldom(self, place: int) -> str:
+        text, imports = self._fill_in(self.seldom[place], f"{SELDOM}{place}")
+        return "\n".join([HEADER, text, *imports, ""])
 
     def _fill_in(self, text: str, file: str) -> tuple[str, list[str]]:
         """The text with a name for each mark, and the imports that those need."""
@@ -124,9 +119,12 @@ class _Linker:
         if module in self._needs or module in self._omitted:
             return
         source = self.source(module)
-        rewriter = Rewriter(source, self._read, self._omitted, self.seldom)
+        first, rewriter = (
+            len(self.seldom),
+            Rewriter(source, self._read, self._omitted, self.seldom, self._keywords),
+        )
         self._marked[module] = ast.unparse(rewriter.visit(source.tree))
-        text = "".join([self._marked[module], *(function.text for function in rewriter.taken_out)])
+        text = "".join([self._marked[module], *self.seldom[first:]])
         used = dict.fromkeys(other for other, name in MARK.findall(text) if not self._is_omitted(other, name))
         self._needs[module] = [other for other in used if other != module]
         later = [other for other, _ in LATE_MARK.findall(text)]
@@ -173,8 +171,8 @@ class _Linker:
     def _load_later(self, mark: re.Match[str]) -> str:
         module, name = mark.groups()
         if module in self._omitted:
-            return f"from {module} import {name}"
-        return f"from {self.files[module]} import {self._name_in_file(module, name)}"
+            return f"{module!r}).{name}"
+        return f"{self.files[module]!r}).{self._name_in_file(module, name)}"
 
     def _name_in_file(self, module: str, name: str) -> str:
         keeps_it = self.files[module] == module or name in self.source(module).outside

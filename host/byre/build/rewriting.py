@@ -7,39 +7,35 @@ name becomes a mark that says which module defines it. A function that runs `sel
 import ast
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from byre.build import sources
 from byre.build.sources import FOR_THE_COMPILER, PACKAGE, Comprehension, LinkError, Source
 
 MARK = re.compile("\0([^\0]+):([^\0]+)\0")
-LATE_MARK = re.compile("from \1([^\1]+):([^\1]+)\1 import _")  # an import inside a function
-IMPORTS_MARK = "\2"  # where a function that was taken out imports its global names
-
-
-@dataclass
-class Seldom:
-    """A function that was taken out. `outside` are the imports that it needs from outside the firmware."""
-
-    text: str
-    outside: list[str]
+LATE_MARK = re.compile("\1([^\1]+):([^\1]+)\1")  # an import inside a function
+_BORROW, _CALL = (f"\0{PACKAGE}.paging:{name}\0" for name in ("borrow", "call_seldom"))
 
 
 class Rewriter(ast.NodeTransformer):
-    """`seldom` has each file's functions so far. A stand-in calls one by its place there."""
+    """Functions are taken out into `seldom`, and a stand-in calls each by its place there.
+
+    `keywords` are the names by which any caller passes an argument.
+    """
 
     def __init__(
         self,
         source: Source,
         read: Callable[[str], Source | None],
         omitted: Collection[str],
-        seldom: dict[str, list[Seldom]],
+        seldom: list[str],
+        keywords: Collection[str],
     ) -> None:
-        self._source, self._read, self._omitted, self._seldom = source, read, omitted, seldom
+        self._source, self._read, self._omitted = source, read, omitted
+        self._seldom, self._keywords = seldom, keywords
         self._locals: set[str] = set()  # of the functions around
         self._members: set[str] = set()  # of the class whose body this is
         self._bases: list[ast.expr] = []
-        self.taken_out: list[Seldom] = []
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         source, name = self._source, node.id
@@ -68,8 +64,8 @@ class Rewriter(ast.NodeTransformer):
             source, name = self._resolve(node, node.module, alias.name)
             if name in source.constants:
                 raise LinkError(self._source.name, node, f"import the constant {name} at the top")
-            taken = [ast.alias("_", alias.asname or alias.name)]
-            statements.append(ast.ImportFrom(f"\1{source.name}:{name}\1", taken, 0))
+            taken = ast.Name(f"{_BORROW}(\1{source.name}:{name}\1")
+            statements.append(ast.Assign([ast.Name(alias.asname or alias.name)], taken, lineno=0))
         return statements
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
@@ -86,7 +82,9 @@ class Rewriter(ast.NodeTransformer):
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
         if not self._locals | self._members and f"{self._source.name}.{node.name}" in self._omitted:
             return ast.Pass()
-        name, occasion = node.name, _occasion(node)
+        name, decorators = node.name, node.decorator_list
+        node.decorator_list = [each for each in decorators if ast.unparse(each) != "seldom"]
+        is_seldom = len(node.decorator_list) < len(decorators)
         self._rename(node)
         if not sources.is_viper(node):  # whose annotations are its types
             node.returns = None
@@ -94,7 +92,7 @@ class Rewriter(ast.NodeTransformer):
                 argument.annotation = None
         self._visit_defaults(node.args)
         node.body = self._inside(node.body, self._locals | sources.bound_in(node), set())
-        return self._take_out(node, name, occasion) if occasion else node
+        return self._take_out(node, name) if is_seldom else node
 
     visit_AsyncFunctionDef = visit_FunctionDef
 
@@ -150,40 +148,29 @@ class Rewriter(ast.NodeTransformer):
             raise LinkError(user, node, f"{module} has no {name}")
         return source, name
 
-    def _take_out(self, node: ast.FunctionDef | ast.AsyncFunctionDef, name: str, occasion: str) -> ast.AST:
+    def _take_out(self, node: ast.FunctionDef | ast.AsyncFunctionDef, name: str) -> ast.AST:
         """Returns its stand-in."""
-        inner = [each for statement in node.body for each in ast.walk(statement)]
-        if node.decorator_list or self._locals or any(isinstance(each, sources.Function) for each in inner):
-            problem = "a function that runs seldom has no other decorator, and no function in or around it"
+        if node.decorator_list or self._locals:
+            problem = "a function that runs seldom has no other decorator, and is in no other function"
             raise LinkError(self._source.name, node, problem)
-        if any(
-            not isinstance(each, ast.Constant | None) for each in node.args.defaults + node.args.kw_defaults
-        ):
+        defaults = [each for each in node.args.defaults + node.args.kw_defaults if each]
+        if any(not isinstance(each, ast.Constant) for each in defaults):
             raise LinkError(self._source.name, node, "a function that runs seldom has only literal defaults")
+        inner = list(ast.walk(node))
         for each in inner:
             match each:
                 case ast.Call(func=ast.Attribute(value=ast.Call(func=ast.Name(id="super"))) as method):
                     method.value = self._bases[0]
                     each.args.insert(0, ast.Name(node.args.args[0].arg))
-        used = {each.id for each in inner if isinstance(each, ast.Name)} - sources.bound_in(node)
+        used = {each.id for each in inner if isinstance(each, ast.Name)}
         outside = [self._source.outside[alias] for alias in sorted(used & self._source.outside.keys())]
-        shown, node.name = node.name, name
-        node.body.insert(0, ast.Expr(ast.Name(IMPORTS_MARK)))
-        file = f"{PACKAGE}._for_{occasion}"
-        functions = self._seldom.setdefault(file, [])
-        functions.append(Seldom(ast.unparse(node), outside))
-        self.taken_out.append(functions[-1])
-        stand_in = ast.parse(f"def _(*a, **k): return _({file!r}, {len(functions) - 1}, a, k)").body[0]
-        stand_in.name = shown  # type: ignore[attr-defined]
-        stand_in.body[0].value.func.id = f"\0{PACKAGE}.compat:call_seldom\0"  # type: ignore[attr-defined]
+        shown, node.name = node.name, name  # which tracebacks give
+        # Its own name is deleted, or it could hide a built-in from its body.
+        self._seldom.append("\n".join([ast.unparse(node), f"function = {name}", f"del {name}", *outside]))
+        by_name = node.args.kwarg or any(
+            isinstance(each, ast.arg) and each.arg in self._keywords for each in inner
+        )
+        taken, passed = ("*a, **k", "a, k") if by_name else ("*a", "a")
+        stand_in: Any = ast.parse(f"def _({taken}): return _({len(self._seldom) - 1}, {passed})").body[0]
+        stand_in.name, stand_in.body[0].value.func.id = shown, _CALL
         return stand_in
-
-
-def _occasion(node: ast.FunctionDef | ast.AsyncFunctionDef) -> str:
-    """Take off its `seldom` decorator, if it has one."""
-    for decorator in node.decorator_list:
-        match decorator:
-            case ast.Call(func=ast.Name(id="seldom"), args=[ast.Constant(value=str(occasion))]):
-                node.decorator_list.remove(decorator)
-                return occasion
-    return ""

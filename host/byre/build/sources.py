@@ -55,7 +55,11 @@ def read(name: str, text: str, known: Mapping[str, str]) -> Source:
                 for alias in names:
                     whole = f"{module}.{alias.name}"
                     target = (whole, "") if whole in known else (module, alias.name)
-                    source.imports[alias.asname or alias.name] = target
+                    name_here = alias.asname or alias.name
+                    if alias.asname == alias.name:  # exported on purpose, so the module must have it
+                        name_here = f"_exported_{alias.name}"
+                        body += ast.parse(f"{alias.name} = {name_here}").body
+                    source.imports[name_here] = target
             case ast.Assign(
                 targets=[ast.Name(id=target)], value=ast.Call(func=ast.Name(id="const"), args=[value])
             ):

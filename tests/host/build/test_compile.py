@@ -36,7 +36,7 @@ def test_kernels_run_natively_and_as_bytecode(tmp_path):
 def test_the_app_compiles_for_every_board(arch):
     files = app.compile_app(arch)
     assert {"byre_node/core.mpy", "byre_node/boards/unix.mpy"} <= files.keys()
-    assert all(content.startswith(b"M\x06") for content in files.values())
+    assert all(content.startswith(b"M\x06") for name, content in files.items() if name.endswith(".mpy"))
     assert not any(b"typing" in content for content in files.values())
 
 

@@ -15,7 +15,7 @@ from byre.build import linker
 from byre.build.compile import compile_app
 from byre.build.sources import LinkError
 from byre_emulation.boards.unix import UnixBoard
-from byre_node import compat
+from byre_node import compat, paging
 from support import run_on
 
 COMPAT = Path(compat.__file__).read_text()
@@ -23,7 +23,7 @@ COMPAT = Path(compat.__file__).read_text()
 
 def firmware(**modules):
     texts = {f"byre_node.{name}": dedent(text) for name, text in modules.items()}
-    return texts | {"byre_node.compat": COMPAT}
+    return texts | {"byre_node.compat": COMPAT, "byre_node.paging": Path(paging.__file__).read_text()}
 
 
 def link(texts, omitted=()):
@@ -98,33 +98,6 @@ CASES = {
         """,
         "(2, 1)",
     ),
-    "functions that run seldom": (
-        """
-        import math
-        from byre_node import b
-        from byre_node.compat import seldom
-        STEP = const(2)
-        seen = []
-        class Base:
-            @seldom("boot")
-            def __init__(self, n, *, more=1):
-                self.n = n + more
-        class Box(Base):
-            @seldom("boot")
-            def __init__(self, n):
-                super().__init__(n, more=STEP)
-                seen.append([b.total() for _ in range(2)])
-            @seldom("rare")
-            def min(self):
-                return min(math.floor(self.n / 2), root(100))
-        @seldom("rare")
-        def root(x):
-            return math.isqrt(x)
-        def result():
-            return Box(5).min(), seen
-        """,
-        "(3, [[3, 3]])",
-    ),
     "a constant that a comprehension, a lambda and an inner function hide": (
         """
         N = const(7)
@@ -192,7 +165,7 @@ def test_no_choice_of_names_changes_the_result(tmp_path_factory, choices):
         ("from byre_node import b\ndef result():\n    return b.missing", "byre_node.b has no missing"),
         ("import byre_node.b\nresult = 1", "from byre_node"),
         ("from byre_node.b import *\nresult = 1", "each thing"),
-        ("@seldom('boot')\ndef result():\n    return lambda: 1", "no function in or around it"),
+        ("def result():\n    @seldom\n    def inner():\n        pass", "in no other function"),
         ("N = const(1 + 1)\nresult = N", "plain literal"),
         ("N = const(1)\nN = 2\nresult = N", "N is both"),
         ("N = const(1)\nclass result:\n    N = N", "both the class's and the module's"),
@@ -205,6 +178,13 @@ def test_no_choice_of_names_changes_the_result(tmp_path_factory, choices):
 def test_what_cannot_be_followed_is_refused(source, cause):
     with pytest.raises(LinkError, match=cause):
         link(firmware(main=SHOW, a=source, b="from struct import pack\ndef total():\n    return pack"))
+
+
+def test_an_entry_keeps_what_it_exports(tmp_path):
+    texts = firmware(
+        main="from byre_node.a import result as result\nprint(globals()['result'])", a="result = 4", b=""
+    )
+    assert printed(link(texts), tmp_path) == "4\n"
 
 
 def test_a_module_imported_in_a_function_is_a_plug_in_with_what_only_it_needs():
@@ -222,29 +202,60 @@ def test_a_module_imported_in_a_function_is_a_plug_in_with_what_only_it_needs():
 @pytest.mark.parametrize("program", ["", "spectra"])
 def test_all_machine_code_is_in_the_one_file_that_is_never_unloaded(program):
     files = compile_app("rv32imc", program=program)
-    assert [name for name, content in files.items() if content[2] >> 2] == ["byre_node/kernels.mpy"]
+    assert [name for name, content in files.items() if name.endswith(".mpy") and content[2] >> 2] == [
+        "byre_node/kernels.mpy"
+    ]
 
 
-UNLOAD = """
+BORROWING = """
 import gc
-from byre_node.compat import unload
 def used():
     gc.collect()
     return gc.mem_alloc()
-def load():
+def borrow():
     from byre_node.updates.orders import Orders
-def cycle():
-    load()
-    loaded = used()
-    unload()
-    return loaded, used()
+    return used()
 for _ in range(4):
-    print(*cycle())
+    print(borrow(), used())
 """
 
 
 def test_a_plug_in_gives_its_heap_back_each_time(tmp_path):
-    lines = run_on(UnixBoard(tmp_path), UNLOAD, linked=True).splitlines()
+    lines = run_on(UnixBoard(tmp_path), BORROWING, linked=True).splitlines()
     loaded, unloaded = zip(*(map(int, line.split()) for line in lines[1:]), strict=True)
-    assert min(loaded) - max(unloaded) > 6000
+    assert min(loaded) - max(unloaded) > 4000
     assert unloaded[-1] <= unloaded[0]
+
+
+SELDOM = """
+import math
+from byre_node.compat import const, seldom
+STEP = const(2)
+seen = []
+class Base:
+    @seldom
+    def __init__(self, n, *, more=1):
+        self.n = n + more
+class Box(Base):
+    @seldom
+    def __init__(self, n):
+        super().__init__(n, more=STEP)
+        seen.append([root(n) for n in (4, 9)])
+    @seldom
+    def min(self):
+        return lambda: min(self.n // 2, root(100))
+    @seldom
+    def each(self):
+        yield self.n
+        yield root(x=16)
+@seldom
+def root(x):
+    return int(math.sqrt(x))
+box = Box(5)
+print(box.min()(), list(box.each()), seen)
+"""
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_functions_that_are_read_from_flash_do_what_they_did(tmp_path, linked):
+    assert run_on(UnixBoard(tmp_path), SELDOM, linked=linked) == "3 [7, 4] [[2, 3]]\n"

@@ -58,7 +58,7 @@ class Rig:
     def run(self, scenario: "Any") -> None:
         sys.path.insert(0, "a")
         node, settings = start.load("a")
-        start.unload = int  # type: ignore[attr-defined,assignment]  # or a plug-in would leave the timeline
+        start.drop_plug_ins = int  # type: ignore[attr-defined,assignment]  # or a plug-in would leave the timeline
         drivers = ["drivers." + sensor["part"] for sensor in self._wiring["sensors"]]
         for name in drivers + list(_SLEEPERS):
             _module(name).asyncio = timeline

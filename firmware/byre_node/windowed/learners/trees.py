@@ -19,7 +19,7 @@ _LEAF_STEP = const(-3)  # in the scaling: in 16ths of the unit of a logit
 
 
 class Learner:
-    @seldom("boot")
+    @seldom
     def __init__(self, task: Task, model: Model) -> None:
         self._task = task
         self._leaves, self._scaling = model.parameters, model.scaling
@@ -83,7 +83,7 @@ class Learner:
         )
         self._spread(turn, clip, sums)
 
-    @seldom("training")
+    @seldom
     def norm_squared(self, clip: int) -> int:
         return clip * clip * 4 * self._shape[-1]  # each tree has one leaf to put the residual in
 

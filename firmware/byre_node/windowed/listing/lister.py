@@ -58,7 +58,7 @@ class Lister(Scorer):
     most_samples = 16384  # over which a standard deviation is averaged
     reviews_a_day = 24
 
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         super().__init__(node, shares_scores)
         task = node.task
@@ -171,7 +171,7 @@ class Lister(Scorer):
         if self.hour:
             self.review_herd(True)
 
-    @seldom("summaries")
+    @seldom
     def review_herd(self, learns: bool) -> None:
         """Alert when the whole herd has moved much further than it usually does."""
         memory = self.memory
@@ -229,7 +229,7 @@ class Lister(Scorer):
         memory[self._today + level] += 256
         state[RISK] = day << 8 | level
 
-    @seldom("summaries")
+    @seldom
     def _end_day(self) -> None:
         """The threshold is what `task.listed` in 10,000 of the last month's daily peaks have passed."""
         memory, past = self.memory, self._today + _BINS

@@ -44,7 +44,7 @@ _IDLE_S = const(1200)
 
 
 class Summaries:
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", link: "Link") -> None:
         self.node = node
         self._link, self._client = link, link.client
@@ -75,18 +75,18 @@ class Summaries:
             if self._backlog and self._client.connected and await self._backlog.send():
                 self._backlog = None
 
-    @seldom("summaries")
+    @seldom
     def label(self, name: bytes, in_full: bool) -> bytes:
         """A long name is most often sent as a key, which the coordinator looks up."""
         name = name.rstrip(b"\0")
         return bytes((len(name),)) + name if in_full or len(name) <= 4 else pack("<BI", KEYED, crc32(name))
 
-    @seldom("summaries")
+    @seldom
     async def send(self, quarter: int, form: int, entries: "bytes | bytearray") -> bool:
         frame = frames.encode(frames.SUMMARY, self.node.task.id, entries, head=pack("<IB", quarter, form))
         return await self._link.send("scores", frame, 1)
 
-    @seldom("summaries")
+    @seldom
     def save(self) -> None:
         """Before a restart."""
         for _ in range(2):
@@ -119,7 +119,7 @@ class Summaries:
             rows[at + _PEAK] = max(rows[at + _PEAK], level)
             rows[at + _LATEST], rows[at + _CLASS], rows[at + _MINUTE] = level, scorer.best, past_ms // 60000
 
-    @seldom("summaries")
+    @seldom
     def _hold(self) -> "Any":
         if not self._backlog:
             from byre_node.windowed.reporting.backlog import Backlog
@@ -127,7 +127,7 @@ class Summaries:
             self._backlog = Backlog(self)
         return self._backlog
 
-    @seldom("summaries")
+    @seldom
     def _close(self) -> None:
         rows, unsent = self._rows, self._closed
         self._closed = 0
@@ -141,7 +141,7 @@ class Summaries:
         self._closings += 1
         self._due.set()
 
-    @seldom("summaries")
+    @seldom
     async def _send_closed(self) -> None:
         rows, herd, quarter, closings = self._rows, self.node.pipeline.herd, self._closed, self._closings
         entries = bytearray()

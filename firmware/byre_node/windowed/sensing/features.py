@@ -27,7 +27,7 @@ ALL = const(65535)
 
 
 class Features:
-    @seldom("boot")
+    @seldom
     def __init__(self, task: Task, barn: ptr16) -> None:
         self._task = task
         self._barn = barn

@@ -18,7 +18,7 @@ def time_of(state: ptr16) -> int:
 
 
 class Herd:
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, task: Task) -> None:
         from byre_node.memory import room_bytes
         from byre_node.windowed.sensing.migration import migrate
@@ -58,7 +58,7 @@ class Herd:
         self._changed[at] |= change
         return self._states[at]
 
-    @seldom("rare_events")
+    @seldom
     def enter(self, place: int, name: bytes) -> None:
         """Give `place`, which is taken or is `count`, to a new animal."""
         state = self.state(place)

@@ -17,7 +17,7 @@ _AHEAD_MS = const(600000)  # a sender's clock may be this fast; its reading then
 
 
 class Intake:
-    @seldom("boot")
+    @seldom
     def __init__(self, station: "WindowedStation") -> None:
         self._station, self._task = station, station.node.task
         self.storage = station.node.storage.folder("herd")  # which is wiped when the task's layout changes

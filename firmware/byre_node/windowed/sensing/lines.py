@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class ReadingLines(Lines):
     station: "WindowedStation"
 
-    @seldom("boot")
+    @seldom
     def __init__(self, station: "WindowedStation") -> None:
         super().__init__(station)
         self._names = "\n%s\n" % station.node.task.channels.lower()  # a list would take three times the heap

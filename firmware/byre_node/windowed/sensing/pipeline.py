@@ -22,7 +22,7 @@ BARN = bytes(NAME_BYTES)  # the subject of a reading that is no animal's
 class Pipeline:
     """`keeps_history` is False where readings are only scored."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, node: "Node", keeps_history: bool) -> None:
         task = self._task = node.task
         self._node = node
@@ -96,7 +96,7 @@ class Pipeline:
             unlock_heap()
         return self.window
 
-    @seldom("rare_events")
+    @seldom
     def finish(self) -> None:
         """No more readings are coming for now: close every open unit."""
         for place in range(self.herd.count):
@@ -108,7 +108,7 @@ class Pipeline:
         self._node.history.save()
         self.herd.save()
 
-    @seldom("training")
+    @seldom
     def spare_the_past(self) -> None:
         """Train on no reading taken so far."""
         self.units.floor_ms = max(self.units.floor_ms, time_of(self.herd.barn))
@@ -147,7 +147,7 @@ class Pipeline:
         if self._keeps_history:
             self.herd.commit(self.herd.find(subject))  # or a restart could draw the noise twice
 
-    @seldom("rare_events")
+    @seldom
     def _make_room(self, subject: bytes, time_ms: int) -> int:
         """A free place, or else that of the animal longest unheard, if her window has ended."""
         task, herd = self._task, self.herd

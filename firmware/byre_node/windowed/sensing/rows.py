@@ -22,7 +22,7 @@ _BLOCK_BYTES = const(4096)
 _NOWHERE = const(255)  # the index has a file's number modulo this
 
 
-@seldom("boot")
+@seldom
 def geometry(places: int, words: int) -> tuple[int, int, int]:
     """The most bytes in a row and in a file, and how many files are kept."""
     row_bytes = _HEAD_BYTES + 2 * words + (words + 3 >> 2) + 1
@@ -33,7 +33,7 @@ def geometry(places: int, words: int) -> tuple[int, int, int]:
 class Rows:
     """A power cut loses what was written since the last `commit`, or since a file filled."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, places: int, words: int) -> None:
         row_bytes, self._file_bytes, self._most_files = geometry(places, words)
         self._storage = storage
@@ -69,7 +69,7 @@ class Rows:
                 self._storage.remove(_PREFIX + str(self._oldest))
                 self._oldest += 1
 
-    @seldom("boot")
+    @seldom
     def _scan(self) -> tuple[int, int]:
         """Note each row's place, file and offset, oldest first. Returns the first and last files' numbers."""
         storage = self._storage

@@ -17,7 +17,7 @@ _USED_AT = const(8)  # in bytes: the time of the last slot that training has use
 
 
 class Units:
-    @seldom("boot")
+    @seldom
     def __init__(self, task: Task, herd: Herd, features: Features, history: History) -> None:
         self._task = task
         self._herd = herd

@@ -14,19 +14,19 @@ MAX_OUTCOMES = const(400)
 class Labels:
     """The outcomes file is `I` words: subject key, minute and class, for each outcome."""
 
-    @seldom("boot")
+    @seldom
     def __init__(self, storage: Storage, task: Task) -> None:
         self._storage = storage
         self._task = task
         self.places = tuple(range(WINDOWS_AT, task.unit_words, 1 + task.features))  # of a unit's labels
 
-    @seldom("training")
+    @seldom
     def outcomes(self) -> "array[int]":
         outcomes = zeros("I", self._storage.size("outcomes") // 4)
         self._storage.read("outcomes", outcomes)
         return outcomes
 
-    @seldom("rare_events")
+    @seldom
     def record(self, subject: bytes, time_ms: int, value: int) -> None:
         """Keep an outcome, durably. It replaces one of the same animal and minute; UNKNOWN withdraws that."""
         outcomes = self.outcomes()
