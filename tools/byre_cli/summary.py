@@ -12,6 +12,7 @@ _NO_NOISE = {"none": "off", "masking": "masking: the coordinator sees only total
 def print_summary(facts: Facts, folder: Path) -> None:
     nodes, privacy, traffic = facts["nodes"], facts["privacy"], facts["bytes"]
     clusters = {node["cluster"] for node in nodes.values()} - {None}
+    print(facts["verdict"])
     print(f"Trained {facts['task']} on {facts['data']}")
     lines = [
         (
@@ -37,16 +38,16 @@ def print_summary(facts: Facts, folder: Path) -> None:
         kinds = ", ".join(dict.fromkeys(f"{each['column']} {each['kind']}".strip() for each in problems))
         lines.append(("Data problems", f"{kinds}; see the report"))
     if not facts["ready"]:
-        lines.append(("No scores", f"the model waits for {facts['waiting']}"))
+        lines.append(("No model", f"training waits for {facts['waiting']}"))
     evaluation = facts.get("evaluation", {})
     for row in evaluation.get("results", ()):
         shown = [(title, row.get(key)) for key, title in facts["measures"].items()][:_MEASURES_SHOWN]
         figures = (f"{title} {figure:.3f}" for title, figure in shown if figure is not None)
-        lines.append((row["method"], ", ".join(figures)))
+        lines.append((row["method"], ", ".join(figures) or "not measured"))
     for row in evaluation.get("alerts", ()):
-        false = row["false_per_100_a_day"] or 0
-        caught = f"{row['caught']:.0%} of {row['cases']} cases, {false:.1f} false for 100 animals a day"
-        lines.append((f"{row['method']} alerts", caught))
+        false = row["false_per_100_a_day"]
+        cost = "false ones not measured" if false is None else f"{false:.1f} false for 100 animals a day"
+        lines.append((f"{row['method']} alerts", f"{row['caught']:.0%} of {row['cases']} cases, {cost}"))
     lines.append(("Report", str(folder / "report.html")))
     for title, text in lines:
         print(f"  {title:<20}{text}", flush=True)

@@ -31,7 +31,7 @@ def report(
     problems = [problem for data in (readings, test) for problem in getattr(data, "problems", ())]
     facts["data_problems"] = [vars(each) for each in {each.message: each for each in problems}.values()]
     try:
-        if test is not None and facts["ready"]:
+        if test is not None and (facts["ready"] or run.compiled.scores_untrained):
             family = family_of(run.compiled)
             figures = facts["evaluation"] = family.evaluate(run, test, readings, progress)
             measures = family.measures(run.compiled).items()

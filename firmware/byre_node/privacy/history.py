@@ -35,10 +35,11 @@ class History:
         self._ledger = ledger
         self._unsaved = bytearray()
         self._open_units = 0
-        self._open_minute = 0
+        self._open_minute = self._first_minute = 0
         self.in_use = False  # while set, no block is dropped
         for unit in self.units([ledger.open_block]):
             self._open_units += 1
+            self._first_minute = self._first_minute or minute_of(unit)
             self._open_minute = max(self._open_minute, minute_of(unit))
         if storage.size(ledger.open_block) != self._open_units * task.unit_words * 2:
             self.seal()  # nothing can follow a torn unit
@@ -49,6 +50,12 @@ class History:
         return max(self._open_minute, self._ledger.newest_minute)
 
     def append(self, unit: ptr16, subject: bytes, minute: int) -> None:
+        task = self._task
+        if not self._open_units:
+            self._first_minute = minute
+        elif task.late_minutes and 0 < task.block_minutes < minute - self._first_minute and not self.in_use:
+            self.seal()  # or old readings would wait for the labels of new ones
+            self._first_minute = minute
         key = subject_key(subject)
         unit[0], unit[1], unit[2], unit[3] = key & 65535, key >> 16, minute & 65535, minute >> 16
         self.hold(unit)

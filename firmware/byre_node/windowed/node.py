@@ -100,6 +100,8 @@ class Node(node.Node):
         return {
             "limits": crc32(self.task.animal_rules, crc32(self.task.barn_rules)),
             "ready": self.model.ready or bool(self.task.lister and self.task.signs),
+            "day": self.pipeline.now_minute // 1440,
+            "keep_every": self.task.keep_every + (self.pipeline.herd.count * self.task.thinning >> 10),
             "readings": self.pipeline.readings,
             "animals": self.pipeline.herd.count,
             "turned_away": self.pipeline.turned_away,

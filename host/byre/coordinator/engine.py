@@ -1,5 +1,6 @@
 """The round engine. It drives any strategy, and does no I/O but through its store, `send` and `clock`."""
 
+import json
 import logging
 import math
 import struct
@@ -26,6 +27,7 @@ REFUSALS = {
     frames.OVER_BUDGET: "its privacy budget would be overspent",
     frames.MALFORMED: "it could not use the request",
 }
+_PLANNED_BY = ("animals", "day", "keep_every")
 _MAX_CLAIM = 1 << 22  # steps by which one node's word can move the round number on
 _BACK_OFF, _MOST_BACK_OFF = 1.1, 20
 
@@ -68,7 +70,14 @@ class Engine:
             self._run(campaign)
 
     def begin(self, plan: dict[str, Any]) -> None:
-        self._run(self._store.begin_campaign(self._compiled.id, plan))
+        """The plan gains what each node last said of its herd, so that it is the same when it resumes."""
+        said = {node: json.loads(self._store.node(node)["status"]) for node in plan["nodes"]}
+        statuses = {
+            node: {key: status[key] for key in _PLANNED_BY if key in status}
+            for node, status in said.items()
+            if "task" in status
+        }
+        self._run(self._store.begin_campaign(self._compiled.id, plan | {"statuses": statuses}))
 
     @property
     def round(self) -> int:

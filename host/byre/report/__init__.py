@@ -3,11 +3,14 @@
 import json
 from typing import Any
 
+from byre.report import verdict
 from byre.report.runs import Run
 from byre.system.files import write_whole
 
 
 def write_json(run: Run[Any], facts: dict[str, Any]) -> None:
+    """`facts` gains its verdict."""
+    facts["verdict"] = verdict.of_run(facts)
     write_whole(run.folder / "report.json", json.dumps(facts, indent=1, allow_nan=False))
 
 

@@ -49,6 +49,7 @@ def gather(run: Run[Any]) -> dict[str, Any]:
         "rounds": len(history),
         "ready": bool(outcome.memory.get("ready")),
         "waiting": outcome.waiting,
+        "correction": outcome.gain and outcome.gain.share,
         "privacy": {"epsilon": _epsilon(spent, settings.delta), "delta": settings.delta}
         if compiled.budget
         else None,

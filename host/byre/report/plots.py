@@ -40,7 +40,7 @@ def picture(paint: Callable[[Axes], None]) -> str:
 def draw(facts: Facts) -> dict[str, str]:
     """Those that this run has the facts for."""
     painters = {
-        "comparison": (_comparison, "evaluation" in facts),
+        "comparison": (_comparison, facts.get("measures")),
         "learning": (_learning, any("error" in entry for entry in facts["history"])),
         "clusters": (_clusters, True),
         "bytes": (_bytes, True),

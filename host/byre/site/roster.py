@@ -21,6 +21,7 @@ from byre.site.authority import BROKER_NAME, read_certificate
 from byre.site.files import read_toml
 from byre.site.folder import Site, new_password
 from byre.store import node_rows
+from byre.store.store import setting
 from byre.system.files import read_text, write_private, write_whole
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,39}")
@@ -209,7 +210,10 @@ class Roster:
         """A new board has an empty ledger. If one before it has trained, it trains on no earlier reading."""
         with closing(self._site.store()) as store:
             has_trained = node_rows.has_trained(store.db, enrolment.farm, enrolment.node)
-        return int(time.time()) if has_trained else 0
+            spent_until_s: int = (
+                setting(store.db, "spent_until_s") or 0
+            )  # by the run that the site began from
+        return max(spent_until_s, int(time.time()) * has_trained)
 
     def _checked_wiring(self, path: Path) -> str:
         wiring.check_channels(read_toml(path, wiring.Wiring), self._site.compiled, path)

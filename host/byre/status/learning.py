@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from byre.coordinator.hub import View
-from byre.coordinator.phases import Fit, Standing
+from byre.coordinator.phases import Standing
 from byre.store import alert_rows, node_rows, training_rows
 from byre.store.retention import KEPT_MODELS
 from byre.store.store import setting
@@ -19,7 +19,6 @@ from byre.task.fields import DAY_MS
 
 WARNED_DAYS = 90
 _KNOTS = 16
-_VAGUE_AUC = 0.15  # a standard error over which nothing is claimed
 _SURE = 2  # standard errors
 
 
@@ -66,6 +65,7 @@ def overview(
     for model in models:
         model["nodes"] = holding[model["number"]]
     rounds, steps = _rounds(view, campaign, only)
+    spent = setting(db, "spent") or 0  # by the run that the site began from
     return {
         "model": current,
         "auc": made and made["auc"],
@@ -73,7 +73,8 @@ def overview(
         "paused": bool(setting(db, "paused")),
         "training": training,
         "waiting": outcome.get("waiting"),
-        "epsilon": epsilon(view, max((member.status.get("spent", 0) for member in members), default=0)),
+        "correction": (outcome.get("gain") or {}).get("share"),
+        "epsilon": epsilon(view, max([spent, *(member.status.get("spent", 0) for member in members)])),
         "budget": view.compiled.task.privacy.epsilon,
         "models": models,
         "campaign": campaign,
@@ -88,10 +89,10 @@ def set_aside(view: View, nodes: list[str]) -> str | None:
 
 
 def participation(view: View, member: Member, steps: dict[str, int]) -> dict[str, Any]:
-    compiled, standing = view.compiled, member.standing
+    standing = member.standing
     rounds, up, down, refusal = training_rows.part_taken(view.db, member.node, steps)
     cases, by_model, by_limits = _warned(view, member.farm)
-    helps, why = verdict(standing, getattr(compiled.task.strategy, "min_examples", 0))
+    helps, why = verdict(standing)
     return {
         "farm": member.farm,
         "node": member.node,
@@ -111,22 +112,21 @@ def participation(view: View, member: Member, steps: dict[str, int]) -> dict[str
     }
 
 
-def verdict(standing: Standing, min_examples: int) -> tuple[str, str]:
-    """Whether joining helps. No model is trained alone to compare, as that would spend privacy twice."""
-    fit: Fit | None = standing.fit
+def verdict(standing: Standing) -> tuple[str, str]:
+    """Whether joining helps, by the windows that training left out. Fit to the others is no evidence."""
+    gain = standing.gain
     if standing.excluded:
         return "unknown", "Set aside, so it scores with the fleet's model, unchecked"
-    if fit is None:
-        return "unknown", "Not measured"
-    if fit.cases < min_examples:
-        return "likely", "Too few cases to train alone, or to check the shared model"
-    if fit.error > _VAGUE_AUC:
-        return "unknown", "Too few cases to tell through the privacy noise"
-    if fit.auc - _SURE * fit.error > 0.5:
-        return "yes", "The shared model finds its cases"
-    if fit.auc + _SURE * fit.error < 0.7:
-        return "no", "The shared model fits it badly; check its sensors and records"
-    return "unknown", "Not clearly better than chance yet"
+    if gain is None:
+        return "unknown", "Not measured on windows that training left out"
+    if not gain.share:
+        return "unknown", "No correction was adopted, so it has the first-week score"
+    better = gain.slope - gain.share * gain.bend / 2
+    if better > _SURE * gain.error:
+        return "yes", "On its held-out windows the model beats the first-week score"
+    if better < -_SURE * gain.error:
+        return "no", "On its held-out windows the model is worse; check its sensors and records"
+    return "unknown", "Too few cases to tell the model from the first-week score"
 
 
 def _warned(view: View, farm: str) -> tuple[int, ...]:

@@ -16,12 +16,26 @@ class Fit(BaseModel):
     error: float  # the AUC's standard error
 
 
+class Gain(BaseModel):
+    """What a model's correction does to the log loss of held-out windows, under the privacy noise.
+
+    A share of the correction lowers it by share * slope - share ** 2 * bend / 2.
+    """
+
+    units: float
+    slope: float
+    error: float  # the slope's standard error
+    bend: float
+    share: float = 1  # that was adopted
+
+
 class Standing(BaseModel):
     cluster: int | None = None
     excluded: str | None = None  # the reason
     position: tuple[float, float] | None = None  # on a map of the farms
     units: float = 0  # a noisy count of those that it trained on
     fit: Fit | None = None
+    gain: Gain | None = None
 
 
 class Outcome(BaseModel):
@@ -29,6 +43,7 @@ class Outcome(BaseModel):
 
     waiting: str | None = None  # why no new model was made, or why it shows no scores
     nodes: dict[str, Standing] = {}
+    gain: Gain | None = None  # of the current model, over all the nodes
     memory: dict[str, Any] = {}  # the strategy's own, for the next campaign
     # The engine fills these in from the last phase, in which nodes adopt their models.
     models: dict[int, list[int]] = {}

@@ -28,8 +28,8 @@ def abandon_campaigns(db: sqlite3.Connection) -> None:
 
 def last_training(db: sqlite3.Connection, task: int) -> sqlite3.Row | None:
     """The latest campaign that set out to train, and not only to hand a model out."""
-    query = """SELECT id, ended, started_s FROM campaigns WHERE task = ? AND json_extract(plan, '$.train')
-        ORDER BY id DESC LIMIT 1"""
+    query = """SELECT id, ended, started_s, plan FROM campaigns
+        WHERE task = ? AND json_extract(plan, '$.train') ORDER BY id DESC LIMIT 1"""
     return db.execute(query, (task,)).fetchone()
 
 

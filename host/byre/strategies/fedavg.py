@@ -1,10 +1,11 @@
 """FedAvg (McMahan et al. 2017), with client sampling and a preconditioned step at the coordinator.
 
-A campaign counts the evidence, locates the features, summarises each farm, descends, calibrates, and has the
-nodes adopt the result. Other strategies change a part of that.
+A campaign counts the evidence, locates the features, summarises each farm, descends, checks the result
+against the first-week score, calibrates, and has the nodes adopt it. Other strategies change a part of that.
 """
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from byre.coordinator.phases import (
     Vector,
 )
 from byre.windowed import Compiled
-from byre.windowed.learning import statistics
+from byre.windowed.learning import comparison, statistics, waiting
 from byre.windowed.learning.benefit import measure_fit
 from byre.windowed.learning.budget import Schedule
 from byre.windowed.learning.calibration import calibrate
@@ -35,6 +36,8 @@ from byre.windowed.learning.summary import Summaries
 from byre_node.windowed.training import releases
 
 _FADE = 0.8  # what the earlier campaigns' evidence counts for, each time
+_LEAST_SHARE = 0.2  # of a correction, for it to replace the one in use
+NO_BETTER = "more cases: the last correction was not surely as good as none, so the earlier model stays"
 
 
 class Strategy:
@@ -45,14 +48,26 @@ class Strategy:
         self._outcome = (previous or Outcome()).model_copy(deep=True)
         self.standings = self._outcome.nodes
         self.memory = Memory.model_validate(self._outcome.memory)
-        self._schedule = Schedule.plan(compiled, locates=self.memory.scaling is None)
+        if not self.memory.models:  # one that began by standing alone goes on so
+            self.memory.corrects = (
+                compiled.scores_untrained and "evaluation" in compiled.task.privacy.releases
+            )
+        self._statuses = plan.get("statuses", {})
+        # The first release's firmware would take a correction for the whole score.
+        self._dated = [
+            node
+            for node, status in self._statuses.items()
+            if self.memory.corrects and "keep_every" not in status
+        ]
+        self._nodes = [node for node in self._nodes if node not in self._dated]
+        self._schedule = Schedule.plan(compiled, self.memory.scaling is None, self.memory.corrects)
         self._phases = 0
         self._spent: Counter[str] = Counter()
         self.several_clusters = False
 
     @staticmethod
     def check(compiled: Compiled) -> None:
-        Schedule.plan(compiled, locates=True)
+        Schedule.plan(compiled, locates=True, corrects=compiled.scores_untrained)
 
     # What other strategies change.
 
@@ -82,15 +97,16 @@ class Strategy:
 
     def _train(self) -> Steps[bool]:
         compiled, memory, costs = self.compiled, self.memory, self._schedule.costs
-        evidence = memory.with_waiting(
-            (yield from statistics.census(compiled, self._ask_all, costs["census"]))
-        )
-        self._outcome.waiting = evidence.shortfall(compiled)
-        if self._outcome.waiting and not self._plan["insist"]:
-            if compiled.budget:  # each block is counted once; with privacy off, every time
-                memory.counts, memory.count_error = evidence.counts.tolist(), evidence.error
+        if self._dated and not self._nodes:
+            self._outcome.waiting = "newer firmware on its nodes; run `byre update`"
             return False
-        memory.counts, memory.count_error = [], 0
+        census = yield from statistics.census(compiled, self._ask_all, costs["census"], memory.corrects)
+        # Each block is counted once; with privacy off, every time.
+        evidence = waiting.count_in(memory, census, self._statuses) if compiled.budget else census
+        self._outcome.waiting = waiting.shortfall(compiled, evidence, memory, self._statuses)
+        if self._outcome.waiting and not self._plan["insist"]:
+            return False
+        memory.counts, memory.count_error, memory.first_day = [], 0, 0
         scaling = memory.scaling or (
             yield from statistics.locate(compiled, self._ask_all, costs["histogram"])
         )
@@ -104,15 +120,24 @@ class Strategy:
         fleet = Fleet.measure(compiled, summaries, kept, scaling, memory)
         for node, units in zip(summaries.nodes, summaries.units, strict=True):
             self.standings[node].units = float(units)
-        self._outcome.waiting = fleet.evidence.shortfall(compiled)
-        if self._outcome.waiting and not self._plan["insist"]:
-            return False
+        if not memory.corrects:  # nothing else will check it, so the summaries must bear the census out
+            earlier = memory.trained_on if compiled.budget else None
+            memory.trained_on = (fleet.evidence.counts + (earlier or 0)).tolist()
+            evidence = statistics.Evidence(np.array(memory.trained_on), fleet.evidence.error)
+            self._outcome.waiting = (
+                None if memory.ready else waiting.shortfall(compiled, evidence, memory, self._statuses)
+            )
         optimiser = Optimiser(compiled, fleet.population, self.rng)
         models = yield from self._descend(fleet, optimiser)
         if models is None:
             self._outcome.waiting = "updates: the nodes refused most rounds"
             return False
-        yield from self._finish(fleet, optimiser, self._remember(fleet, models))
+        models = self._remember(fleet, models)
+        head = (yield from self._compare(fleet, optimiser, models)) if memory.corrects else fleet.head
+        if self._outcome.waiting and (memory.ready or not self._plan["insist"]):
+            return False
+        memory.ready = not self._outcome.waiting
+        yield from self._finish(fleet, optimiser, models, head)
         return True
 
     def _descend(self, fleet: Fleet, optimiser: Optimiser) -> Steps[dict[int, Vector] | None]:
@@ -163,34 +188,82 @@ class Strategy:
         models[CONSENSUS] = self._consensus(models)
         memory.models = {key: model.tolist() for key, model in models.items()}
         memory.units = _FADE * memory.units + fleet.kept_units
-        memory.ready = memory.ready or not self._outcome.waiting
         fleet.remember(memory)
         return models
 
-    def _finish(self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector]) -> Steps[None]:
+    def _compare(self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector]) -> Steps[Head]:
+        """The head with as much of the correction as is surely no worse. That may be none."""
+        head, cost = fleet.head, self._schedule.costs["comparison"]
+        logits = {key: optimiser.logits(model)[0] for key, model in models.items()}
+        tests = {key: comparison.Comparison(each.mean(), each.std(), cost) for key, each in logits.items()}
+        asks = {
+            node: Ask(key, fleet.scaling(node).pack(head), tests[key].release(fleet.class_weights))
+            for node in self._teachers(fleet)
+            for key in [self._key(node)]
+        }
+        phase = self._phase("comparison", asks, self._parameters(optimiser, models, asks))
+        replies = yield phase
+        together = waiting.units_a_case(self.compiled, self._statuses)
+        gains = {
+            node: tests[self._key(node)].gain(reply, fleet.units[node], fleet.population.prior, together)
+            for node, reply in replies.items()
+        }
+        overall = comparison.pooled(list(gains.values())) if gains else None
+        share = comparison.safe_share(overall) if overall else 0
+        phase.notes.update(share=share)
+        if self.memory.ready and share < _LEAST_SHARE:
+            self._outcome.waiting = NO_BETTER
+        elif overall and not self._outcome.waiting:
+            self._outcome.gain = overall.model_copy(update={"share": share})
+            for node, gain in gains.items():
+                self.standings[node].gain = gain.model_copy(update={"share": share})
+        bias = head.bias + (1 - share) * logits[CONSENSUS].mean()
+        synthetic, labels = optimiser.logits(models[CONSENSUS])
+        ordinary = bias[0] + share * np.average(synthetic, weights=(labels == 0) + 1e-9)
+        return replace(head, bias=bias, leaf_step=share * head.leaf_step, ordinary=ordinary)
+
+    def _finish(
+        self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector], head: Head
+    ) -> Steps[None]:
         alerts, slope, offset = self.compiled.task.alerts, 1.0, fleet.true_offset
-        threshold, head = alerts.threshold, fleet.head
+        threshold = alerts.threshold
         if self._schedule.calibrates:
             cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
             evaluation = statistics.release(releases.Evaluation, cost, length)
-            kept = [node for node in fleet.teachers if not self.standings[node].excluded]
-            asks = {node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation) for node in kept}
+            asks = {
+                node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation)
+                for node in self._teachers(fleet)
+            }
             phase = self._phase("evaluation", asks, self._parameters(optimiser, models, asks))
             if replies := (yield phase):
                 counts, noise = statistics.pooled(replies, length, np.sqrt(2), cost)
                 totals = fleet.class_counts(replies), fleet.evidence.error
-                calibration = calibrate(counts.reshape(2, -1), noise, *totals, float(offset[0]))
+                calibration = calibrate(
+                    counts.reshape(2, -1), noise, *totals, float(offset[0]), bool(head.weight)
+                )
                 slope, offset = calibration.slope, np.array([calibration.offset])
                 threshold = calibration.threshold(alerts.specificity) if alerts.specificity else threshold
                 phase.notes.update(auc=calibration.auc, slope=slope, threshold=threshold)
                 for node, reply in replies.items():
                     self.standings[node].fit = measure_fit(reply.sums, fleet.counts[node], cost)
-        head = Head(slope * head.bias + offset, slope * head.leaf_step, threshold, self.memory.ready)
+        offset = offset - np.log(self.compiled.case_weight)
+        ordinary = slope * head.ordinary + offset[0]
+        head = Head(
+            slope * head.bias + offset,
+            slope * head.leaf_step,
+            threshold,
+            self.memory.ready,
+            slope * head.weight,
+            ordinary,
+        )
         asks = {
             node: Ask(self._key(node), fleet.scaling(node).pack(head), None)
             for node in [*self._nodes, NEWCOMER]
         }
         yield Phase("adopt", asks, self._parameters(optimiser, models, asks), new_round=False)
+
+    def _teachers(self, fleet: Fleet) -> list[str]:
+        return [node for node in fleet.teachers if not self.standings[node].excluded]
 
     def _ask_all(self, label: str, release: Release, scaling: Scaling) -> Phase:
         """Whatever model a node holds will do for gathering statistics."""

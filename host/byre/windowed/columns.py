@@ -11,11 +11,11 @@ from byre.tables import Column, Format
 from byre.tables.spelling import name_key
 from byre.task.rows import YES_NO
 from byre.windowed.screening import Findings
-from byre.windowed.task.conditions import known_conditions, measure_of
+from byre.windowed.task.conditions import measure_of
+from byre.windowed.task.events import event_words
 from byre.windowed.task.schema import Task
 from byre_node.windowed.sensing.burst import BURST_ZERO
 
-CLEAN_CHECKS = dict.fromkeys(("healthy", "negative", "neg", "clean", "normal", "ok", "none", "gesund"), 0)
 _KG_PER_LITRE = {"milk_yield": 1.03, "water": 1.0}
 
 
@@ -60,7 +60,8 @@ def channel_values(task: Task, name: str, cells: "pd.Series[Any]", findings: Fin
         known = {name: i for i, name in enumerate(classes)}
         advice = f"is not one of {', '.join(classes)}; correct it, or add it to the task's classes"
     else:
-        known = _outcome_words(task) if task.target.source == "outcomes" else YES_NO
+        events = {word: np.nan if label is None else label for word, (label, _) in event_words(task).items()}
+        known = events if task.target.source == "outcomes" else YES_NO
         advice = "is not a label; write 1 or 0, or leave it empty if unknown"
     codes, written = pd.factorize(cells)
     table = {name_key(word): value for word, value in known.items()}
@@ -69,15 +70,6 @@ def channel_values(task: Task, name: str, cells: "pd.Series[Any]", findings: Fin
     is_unknown = np.array([*(word not in table for word in words), False])[codes]
     findings.refuse(is_unknown, str(cells.name), lambda row: f"{cells.iloc[row]!r} {advice}")
     return numbers
-
-
-def _outcome_words(task: Task) -> dict[str, float]:
-    """An illness's name is a case. A heat is none, unless it is what the task learns."""
-    words: dict[str, float] = {task.target_name: 1}
-    for name, condition in known_conditions(task).items():
-        is_case = condition.illness or name == task.target_name
-        words |= dict.fromkeys((name, *condition.events), 1 if is_case else np.nan)
-    return words | YES_NO | CLEAN_CHECKS
 
 
 def bursts_of(cells: "pd.Series[Any]", length: int, findings: Findings) -> NDArray[np.uint16]:

@@ -15,17 +15,15 @@ from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.tables.times import is_date_alone
 from byre.task.fields import DAY_MS
-from byre.task.rows import YES_NO, record_keys, records_format, refuse_empty
+from byre.task.rows import record_keys, records_format, refuse_empty
 from byre.windowed import Compiled
-from byre.windowed.columns import CLEAN_CHECKS
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.screening import Problem
+from byre.windowed.task.events import Event, event_words
 from byre_node.kernels.readings import MISSING, TOP
 from byre_node.windowed.training.labels import MAX_OUTCOMES
 
 _log = logging.getLogger(__name__)
-
-_WORDS = YES_NO | CLEAN_CHECKS
 
 
 def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -> list[Readings]:
@@ -80,11 +78,15 @@ def _read(compiled: Compiled, path: Path) -> tuple[pd.DataFrame, list[Problem]]:
     """A frame of farm, animal, time_ms, whole_day, value and place. An absent name is ""."""
     task, names = compiled.task, compiled.task.table
     animal, time, farm = record_keys(names)
-    value = Column(task.target_name, "text", False, ("value", "result", "outcome", "diagnosis"))
-    columns = [replace(animal, required=bool(names.subject)), time, farm, value]
+    value = Column(task.target_name, "text", False, ("value", "result", "outcome", "diagnosis", "condition"))
+    event = Column("event", "text", False, ("ereignis",))
+    columns = [replace(animal, required=bool(names.subject)), time, farm, value, event]
     table = read_table(path, columns, records_format(names))
     frame = table.frame.reindex(columns=["farm", "animal"], fill_value="")
-    for column in table.frame:
+    said = next((column.name for column in (value, event) if column.name in table.frame), None)
+    if said == value.name and event.name in table.frame and table.frame[said].isna().any():
+        said = event.name  # a herd program leaves the result of most events empty
+    for column in (name for name in table.frame if name == said or name not in (value.name, event.name)):
         refuse_empty(table.frame[column], table.where)
     if not names.subject and not (names.node and "farm" in table.frame):
         if names.node:  # each node is one animal
@@ -103,15 +105,29 @@ def _read(compiled: Compiled, path: Path) -> tuple[pd.DataFrame, list[Problem]]:
         value=1,
         place=[table.where(row, "").rpartition(", column")[0] for row in frame.index],
     )
-    if value.name not in table.frame:
+    if not said:
         return frame, []
-    written = table.frame[value.name]
-    values = written.map(name_key).map(_WORDS)
-    frame["value"] = values.fillna(1)
-    if not (words := written[values.isna()]).size:
-        return frame, []
-    message = f"{path}: each of {listed(list(words.unique()))} counts as a case; write 0 for a clean check."
-    return frame, [Problem("named cases", str(path), value.name, len(words), len(frame), {}, message)]
+    # An unknown word for a diagnosis is still a case, but most of a herd program's events are not.
+    words, unknown = event_words(task), Event(1 if said == value.name else None)
+    written = table.frame[said]
+    events = [words.get(key, unknown) for key in written.map(name_key)]
+    frame["value"] = [event.label for event in events]
+    unused, guessed = frame["value"].isna(), np.array([event is unknown for event in events])
+    if unused.all():
+        raise ByreError(
+            f"{path}: none of {listed(list(written.unique()))} is a case of what the task learns; add the "
+            "words for one to its condition's `events`, or name the target after that condition."
+        )
+    notes = {
+        "named cases": (guessed & ~unused, "counts as a case; write 0 for a clean check"),
+        "other events": (unused, "is no case of what the task learns, and is left out"),
+    }
+    return frame[~unused], [
+        Problem(kind, str(path), said, int(rows.sum()), len(frame), {}, f"{path}: each of {names} {meaning}.")
+        for kind, (rows, meaning) in notes.items()
+        if rows.any()
+        for names in [listed(list(written[rows].unique()))]
+    ]
 
 
 def _are_days(written: list[str]) -> list[bool]:

@@ -6,6 +6,7 @@ import pytest
 from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
 from byre.status.learning import verdict
 from byre.store import retention
+from byre.store.outcome import Gain
 from byre.task import privacy
 from byre.task.fields import DAY_MS
 from byre.windowed.learning.benefit import measure_fit
@@ -67,9 +68,12 @@ def test_a_farms_fit_is_within_its_stated_error_despite_the_noise(shift, cases):
         fits.append(measure_fit(UNIT * noisy.ravel(), totals, cost))
     truth = Calibration(1, 0, shares).auc
     assert np.mean([abs(fit.auc - truth) < 2 * fit.error for fit in fits]) > 0.9
-    said_yes = np.mean([verdict(Standing(fit=fit), 10)[0] == "yes" for fit in fits])
-    assert said_yes < 0.05 if shift == 0 else cases < 300 or said_yes > 0.9
 
 
-def test_a_model_that_is_no_better_than_chance_is_said_not_to_help():
-    assert verdict(Standing(fit=Fit(cases=500, auc=0.52, error=0.03)), 10)[0] == "no"
+def test_only_held_out_evidence_says_whether_joining_helps():
+    assert verdict(Standing(fit=Fit(cases=500, auc=0.99, error=0.01)))[0] == "unknown"
+    said = [
+        verdict(Standing(gain=Gain(units=99, slope=slope, error=0.01, bend=0.01)))[0]
+        for slope in (0.05, 0.01, -0.05)
+    ]
+    assert said == ["yes", "unknown", "no"]

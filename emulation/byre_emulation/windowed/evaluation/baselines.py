@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from byre.report.runs import Run
+from byre.report.verdict import ALONE
 from byre.windowed import Compiled
 from byre_node.kernels.readings import TOP
 from byre_node.privacy.history import History
@@ -51,6 +52,8 @@ def predict(
     yes_no, inputs = run.compiled.task.classes == 2, with_gaps(features)
     data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
     data = {name: windows for name, windows in data.items() if len(windows[1])}
+    if not data:
+        return {}
     pooled, labels = pool(list(data.values()))
 
     # A window of a node that had no history is given to the others in turn.
@@ -60,7 +63,7 @@ def predict(
     for name in set(owners):
         alone[owners == name] = fit(logistic(), *data[name], inputs[owners == name], yes_no)
     return {
-        "Each node alone": alone,
+        ALONE: alone,
         "Pooled, logistic": fit(logistic(), pooled, labels, inputs, yes_no),
         "Pooled, boosting": fit(boosting(), pooled, labels, inputs, yes_no),
     }

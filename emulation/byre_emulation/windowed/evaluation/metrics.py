@@ -17,21 +17,27 @@ from byre_emulation.windowed.scoring import Scores
 SPECIFICITY = 0.99
 
 
-def of_windows(labels: NDArray[Any], values: NDArray[Any], yes_no: bool) -> dict[str, float | None]:
-    """`values` are probabilities of yes, decided at one half, or else classes."""
+def of_windows(
+    labels: NDArray[Any], values: NDArray[Any], yes_no: bool, listed: NDArray[np.bool_] | None = None
+) -> dict[str, float | None]:
+    """`values` are classes, or probabilities of yes, which one half decides unless there is a list.
+
+    A figure that these labels can't show is None.
+    """
     if not yes_no:
         f1 = f1_score(labels, values, average="macro", zero_division=0)
         return {"accuracy": float(np.mean(labels == values)), "f1": float(f1)}
-    decided = values >= 0.5
+    decided = values >= 0.5 if listed is None else listed
     precision, recall, f1, _ = precision_recall_fscore_support(
         labels, decided, average="binary", zero_division=0
     )
+    has_both = len(np.unique(labels)) == 2
     return {
-        "accuracy": float(np.mean(labels == decided)),
-        "precision": float(precision),
-        "recall": float(recall),
-        "f1": float(f1),
-        "auc": float(roc_auc_score(labels, values)) if len(np.unique(labels)) == 2 else None,
+        "accuracy": float(np.mean(labels == decided)) if has_both else None,
+        "precision": float(precision) if has_both and decided.any() else None,
+        "recall": float(recall) if labels.any() else None,
+        "f1": float(f1) if has_both else None,
+        "auc": float(roc_auc_score(labels, values)) if has_both else None,
         "missed": float(np.mean(~decided[labels == 1])) if labels.any() else None,
         "mean_probability": float(values.mean()),
         "rate": float(labels.mean()),

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
         logits: ptr32
         probabilities: ptr16
         start: Callable[[ptr16, int], int] | None  # a window's first-week distance, which the model corrects
-        offset: int  # what that added to the last logit
+        corrects: int  # the weight of that in the last score, or 0
+        uncorrected: int  # and its logit without the trees
 
         def look(self, features: ptr16, at: int) -> int:
             """Set `levels`, and return a bit for each modality present."""

@@ -5,7 +5,7 @@ the hour is over or the node saves.
 """
 
 from byre_node.compat import const, ptr16
-from byre_node.kernels.readings import BASE, COUNT, FILLED, HEAD, RING, RULE, SUM, TOP
+from byre_node.kernels.readings import BASE, COUNT, FILLED, HEAD, PERIODS, RING, RULE, TOP
 from byre_node.windowed.listing.lister import CENTRE, HERD, LEAST_HERD, SIGN, STEP
 from byre_node.windowed.listing.lister import Lister as Prompt
 
@@ -15,6 +15,15 @@ if TYPE_CHECKING:
 
 _DOUBT = const(10)  # the median of n animals counts for n / (n + this) of itself
 _RECENT_HOURS = const(20)
+
+# In place of a sign's step. Both are worded in steps of 5% of her usual.
+RELATIVE = const(0)  # her change is judged as a share of her usual
+IN_PERCENT = const(65535)  # it is judged as an amount
+
+# An averaged channel has no baseline, so those words of its section hold these.
+_MEAN = BASE  # of the newest slot's readings
+_LATELY = PERIODS
+_COUNTS = COUNT  # of readings in the newest slot, plus 256 times those in the one before
 
 
 def _median(values: list[int]) -> int:
@@ -30,8 +39,11 @@ class Lister(Prompt):
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         super().__init__(node, shares_scores)
         self._waiting: dict[bytes, int] = {}  # the time of each animal's reading
-        self._recent: dict[bytes, tuple[int, list[int | None]]] = {}  # the hour of her changes, and those
+        self._recent: dict[
+            bytes, tuple[int, list[tuple[int, int] | None]]
+        ] = {}  # the hour of her changes, and those
         self._reviewed = 0
+        self._usuals = [0] * self.count  # hers, or the herd's
 
     def take(self, subject: bytes, time_ms: int, state: ptr16, values: ptr16, steps: int) -> bool:
         if steps >= 0:
@@ -54,48 +66,62 @@ class Lister(Prompt):
             name: held for name, held in self._recent.items() if abs(self.hour - held[0]) <= _RECENT_HOURS
         }
         for i in range(self.count):
-            changes: list[int] = [held[1][i] for held in recent.values() if held[1][i] is not None]  # type: ignore[misc]
-            count = len(changes)
-            herd = _median(changes) * count // (count + _DOUBT) if count >= LEAST_HERD else 0
+            pairs = [pair for pair in (held[1][i] for held in recent.values()) if pair]
+            herd, count = 0, len(pairs)
+            if count >= LEAST_HERD:
+                herd = _median([pair[0] for pair in pairs]) * count // (count + _DOUBT)
+                self._usuals[i] = _median([pair[1] for pair in pairs])
             self.memory[i * SIGN + HERD] = CENTRE + herd
             for name in sorted(waiting):
-                change = recent[name][1][i]
-                if change is not None:
-                    self.learn_scale(i * SIGN, change)
+                if pair := recent[name][1][i]:
+                    self.learn_scale(i * SIGN, pair[0])
         is_new_day = abs(self.hour - self._reviewed) > _RECENT_HOURS
         self._reviewed = self.hour if is_new_day else self._reviewed
         self.review_herd(is_new_day)
         pipeline = self._node.pipeline
         for place, name in sorted((pipeline.herd.find(name), name) for name in waiting):
             if place >= 0:
-                state, self.changes = pipeline.herd.state(place), recent[name][1]
+                for i, pair in enumerate(recent[name][1]):
+                    self.changes[i], self._usuals[i] = pair or (None, 0)
+                state = pipeline.herd.state(place)
                 self.judge(name, waiting[name], state, pipeline.extract(state))
 
     def _average(self, state: ptr16, values: ptr16, steps: int) -> None:
-        """Keep the mean of the newest slot's readings. Such a channel has no baseline, so BASE holds that
-        mean, COUNT how many readings it has, and SUM how many the slot before had."""
+        """Keep the mean of the newest slot's readings, and for scoring alone her level in the last hours."""
         task = self._node.task
         for i in range(task.animal_channels):
-            at = task.animal_rules[i * RULE]
+            at, value = task.animal_rules[i * RULE], values[i]
             if task.animal_rules[i * RULE + 1] and i != task.label_channel:
+                count, before = state[at + _COUNTS] & 255, state[at + _COUNTS] >> 8
                 if steps:
-                    state[at + SUM], state[at + COUNT] = state[at + COUNT] * (steps == 1), 0
-                if values[i] <= TOP:
-                    count = state[at + COUNT] = min(state[at + COUNT] + 1, TOP)
-                    state[at + BASE] += (values[i] - state[at + BASE] + (count >> 1)) // count
-                    state[at + RING + state[HEAD]] = state[at + BASE]
+                    count, before = 0, count * (steps == 1)
+                if value <= TOP:
+                    count = min(count + 1, 255)
+                    state[at + _MEAN] += (value - state[at + _MEAN] + (count >> 1)) // count
+                    state[at + RING + state[HEAD]] = state[at + _MEAN]
+                    each = max(count, before)
+                    share = max(each >> 1, min(each, 2))  # the last half of a slot counts most
+                    state[at + _LATELY] += (value - state[at + _LATELY] + (share >> 1)) // share
+                state[at + _COUNTS] = before << 8 | count
 
-    def _change(self, state: ptr16, row: int) -> int | None:
-        """The newest slot against her usual. While a slot fills, the one before makes up its readings."""
+    def _change(self, state: ptr16, row: int) -> "tuple[int, int] | None":
+        """Her change, and her usual."""
         task = self._node.task
         at = task.signs[row]
         slots = [state[at + RING + (state[HEAD] - back) % task.size] for back in range(state[FILLED])]
-        value, earlier = slots[0], [slot for slot in slots[1:] if slot <= TOP]
-        if value > TOP or not earlier:
+        earlier = [slot for slot in slots[1:] if slot <= TOP]
+        if slots[0] > TOP or not earlier:
             return None
-        if task.averages and state[at + COUNT] < state[at + SUM] and slots[1] <= TOP:
-            value = slots[1] + (value - slots[1]) * state[at + COUNT] // state[at + SUM]
-        usual = _median(earlier)
-        return (
-            value - usual >> 1 if task.signs[row + STEP] else CENTRE * (value - usual) // (value + usual + 1)
-        )
+        settled = [slot for slot in slots[3:] if slot <= TOP]  # an illness may have begun in the last two
+        earlier = settled if len(settled) >= 3 else earlier
+        value, usual = state[at + _LATELY] if task.averages else slots[0], _median(earlier)
+        if task.signs[row + STEP] == RELATIVE:
+            return CENTRE * (value - usual) // (value + usual + 1), usual
+        return value - usual >> 1, usual
+
+    def size(self, row: int, change: int) -> int:
+        step = self._node.task.signs[row + STEP]
+        if step not in (RELATIVE, IN_PERCENT):
+            return super().size(row, change)
+        whole = CENTRE - change if step == RELATIVE else self._usuals[row // SIGN]
+        return min(127, 80 * abs(change) // max(1, whole) + 1 >> 1)

@@ -27,7 +27,7 @@ NO_SIGN = const(31)
 LEAST_HERD = const(8)  # fewer animals say too little of what the herd did
 _FARTHEST = const(768)
 _NOTABLE = const(96)  # a sign that is worth naming
-_LEAST_SCALE = const(16)
+_LEAST_SCALE = const(4)
 _LEAST_THRESHOLD = const(16)  # a herd in which nothing changes has an empty list
 _FIRST_THRESHOLD = const(192)
 _BINS = const(64)
@@ -35,7 +35,7 @@ _BINS = const(64)
 # A row of `task.signs`. It starts with where the channel's section does.
 FEATURE = const(1)  # that holds her change, or 255
 _MEASURE = const(2)  # signs that measure the same thing share a number
-STEP = const(3)  # of a reason's size; 0 where changes are relative, and a step is 5%
+STEP = const(3)  # of a reason's size; see `daily` for the two that stand for 5%
 _CHANNEL = const(4)
 SIGN = const(5)
 
@@ -180,7 +180,7 @@ class Lister(Scorer):
         for row in range(0, self.count * SIGN, SIGN):
             change, swing = memory[row + HERD] - CENTRE, memory[row + _SWING]
             bar = max(memory[row + SCALE] >> 12, _LEAST_SCALE) + 4 * (swing >> 8)
-            size = self._size(row, change)
+            size = self.size(row, change)
             moved = settled and size > 0 and abs(change) > bar >> memory[row + _MOVED]
             if learns:
                 usual = min(abs(change), bar >> 1) if settled else abs(change)
@@ -233,20 +233,18 @@ class Lister(Scorer):
     def _end_day(self) -> None:
         """The threshold is what `task.listed` in 10,000 of the last month's daily peaks have passed."""
         memory, past = self.memory, self._today + _BINS
-        model = self._node.model.live_version >> 2
-        for i in range(
-            past, past + _BINS
-        ):  # a new model's scores may lie elsewhere, so the old ones fade fast
+        model, latest = self._node.model.live_version >> 2, sum(memory[self._today : past])
+        for i in range(past, past + _BINS):  # a new model's scores may lie elsewhere, so old ones fade fast
             kept = memory[i] * 31 >> 5 if model == memory[_MODEL] else memory[i] >> 2
             memory[i], memory[i - _BINS] = kept + memory[i - _BINS], 0
-        left, level = sum(memory[past:]) // 100 * self._node.task.listed // 100, _BINS - 1
-        if left:
+        total, level = sum(memory[past:]), _BINS - 1
+        if left := total // 100 * self._node.task.listed // 100:
             while level and memory[past + level] < left:
                 left -= memory[past + level]
                 level -= 1
-            memory[_LISTED_FROM] = max(
-                _LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1)
-            )
+            found = max(_LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
+            # The first day may have been a few hours only, so it moves the threshold half way.
+            memory[_LISTED_FROM] = found + memory[_LISTED_FROM] >> 1 if total == latest else found
         memory[_DAY], memory[_MODEL] = self.hour // 24, model
         self.remember()
 
@@ -270,12 +268,11 @@ class Lister(Scorer):
             if most:
                 i, down = found >> 1, found & 1
                 change, named = self.changes[i] or 0, task.signs[i * SIGN + _MEASURE]
-                size = self._size(i * SIGN, change) if (change < 0) == down else 0
+                size = self.size(i * SIGN, change) if (change < 0) == down else 0
                 reason ^= down << 5 | i ^ NO_SIGN if place else (i ^ NO_SIGN) << 16 | down << 15 | size << 8
                 self.drivers[place] = task.signs[i * SIGN + FEATURE]
         return reason
 
-    def _size(self, row: int, change: int) -> int:
-        step = self._node.task.signs[row + STEP]
-        halves = 4 * abs(change) // step if step else 80 * abs(change) // max(1, CENTRE - change)
-        return min(127, halves + 1 >> 1)
+    def size(self, row: int, change: int) -> int:
+        """In the steps that a reason is worded in."""
+        return min(127, 4 * abs(change) // self._node.task.signs[row + STEP] + 1 >> 1)

@@ -41,7 +41,7 @@ class Labels:
 
     def apply(self, unit: ptr16, outcomes: "array[int]", count: int, now_minute: int) -> int:
         """Label `unit`, and return how many of its windows have a label. `count` is len(outcomes)."""
-        task, found = self._task, 0
+        task, found, cases = self._task, 0, 0
         minute = minute_of(unit)
         for at in self.places:
             if task.labels == OUTCOMES and unit[at] != UNKNOWN:
@@ -49,6 +49,11 @@ class Labels:
                 minute -= task.period_minutes
             if unit[at] < task.classes:
                 found += 1
+                cases += unit[at] == 1
             else:
                 unit[at] = UNKNOWN
+        if cases and task.labels == OUTCOMES:  # cases are scarce, so one has its unit's whole weight
+            found = cases
+            for at in self.places:
+                unit[at] = unit[at] or UNKNOWN
         return found

@@ -9,7 +9,7 @@ from struct import unpack_from
 
 from byre_node.compat import const, ptr16, ptr32
 from byre_node.kernels.numbers import ZERO, root
-from byre_node.kernels.trees import ABSENT, RESIDUAL
+from byre_node.kernels.trees import ABSENT, CERTAIN, RESIDUAL, softmax
 from byre_node.windowed.task import Task
 
 TYPE_CHECKING = False
@@ -25,6 +25,14 @@ _REACH = const(28)  # a typical feature's distance from its centre, in levels, b
 # Top k, clip, local steps, divisor, retention and feedback; then each class's weight.
 GRADIENT_FORMAT = const("<HHBIHH")
 _GRADIENT_BYTES = const(13)
+COMPARISON_FORMAT = const("<hHBB")  # the correction's mean and its clip, as logits; each class's weight
+WHOLE = const(4096)  # what a unit adds at most to a comparison, either way
+CORRECTING = const(8)  # the number of the first of CORRECTING_RELEASES; FedLO's come before
+
+
+def is_held_out(unit: ptr16) -> bool:
+    """A quarter of the units judge a correction, and don't train it. Each animal takes turns of 11 days."""
+    return not unit[0] + (unit[2] >> 14) & 3
 
 
 class Census:
@@ -152,11 +160,50 @@ class Gradient(Census):
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         best = self._learner.score(unit, at, turn)
-        if best >= 0:
+        if best >= 0 and not (self._learner.corrects and is_held_out(unit)):
             weight = self._weights[label]
             self._learner.accumulate(label, weight, turn, self._clip // ways, self._sums)
             if best != label:
                 self.errors += weight // ways
 
 
+class Cases(Census):
+    """Units that are labelled yes."""
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        self.count, self.sensitivity_squared = 1, UNIT * UNIT
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        if label == 1 and self._learner.look(unit, at):
+            self._sums[0] += UNIT // ways
+
+
+class Comparison(Census):
+    """Over the units that gradients leave out: the first-week score's error times the model's correction.
+
+    It is positive where the correction raises missed cases and lowers false alarms.
+    """
+
+    name = "evaluation"
+
+    def _prepare(self, task: Task, arguments: bytes) -> None:
+        if len(arguments) != 6 or task.classes != 2:
+            raise ValueError("bad comparison arguments")
+        self._mean, self._clip, *self._weights = unpack_from(COMPARISON_FORMAT, arguments)
+        if not self._clip:
+            raise ValueError("bad comparison arguments")
+        self.count, self.sensitivity_squared = 1, 4 * WHOLE * WHOLE
+
+    def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
+        learner = self._learner
+        if is_held_out(unit) and learner.score(unit, at) >= 0:
+            correction = learner.logits[1] - ZERO - learner.uncorrected - self._mean
+            learner.logits[1] -= correction
+            softmax(learner.logits, 2, -1, learner.probabilities)
+            error = min((CERTAIN - learner.probabilities[label]) * self._weights[label] // 255, 16384)
+            size = min(abs(correction), self._clip) * WHOLE // self._clip * error // 16384 // ways
+            self._sums[0] += size if (correction > 0) == label else -size
+
+
 RELEASES = (Census, Histogram, Summary, Evaluation, Gradient)  # a request names one by its place
+CORRECTING_RELEASES = (Cases, Comparison)

@@ -10,7 +10,7 @@ from byre_node.kernels.outcomes import UNKNOWN
 from byre_node.privacy.gate import Gate
 from byre_node.privacy.noise import Noise
 from byre_node.windowed.model import DRAFT, LOCAL
-from byre_node.windowed.training.releases import RELEASES, Census, Gradient
+from byre_node.windowed.training.releases import CORRECTING, CORRECTING_RELEASES, RELEASES, Census, Gradient
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,8 +40,10 @@ class Trainer(Gate):
     def prepare(self, kind: int, arguments: bytes, cost: int, limit_bytes: int) -> int:
         node = self.node
         kinds: Any = RELEASES
-        self._plugged_in = kind >= len(kinds)
-        if self._plugged_in:
+        self._plugged_in = len(kinds) <= kind < CORRECTING
+        if kind >= CORRECTING:
+            kind, kinds = kind - CORRECTING, CORRECTING_RELEASES
+        elif self._plugged_in:
             from byre_node.windowed.training.fedlo import KINDS
 
             kinds += KINDS

@@ -11,6 +11,7 @@ from byre.windowed.learning.statistics import histogram_groups
 
 _SHARES = {"census": 0.01, "histogram": 0.08, "summary": 0.12, "evaluation": 0.04}
 _PLAIN_SHARES = _SHARES | {"histogram": 0.14, "summary": 0.04}  # where no one farm's summary matters
+_CORRECTING_SHARES = {"census": 0.08, "histogram": 0.08, "comparison": 0.08}
 _LEAST_GRADIENT_COST = 2
 
 
@@ -24,7 +25,7 @@ class Schedule:
     packed_phases: int  # with few rounds, this many of the first phases share the first round
 
     @classmethod
-    def plan(cls, compiled: Compiled, locates: bool) -> "Schedule":
+    def plan(cls, compiled: Compiled, locates: bool, corrects: bool = False) -> "Schedule":
         task = compiled.task
         calibrates = task.classes == 2 and "evaluation" in task.privacy.releases
         histograms = 2 * len(histogram_groups(compiled)) * locates
@@ -36,9 +37,10 @@ class Schedule:
         shares = (
             _SHARES if task.strategy.name == "clustered" or task.model.centre == "farm" else _PLAIN_SHARES
         )
-        costs = {kind: int(spendable * share) * bool(used[kind]) for kind, share in shares.items()}
+        shares = shares | _CORRECTING_SHARES if corrects else shares
+        costs = {kind: int(spendable * share) * bool(used.get(kind, True)) for kind, share in shares.items()}
         costs["gradient"] = spendable - sum(costs.values())
-        rounds, others = task.strategy.rounds, 2 + histograms + calibrates
+        rounds, others = task.strategy.rounds, 2 + histograms + calibrates + corrects
         gradient_rounds = max(rounds - others, (rounds + 1) // 2)
         if (
             spendable

@@ -14,6 +14,7 @@ _EDGES = (np.arange(BINS + 1) - BINS // 2) / 2
 _LOGITS = (_EDGES[:-1] + _EDGES[1:]) / 2
 _USUAL_SLOPE = 1.2  # a few rounds leave a model a little too unsure
 _PRIOR_SPREAD = np.array([0.4, 1])  # of the slope and the offset
+_CORRECTING_SPREAD = np.array([0.15, 1])  # the first-week distance comes with a slope that is about right
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,22 @@ class Calibration:
         return float(ill @ (np.cumsum(healthy) - healthy / 2))
 
 
-def calibrate(counts: Vector, noise: float, totals: Vector, total_noise: float, offset: float) -> Calibration:
+def calibrate(
+    counts: Vector, noise: float, totals: Vector, total_noise: float, offset: float, corrects: bool = False
+) -> Calibration:
     """`totals` are each class's units. With little evidence the slope is the usual one, and `offset` stands.
 
     It is fitted to the noisy counts: a likelihood would take noise in an empty bin for real cases.
     """
     windows = denoise(counts.sum(axis=0), max(totals.sum(), 1))
-    start = np.array([_USUAL_SLOPE, offset])
+    start = np.array([1 if corrects else _USUAL_SLOPE, offset])
+    doubt = _CORRECTING_SPREAD if corrects else _PRIOR_SPREAD
 
     def misfit(line: Vector, spread: Vector) -> Vector:
         share = expit(line[0] * _LOGITS + line[1])
         by_bin = (1 - share) * counts[1] - share * counts[0]
         overall = (windows @ share - totals[1]) / np.sqrt(total_noise**2 + max(totals[1], 1))
-        return np.r_[by_bin / _error(share, noise, spread), overall, (line - start) / _PRIOR_SPREAD]
+        return np.r_[by_bin / _error(share, noise, spread), overall, (line - start) / doubt]
 
     line = start
     for _ in range(3):

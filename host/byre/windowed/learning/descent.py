@@ -9,9 +9,11 @@ from byre.task import privacy
 from byre.windowed import Compiled
 from byre.windowed.learning import statistics
 from byre.windowed.learning.budget import Schedule
+from byre.windowed.learning.comparison import HELD_OUT
 from byre.windowed.learning.optimiser import Optimiser
 from byre.windowed.learning.population import Fleet
 
+_CAUTION = 3  # on the ridge, as a correction is expected to be smaller than a whole score
 _MOST_WEIGHT = 5  # times the median node's
 _MOST_NORM = 3  # times the median update's, unit for unit
 _VOTERS = 3  # fewer nodes can't outvote one
@@ -45,6 +47,7 @@ class Descent:
     ) -> None:
         settings, self._clip = compiled.task.strategy, compiled.task.privacy.clip
         self._fleet, self._optimiser, self._local_steps = fleet, optimiser, settings.local_steps
+        self._used = 1 - HELD_OUT if fleet.head.weight else 1
         self.samples = schedule.samples(nodes, settings.fraction, rng)
         self.scalings, self.releases, self._noise = {}, {}, {}
         for node, turns in Counter(node for sample in self.samples for node in sample).items():
@@ -56,7 +59,8 @@ class Descent:
             self.scalings[node] = fleet.scaling(node).pack(fleet.head)
             self._noise[node] = privacy.deviation(2 * self._clip, cost * settings.local_steps)
         noise = float(np.linalg.norm([self._noise[node] for node in self.samples[0]]))
-        optimiser.expect(fleet.kept_units, noise * len(nodes) / len(self.samples[0]))
+        caution = _CAUTION if fleet.head.weight else 1
+        optimiser.expect(fleet.kept_units * self._used, noise * len(nodes) / len(self.samples[0]), caution)
         self.steps = 0
         self._unheard: Counter[str] = Counter()
         self._early: dict[str, Vector] = {}  # the sum of each node's first updates, for a unit
@@ -67,7 +71,7 @@ class Descent:
         nodes = list(replies)
         gradients = self._optimiser.gradient(np.array([reply.sums for reply in replies.values()]))
         gradients /= self._local_steps
-        units = np.array([self._fleet.units[node] for node in nodes])
+        units = self._used * np.array([self._fleet.units[node] for node in nodes])
         noise = np.sqrt(gradients.shape[1]) * np.array([self._noise[node] for node in nodes])
         believed = shares(gradients, units, self._clip * units + noise)
         self._unheard.update(node for node, share in zip(nodes, believed, strict=True) if not share)

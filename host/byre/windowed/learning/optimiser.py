@@ -47,7 +47,7 @@ class Optimiser:
         depth, self._outputs = node.shape[:2]
         self._root_trees = np.sqrt(4 * node.shape[-1])
         self._leaves = self._outputs * (4 * node.shape[-1] << depth)
-        self._design = _design(compiled, population, rng)
+        self._design, self._labels = _design(compiled, population, rng)
         self._gram = (self._design @ self._design.T).toarray()
         # Leaves that few units reach gather mostly noise, which every score would then carry.
         coverage = np.zeros(node.shape[2])
@@ -67,6 +67,10 @@ class Optimiser:
         """As nodes hold them."""
         return np.concatenate([model[: self._leaves] / LEAF_STEP, model[self._leaves :] * WEIGHT])
 
+    def logits(self, model: Vector) -> tuple[Vector, NDArray[np.int64]]:
+        """What a yes/no model's leaves give the synthetic windows, and their classes."""
+        return self._design @ model[: self._leaves], self._labels
+
     def gradient(self, sums: Vector) -> Vector:
         """From a node's sums. Its norm is at most the clip for each unit."""
         return sums / RESIDUAL / self._root_trees
@@ -75,10 +79,10 @@ class Optimiser:
         """What a node divides its sums by to take a step of its own."""
         return round(np.clip(units, 20, MAX_UNITS) * self._root_trees * RESIDUAL * LEAF_STEP / LOCAL_RATE)
 
-    def expect(self, units: float, noise: float) -> None:
+    def expect(self, units: float, noise: float, caution: float = 1) -> None:
         """Set the ridge for this many units in all, and this much noise in their summed gradient."""
         units = max(units, 1)
-        self._ridge = 0.005 + 80 / units + 5000 * (noise / units) ** 2
+        self._ridge = 0.005 + caution * (80 / units + 5000 * (noise / units) ** 2)
         self._factor = linalg.cho_factor(self._gram + _SAMPLES * self._ridge * np.eye(_SAMPLES))
 
     def step(self, models: dict[int, Vector], gradients: Vector, units: Vector, clusters: list[int]) -> None:
@@ -109,17 +113,20 @@ class Optimiser:
         )
 
 
-def _design(compiled: Compiled, population: Population, rng: np.random.Generator) -> sparse.csr_array:
-    """The leaves that synthetic windows reach, by the node's own kernel."""
+def _design(
+    compiled: Compiled, population: Population, rng: np.random.Generator
+) -> tuple[sparse.csr_array, NDArray[np.int64]]:
+    """The leaves that synthetic windows reach, by the node's own kernel, and the windows' classes."""
     node, prior, means = compiled.node, population.prior, population.means
     channels = np.unique([feature.channel for feature in compiled.features], return_inverse=True)[1]
     shared, own = rng.normal(size=(2, _SAMPLES, node.features))
     noise = np.sqrt(_CORRELATION) * shared[:, channels] + np.sqrt(1 - _CORRELATION) * own
     between = prior @ (means - prior @ means) ** 2
-    scales = means[rng.choice(len(prior), _SAMPLES, p=prior)] + noise * np.sqrt(np.maximum(1 - between, 0.25))
+    labels = rng.choice(len(prior), _SAMPLES, p=prior)
+    scales = means[labels] + noise * np.sqrt(np.maximum(1 - between, 0.25))
     present = rng.random((_SAMPLES, node.features))[:, channels] < population.coverage
     levels = np.where(present, 64 + LEVELS_PER_SCALE * scales, 64).clip(0, 127).astype(np.int64)
-    return reached_leaves(compiled, levels, present)
+    return reached_leaves(compiled, levels, present), labels
 
 
 def reached_leaves(

@@ -18,6 +18,8 @@ _MOST_IMBALANCE = 4  # a commoner class is weighted down to this many times the 
 _RECORD_COVERAGE = 0.1  # assumed, for the preconditioner
 _BASELINE_FADE = 0.9
 _MOVED = 0.5  # scales
+_DISTANCE_WEIGHT = 0.8  # logits for each standard deviation of the first-week distance, until calibration
+_DISTANCES = (1, 2.5)  # those usual of a healthy animal and of a case
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,11 @@ class Fleet:
         coverage[features] = np.average(summaries.coverage[kept], axis=0, weights=units[kept])
         prior = totals * class_weights / (totals @ class_weights)
         logs = np.log(prior)
+        head = replace(Head.blank(compiled), bias=logs[1:] - logs[0] if len(logs) == 2 else logs)
+        if memory.corrects:
+            head = replace(
+                head, bias=head.bias - _DISTANCE_WEIGHT * (prior @ _DISTANCES), weight=_DISTANCE_WEIGHT
+            )
         return cls(
             pooled,
             trained_scale,
@@ -92,7 +99,7 @@ class Fleet:
             evidence,
             class_weights.astype(int).tolist(),
             Population(prior, means * pooled.scale / trained_scale, coverage),
-            replace(Head.blank(compiled), bias=logs[1:] - logs[0] if len(logs) == 2 else logs),
+            head,
         )
 
     def scaling(self, node: str) -> Scaling:

@@ -27,6 +27,8 @@ class Head:
     leaf_step: float  # in logits
     threshold: float = 1
     ready: bool = False
+    weight: float = 0  # logits for each standard deviation of the first-week distance
+    ordinary: float = 0  # with that, the logit of a healthy animal at her usual
 
     @classmethod
     def blank(cls, compiled: Compiled) -> "Head":
@@ -58,7 +60,8 @@ class Scaling:
     def pack(self, head: "Head") -> bytes:
         """As a node holds it."""
         bias = (32768 + LOGIT * head.bias).clip(0, 65535)
-        ends = [16 * LOGIT * head.leaf_step, max(1, head.threshold * CERTAIN), head.ready]
+        level = np.clip(32768 + LOGIT * head.ordinary, 0, 65535) if head.weight else head.threshold * CERTAIN
+        ends = [16 * LOGIT * head.leaf_step, max(1, level), head.ready + 2 * round(256 * head.weight)]
         return np.rint([*self.rounded().centre, *self._gains(), *bias, *ends]).astype("<u2").tobytes()
 
     def refined(self, features: list[int], counts: Vector, noise: float, zoom: bool) -> "Scaling":

@@ -13,7 +13,7 @@ from byre.windowed.learning.scaling import Scaling
 from byre.windowed.learning.summary import Summaries
 from byre_node.kernels.trees import RESIDUAL
 from byre_node.windowed.training import releases
-from byre_node.windowed.training.releases import BINS, HISTOGRAMS, RELEASES, UNIT
+from byre_node.windowed.training.releases import BINS, CORRECTING, HISTOGRAMS, RELEASES, UNIT
 
 _MOST_SIZE = 20
 _FEEDBACK = 0.5  # undamped error feedback is unstable with momentum
@@ -28,22 +28,6 @@ class Evidence:
 
     counts: Vector
     error: float
-
-    def __add__(self, other: "Evidence") -> "Evidence":
-        return Evidence(self.counts + other.counts, float(np.hypot(self.error, other.error)))
-
-    def shortfall(self, compiled: Compiled) -> str | None:
-        """What is being waited for, if two classes are not surely well represented."""
-        task = compiled.task
-        needed = task.strategy.min_examples + 2 * self.error
-        second = int(np.argsort(self.counts)[-2])
-        if self.counts[second] >= max(needed, 1):
-            return None
-        name = (task.target.classes or ("healthy", "at-risk"))[second]
-        return (
-            f"labelled examples: there are about {max(self.counts[second], 0):.0f} {name} windows, "
-            f"and {max(needed, 1):.0f} are needed"
-        )
 
 
 def release(kind: type[releases.Census], cost: int, length: int, arguments: bytes = b"") -> Release:
@@ -73,7 +57,11 @@ def pooled(replies: dict[str, Reply], length: int, sensitivity: float, cost: int
     return total / UNIT, privacy.deviation(sensitivity, cost) * np.sqrt(len(replies))
 
 
-def census(compiled: Compiled, ask: Asker, cost: int) -> Steps[Evidence]:
+def census(compiled: Compiled, ask: Asker, cost: int, cases_only: bool) -> Steps[Evidence]:
+    """Counting only the cases takes less noise."""
+    if cases_only:
+        cases = Release(CORRECTING + releases.CORRECTING_RELEASES.index(releases.Cases), cost, 1)
+        return Evidence(*pooled((yield ask("census", cases, Scaling.declared(compiled))), 1, 1, cost))
     classes = compiled.task.classes
     replies = yield ask("census", release(releases.Census, cost, classes), Scaling.declared(compiled))
     return Evidence(*pooled(replies, classes, np.sqrt(2), cost))

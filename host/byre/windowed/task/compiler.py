@@ -129,6 +129,13 @@ class Compiled(base.Compiled):
     def scores_untrained(self) -> bool:
         return bool(self.node.lister and self.conditions.signs)
 
+    @property
+    def case_weight(self) -> float:
+        """How many times its share a case's window counts in training, where it has its unit to itself."""
+        target, windows = self.task.target, self.node.unit_windows
+        covered = (target.before + target.after) // self.node.period_ms + 1
+        return windows / min(windows, covered) if target.source == "outcomes" else 1
+
     def with_form(self, stored: dict[str, Any]) -> Self:
         """The list is no part of a model, so it follows the task as it is read now."""
         if stored["layout"] == self.form["layout"]:
@@ -234,6 +241,7 @@ def compile_windowed(task: Task) -> Compiled:
         "burst_samples": task.burst.samples if task.burst else 0,
         "burst_rate_hz": task.burst.rate_hz if task.burst else 0,
         "late_minutes": late_ms // MINUTE_MS,
+        "block_minutes": task.history.days * DAY_MS // MINUTE_MS // (MAX_BLOCKS * 5 // 6),
         "sustain": task.alerts.sustain,
         "calm": task.alerts.calm,
         **listing,

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from byre.task.channel import Channel
@@ -10,6 +11,7 @@ from byre.task.loading import read_profile
 from byre.windowed.task.features import Feature
 from byre.windowed.task.schema import Condition, Task
 from byre_node.kernels.readings import TOP
+from byre_node.windowed.listing.daily import IN_PERCENT, RELATIVE
 from byre_node.windowed.listing.lister import NO_SIGN
 
 DEFAULT_PER_HUNDRED = 5
@@ -88,7 +90,9 @@ class Conditions:
             feature = f"{sign.channel}.{'change' if task.window.spans_days else 'deviation'}"
             low, high = task.channels[sign.channel].range
             rows += [starts[sign.channel], names.index(feature) if feature in names else _NO_FEATURE]
-            rows += [measures.index(sign.measure), round(sign.step / (high - low) * TOP)]
+            # A heat adds about as many steps to an idle cow's day as to a busy one's.
+            percent = IN_PERCENT if sign.measure == "activity" else RELATIVE
+            rows += [measures.index(sign.measure), round(sign.step / (high - low) * TOP) or percent]
             rows += [channels.index(sign.channel)]
         stage = next((name for name, each in task.channels.items() if measure_of(name, each) == STAGE), None)
         has_illness = any(condition.illness for condition in self.named.values())
@@ -127,12 +131,17 @@ class Conditions:
         return sign.describe(code >> 7 & 1, code & 127) if sign else channel
 
 
+@cache
+def built_in_conditions() -> dict[str, Condition]:
+    listed = read_profile("conditions")["conditions"]
+    return {name: Condition.model_validate(settings) for name, settings in listed.items()}
+
+
 def known_conditions(task: Task) -> dict[str, Condition]:
     """The task's own, or the built-in ones. A target that is named after one of these is about it alone."""
     if task.conditions is not None:
         return task.conditions
-    listed = read_profile("conditions")["conditions"]
-    conditions = {name: Condition.model_validate(settings) for name, settings in listed.items()}
+    conditions = built_in_conditions()
     return {task.target_name: conditions[task.target_name]} if task.target_name in conditions else conditions
 
 
