@@ -33,7 +33,9 @@ class Comparison:
     def release(self, class_weights: list[int]) -> Release:
         logits = round(LOGIT * np.clip(self.mean, -15, 15)), round(LOGIT * self._clip)
         arguments = struct.pack(releases.COMPARISON_FORMAT, *logits, *class_weights)
-        return Release(CORRECTING + releases.CORRECTING_RELEASES.index(releases.Comparison), self.cost, 1, arguments)
+        return Release(
+            CORRECTING + releases.CORRECTING_RELEASES.index(releases.Comparison), self.cost, 1, arguments
+        )
 
     def gain(self, reply: Reply, units: float, prior: Vector, units_a_case: float) -> Gain:
         """`units` are all of the node's, as weighted for training. A case's units vary together."""
