@@ -31,6 +31,7 @@ class Node(node.Node):
 
     task: Task
     model: Model
+    day = 0  # of the readings that are being listed
 
     @seldom
     def __init__(

@@ -117,7 +117,9 @@ class Strategy:
 
         self.group(summaries)
         kept = np.array([not self.standings[node].excluded for node in summaries.nodes])
-        fleet = Fleet.measure(compiled, summaries, kept, scaling, memory)
+        farms = self._plan.get("farms", {})
+        silent = [node for node, farm in farms.items() if farm in compiled.task.target.not_recorded_by]
+        fleet = Fleet.measure(compiled, summaries, kept, scaling, memory, silent)
         for node, units in zip(summaries.nodes, summaries.units, strict=True):
             self.standings[node].units = float(units)
         if not memory.corrects:  # nothing else will check it, so the summaries must bear the census out

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
         levels: bytearray  # the last window's features, standardised
         logits: ptr32
         probabilities: ptr16
-        start: Callable[[ptr16, int], int] | None  # a window's first-week distance, which the model corrects
+        start: (
+            Callable[[bytearray], int] | None
+        )  # the first-week distance of `levels`, which the model corrects
         corrects: int  # the weight of that in the last score, or 0
         uncorrected: int  # and its logit without the trees
 

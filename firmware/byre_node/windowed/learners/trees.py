@@ -26,7 +26,7 @@ class Learner:
         shape = self._shape = task.shape
         self._features, self._classes, self._groups = task.features, task.classes, task.modalities
         self._present = self.corrects = self.uncorrected = 0
-        self.start: Callable[[ptr16, int], int] | None = None
+        self.start: Callable[[bytearray], int] | None = None
         self._words = array("I", [0xC0C0C0C0] * task.features)  # each at its centre
         self._paths = zeros("I", shape[-1])
         self._parts = zeros("I", shape[1] * shape[2])
@@ -56,7 +56,7 @@ class Learner:
         )
         self.corrects = self._scaling[READY] >> 1
         if self.start and self.corrects:
-            offset = (self.start(features, at) if distance < 0 else distance) * self.corrects >> 3
+            offset = (self.start(self.levels) if distance < 0 else distance) * self.corrects >> 3
             logits[1] += offset
             self.uncorrected = offset + self._scaling[2 * self._features] - 32768
         return trees.softmax(logits, self._classes, -1, self.probabilities)

@@ -4,8 +4,10 @@ The herd's change is known only once the others' readings have come. So a readin
 the hour is over or the node saves.
 """
 
+from array import array
+
 from byre_node.compat import const, ptr16
-from byre_node.kernels.readings import BASE, COUNT, FILLED, HEAD, PERIODS, RING, RULE, TOP
+from byre_node.kernels.readings import BASE, COUNT, FILLED, HEAD, MISSING, PERIODS, RING, RULE, TOP
 from byre_node.windowed.listing.lister import CENTRE, HERD, LEAST_HERD, SIGN, STEP
 from byre_node.windowed.listing.lister import Lister as Prompt
 
@@ -39,9 +41,8 @@ class Lister(Prompt):
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         super().__init__(node, shares_scores)
         self._waiting: dict[bytes, int] = {}  # the time of each animal's reading
-        self._recent: dict[
-            bytes, tuple[int, list[tuple[int, int] | None]]
-        ] = {}  # the hour of her changes, and those
+        # For each sign, her change plus CENTRE (or MISSING) and her usual. The last word is their hour.
+        self._recent: dict[bytes, ptr16] = {}
         self._reviewed = 0
         self._usuals = [0] * self.count  # hers, or the herd's
 
@@ -50,7 +51,9 @@ class Lister(Prompt):
             if self._node.task.averages:
                 self._average(state, values, steps)
             self._waiting[subject] = time_ms
-            self._recent[subject] = self.hour, [self._change(state, i * SIGN) for i in range(self.count)]
+            row = self._recent[subject] = array("H", [MISSING] * (2 * self.count) + [self.hour & 65535])
+            for i in range(self.count):
+                self._compare(state, i, row)
         return False
 
     def save(self) -> None:
@@ -62,27 +65,29 @@ class Lister(Prompt):
         waiting, self._waiting = self._waiting, {}
         if not waiting:
             return
-        recent = self._recent = {
-            name: held for name, held in self._recent.items() if abs(self.hour - held[0]) <= _RECENT_HOURS
-        }
+        recent, names = self._recent, sorted(waiting)
+        for name in [name for name, row in recent.items() if self.hour - row[-1] & 65535 > _RECENT_HOURS]:
+            del recent[name]
         for i in range(self.count):
-            pairs = [pair for pair in (held[1][i] for held in recent.values()) if pair]
-            herd, count = 0, len(pairs)
+            rows = [row for row in recent.values() if row[2 * i] != MISSING]
+            herd, count = 0, len(rows)
             if count >= LEAST_HERD:
-                herd = _median([pair[0] for pair in pairs]) * count // (count + _DOUBT)
-                self._usuals[i] = _median([pair[1] for pair in pairs])
+                herd = (_median([row[2 * i] for row in rows]) - CENTRE) * count // (count + _DOUBT)
+                self._usuals[i] = _median([row[2 * i + 1] for row in rows])
             self.memory[i * SIGN + HERD] = CENTRE + herd
-            for name in sorted(waiting):
-                if pair := recent[name][1][i]:
-                    self.learn_scale(i * SIGN, pair[0])
+            for name in names if rows else ():
+                if recent[name][2 * i] != MISSING:
+                    self.learn_scale(i * SIGN, recent[name][2 * i] - CENTRE)
         is_new_day = abs(self.hour - self._reviewed) > _RECENT_HOURS
         self._reviewed = self.hour if is_new_day else self._reviewed
         self.review_herd(is_new_day)
         pipeline = self._node.pipeline
-        for place, name in sorted((pipeline.herd.find(name), name) for name in waiting):
+        for name in names:
+            place, row = pipeline.herd.find(name), recent[name]
             if place >= 0:
-                for i, pair in enumerate(recent[name][1]):
-                    self.changes[i], self._usuals[i] = pair or (None, 0)
+                for i in range(self.count):
+                    self.changes[i] = None if row[2 * i] == MISSING else row[2 * i] - CENTRE
+                    self._usuals[i] = row[2 * i + 1]
                 state = pipeline.herd.state(place)
                 self.judge(name, waiting[name], state, pipeline.extract(state))
 
@@ -104,20 +109,21 @@ class Lister(Prompt):
                     state[at + _LATELY] += (value - state[at + _LATELY] + (share >> 1)) // share
                 state[at + _COUNTS] = before << 8 | count
 
-    def _change(self, state: ptr16, row: int) -> "tuple[int, int] | None":
-        """Her change, and her usual."""
+    def _compare(self, state: ptr16, sign: int, row: ptr16) -> None:
+        """Put her change and her usual in `row`, if she has both a reading and earlier ones."""
         task = self._node.task
-        at = task.signs[row]
+        at = task.signs[sign * SIGN]
+        if state[at + RING + state[HEAD]] > TOP:
+            return
         slots = [state[at + RING + (state[HEAD] - back) % task.size] for back in range(state[FILLED])]
-        earlier = [slot for slot in slots[1:] if slot <= TOP]
-        if slots[0] > TOP or not earlier:
-            return None
-        settled = [slot for slot in slots[3:] if slot <= TOP]  # an illness may have begun in the last two
-        earlier = settled if len(settled) >= 3 else earlier
-        value, usual = state[at + _LATELY] if task.averages else slots[0], _median(earlier)
-        if task.signs[row + STEP] == RELATIVE:
-            return CENTRE * (value - usual) // (value + usual + 1), usual
-        return value - usual >> 1, usual
+        earlier = [slot for slot in slots[3:] if slot <= TOP]  # an illness may have begun in the last two
+        if len(earlier) < 3:
+            earlier = [slot for slot in slots[1:] if slot <= TOP]
+        if earlier:
+            value, usual = state[at + _LATELY] if task.averages else slots[0], _median(earlier)
+            is_relative = task.signs[sign * SIGN + STEP] == RELATIVE
+            change = CENTRE * (value - usual) // (value + usual + 1) if is_relative else value - usual >> 1
+            row[2 * sign], row[2 * sign + 1] = CENTRE + change, usual
 
     def size(self, row: int, change: int) -> int:
         step = self._node.task.signs[row + STEP]

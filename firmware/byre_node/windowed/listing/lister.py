@@ -11,6 +11,7 @@ from binascii import crc32
 
 from byre_node import alerts
 from byre_node.compat import const, ptr16, seldom, zeros
+from byre_node.kernels.explain import NO_FEATURE, weigh_signs
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.readings import AGE, CALM, LAST, RISK, TOP
 from byre_node.kernels.trees import softmax
@@ -25,7 +26,6 @@ SIGMA = const(64)  # one standard deviation, as a sign or a distance
 CENTRE = const(16384)  # the bias of a change
 NO_SIGN = const(31)
 LEAST_HERD = const(8)  # fewer animals say too little of what the herd did
-_FARTHEST = const(768)
 _NOTABLE = const(96)  # a sign that is worth naming
 _LEAST_SCALE = const(4)
 _LEAST_THRESHOLD = const(16)  # a herd in which nothing changes has an empty list
@@ -64,8 +64,10 @@ class Lister(Scorer):
         task = node.task
         self.count = len(task.signs) // SIGN
         self.changes: list[int | None] = [None] * self.count
-        self._signs = [0] * self.count
-        self._totals = [0] * (len(task.conditions) // 3)
+        self._signs = zeros("I", self.count)
+        self._trained = 0  # a bit for each condition that training corrects
+        for at in range(0, len(task.conditions), 3):
+            self._trained |= task.conditions[at] << at // 3
         self._today = HERD + SIGN * self.count
         self._from_ms = self._until_ms = self.hour = 0
         self._storage = node.storage.folder("herd")
@@ -126,9 +128,12 @@ class Lister(Scorer):
                 self.has_usual = True
                 scale = max(memory[i * SIGN + SCALE] >> 12, _LEAST_SCALE)
                 sign = (change + CENTRE - memory[i * SIGN + HERD]) * SIGMA // scale
-            self._signs[i] = sign
-        self._add_up(0, state)
-        rank, other = self._distance(1), self._distance(0)
+            self._signs[i] = ZERO + sign
+        possible, stage_at, bounds = 255, node.task.stage_at, node.task.conditions
+        if stage_at and state[stage_at + AGE]:  # her days in milk may rule a condition out
+            for at in range(0, len(bounds), 3):
+                possible ^= (not bounds[at + 1] <= state[stage_at + LAST] <= bounds[at + 2]) << at // 3
+        rank, other = self._distance(possible & self._trained), self._distance(possible & ~self._trained)
         learner, scaling = node.learner, node.model.scaling
         if node.model.ready and self.score(window, rank):
             weight = scaling[READY] >> 1
@@ -144,7 +149,7 @@ class Lister(Scorer):
         self.at_risk = rank >= memory[_LISTED_FROM]
         self._note_peak(state, min(_BINS - 1, rank >> 3))
         self.hide_drivers()
-        reason = self.reason = self._explain(state) if self.at_risk else 0
+        reason = self.reason = self._explain(possible) if self.at_risk else 0
         if not state[CALM] or (self.hour - state[CALM] + 1) % 65535 >= self.hours_listed:
             if self.at_risk or state[CALM]:
                 kind = alerts.LISTED + (not self.at_risk)
@@ -153,19 +158,14 @@ class Lister(Scorer):
         self.publish(subject, time_ms)
         return True
 
-    def of_window(self, features: ptr16, at: int) -> int:
-        """The distance that training starts from. It reads one window and the model's public scaling, and
-        makes no object."""
-        task, scaling = self._node.task, self._node.model.scaling
+    def of_window(self, levels: bytearray) -> int:
+        """The distance that training starts from. It reads only one window's standardised features, and makes
+        no object."""
+        signs, rows = self._signs, self._node.task.signs
         for i in range(self.count):
-            feature, sign = task.signs[i * SIGN + FEATURE], 0
-            if feature < task.features and features[at + feature] <= TOP:
-                sign = (features[at + feature] - scaling[feature] >> 1) * (
-                    scaling[task.features + feature] >> 1
-                )
-            self._signs[i] = (sign >> 10) * 3
-        self._add_up(0, None)
-        return self._distance(1)
+            feature = rows[i * SIGN + FEATURE]
+            signs[i] = ZERO - 192 + 3 * (levels[feature] & 127) if feature < NO_FEATURE else ZERO
+        return self._distance(self._trained)
 
     def end_hour(self) -> None:
         if self.hour:
@@ -191,33 +191,15 @@ class Lister(Scorer):
                 self._node.alerts.add(self._from_ms, bytes(16), kind, channel, (change < 0) << 7 | size)
                 self.remember()
 
+    @seldom("summaries")
     def remember(self) -> None:
         self._storage.write("list", self.memory)
 
-    def _add_up(self, least: int, state: ptr16 | None) -> None:
-        """Each condition's weighted squares, of the signs beyond `least`. Days in milk may rule it out."""
-        task, totals, signs = self._node.task, self._totals, self._signs
-        terms, conditions = task.terms, task.conditions
-        for i in range(len(totals)):
-            totals[i] = 0
-        for at in range(0, len(terms), 3):  # a condition, twice a sign plus 1 for down, a weight in 16ths
-            sign = terms[at + 1]
-            sign = -signs[sign >> 1] if sign & 1 else signs[sign >> 1]
-            if sign > least:
-                totals[terms[at]] += min(sign, _FARTHEST) ** 2 * terms[at + 2] >> 4
-        if state and task.stage_at and state[task.stage_at + AGE]:
-            for i in range(len(totals)):
-                if not conditions[3 * i + 1] <= state[task.stage_at + LAST] <= conditions[3 * i + 2]:
-                    totals[i] = 0
-
-    def _distance(self, trained: int) -> int:
-        """The largest of the conditions that training corrects, or the rest. Past 4 it counts half."""
-        most = 0
-        for i in range(len(self._totals)):
-            if self._node.task.conditions[3 * i] == trained:
-                most = max(most, self._totals[i])
-        most = root(most)
-        return min(most, (most >> 1) + 2 * SIGMA)
+    def _distance(self, conditions: int) -> int:
+        """The largest among these conditions. Past four standard deviations it counts half."""
+        terms = self._node.task.terms
+        most = root(weigh_signs(self._signs, terms, len(terms), conditions, 0) >> 3)
+        return most if most < 4 * SIGMA else (most >> 1) + 2 * SIGMA
 
     def _note_peak(self, state: ptr16, level: int) -> None:
         memory, day = self.memory, self.memory[_DAY] % 255 + 1
@@ -245,23 +227,22 @@ class Lister(Scorer):
             found = max(_LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
             # The first day may have been a few hours only, so it moves the threshold half way.
             memory[_LISTED_FROM] = found + memory[_LISTED_FROM] >> 1 if total == latest else found
-        memory[_DAY], memory[_MODEL] = self.hour // 24, model
+        memory[_DAY] = self._node.day = self.hour // 24
+        memory[_MODEL] = model
         self.remember()
 
-    def _explain(self, state: ptr16) -> int:
+    @seldom("summaries")
+    def _explain(self, possible: int) -> int:
         """From the top: the condition (3 bits), the leading sign (5), whether it is down (1), its size (7),
         two spare bits, whether the next sign is down (1), and that sign (5)."""
         task, terms = self._node.task, self._node.task.terms
-        self._add_up(_NOTABLE, state)
-        best = 0
-        for i, total in enumerate(self._totals):
-            best = i if total >= self._totals[best] else best
+        best = weigh_signs(self._signs, terms, len(terms), possible, _NOTABLE) & 7
         reason, named = best << 21 | NO_SIGN << 16 | NO_SIGN, -1
         for place in (0, 1):
             most, found = 0, 0
             for at in range(0, len(terms), 3):
                 term = terms[at + 1]
-                sign = self._signs[term >> 1] * (1 - 2 * (term & 1))
+                sign = (self._signs[term >> 1] - ZERO) * (1 - 2 * (term & 1))
                 is_new = terms[at] == best and task.signs[(term >> 1) * SIGN + _MEASURE] != named
                 if is_new and sign > _NOTABLE and sign * sign * terms[at + 2] > most:
                     most, found = sign * sign * terms[at + 2], term
@@ -273,6 +254,7 @@ class Lister(Scorer):
                 self.drivers[place] = task.signs[i * SIGN + FEATURE]
         return reason
 
+    @seldom("summaries")
     def size(self, row: int, change: int) -> int:
         """In the steps that a reason is worded in."""
         return min(127, 4 * abs(change) // self._node.task.signs[row + STEP] + 1 >> 1)

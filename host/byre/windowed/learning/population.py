@@ -1,6 +1,6 @@
 """What the summaries mean for training: each farm's scaling and weight, and the classes' balance."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from byre.windowed.learning.summary import Summaries
 _MOST_IMBALANCE = 4  # a commoner class is weighted down to this many times the rarer, and calibrated back
 _RECORD_COVERAGE = 0.1  # assumed, for the preconditioner
 _BASELINE_FADE = 0.9
+_UNRECORDED = 0.1
 _MOVED = 0.5  # scales
 _DISTANCE_WEIGHT = 0.8  # logits for each standard deviation of the first-week distance, until calibration
 _DISTANCES = (1, 2.5)  # those usual of a healthy animal and of a case
@@ -45,9 +46,18 @@ class Fleet:
         kept: NDArray[np.bool_],
         pooled: Scaling,
         memory: Memory,
+        silent: Collection[str] = (),
     ) -> "Fleet":
+        """`silent` are the nodes of farms that keep no records."""
         features, size = summarised_features(compiled), len(compiled.features)
         teaching = summaries.units > 2 * summaries.count_error * np.sqrt(compiled.task.classes)
+        teaching &= [node not in silent for node in summaries.nodes]
+        if compiled.task.target.source == "outcomes" and (kept & teaching).any():
+            # A farm with far fewer cases than the others' rate predicts is not recording them.
+            cases, rate = summaries.counts[:, 1], summaries.counts[kept & teaching].sum(axis=0)
+            teaching &= (
+                cases + 2 * summaries.count_error >= _UNRECORDED * summaries.units * rate[1] / rate.sum()
+            )
         teaching |= not (kept & teaching).any()
         used = kept & teaching
         evidence = Evidence(summaries.counts[used].sum(axis=0), summaries.count_error * np.sqrt(used.sum()))
