@@ -48,7 +48,7 @@ class Strategy:
         self._outcome = (previous or Outcome()).model_copy(deep=True)
         self.standings = self._outcome.nodes
         self.memory = Memory.model_validate(self._outcome.memory)
-        if not self.memory.models:  # one that began by standing alone goes on so
+        if not (self.memory.models or self._outcome.models):  # one that began by standing alone goes on so
             self.memory.corrects = (
                 compiled.scores_untrained and "evaluation" in compiled.task.privacy.releases
             )
@@ -57,7 +57,7 @@ class Strategy:
         self._dated = [
             node
             for node, status in self._statuses.items()
-            if self.memory.corrects and "keep_every" not in status
+            if self.memory.corrects and "animals" in status and "keep_every" not in status
         ]
         self._nodes = [node for node in self._nodes if node not in self._dated]
         self._schedule = Schedule.plan(compiled, self.memory.scaling is None, self.memory.corrects)

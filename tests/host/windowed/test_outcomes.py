@@ -60,8 +60,8 @@ def test_a_date_joins_that_days_reading(join):
 
 
 def test_a_case_outweighs_a_check_and_names_of_illnesses_are_listed(join):
-    placed, (note,) = join("cow,date,diagnosis\n4847,2026-03-01,Mastitis\n4847,2026-03-01,healthy\n")
-    assert placed == [("North", "4847", "01 12:00", 1)] and "'Mastitis' counts as a case" in note
+    placed, (note,) = join("cow,date,diagnosis\n4847,2026-03-01,Foul foot\n4847,2026-03-01,healthy\n")
+    assert placed == [("North", "4847", "01 12:00", 1)] and "'Foul foot' counts as a case" in note
 
 
 def test_strangers_and_distant_dates_are_named(join):
