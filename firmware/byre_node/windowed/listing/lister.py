@@ -191,7 +191,7 @@ class Lister(Scorer):
                 self._node.alerts.add(self._from_ms, bytes(16), kind, channel, (change < 0) << 7 | size)
                 self.remember()
 
-    @seldom("summaries")
+    @seldom
     def remember(self) -> None:
         self._storage.write("list", self.memory)
 
@@ -231,7 +231,7 @@ class Lister(Scorer):
         memory[_MODEL] = model
         self.remember()
 
-    @seldom("summaries")
+    @seldom
     def _explain(self, possible: int) -> int:
         """From the top: the condition (3 bits), the leading sign (5), whether it is down (1), its size (7),
         two spare bits, whether the next sign is down (1), and that sign (5)."""
@@ -254,7 +254,7 @@ class Lister(Scorer):
                 self.drivers[place] = task.signs[i * SIGN + FEATURE]
         return reason
 
-    @seldom("summaries")
+    @seldom
     def size(self, row: int, change: int) -> int:
         """In the steps that a reason is worded in."""
         return min(127, 4 * abs(change) // self._node.task.signs[row + STEP] + 1 >> 1)
