@@ -4,7 +4,6 @@ from byre_node.compat import const, micropython, ptr8, ptr16, ptr32
 
 _ZERO = const(0x20000000)
 NO_FEATURE = const(255)
-_FARTHEST = const(768)  # twelve standard deviations
 
 
 @micropython.viper
@@ -90,28 +89,3 @@ def rank(
         total = 128 + (total // 3 * (step >> 2) >> 9)
         out[2 + m] = 1 if total < 1 else 255 if total > 255 else total
         m += 1
-
-
-@micropython.viper
-def weigh_signs(signs: ptr32, terms: ptr8, count: int, conditions: int, least: int) -> int:
-    """8 times the largest of the conditions' weighted sums of squared signs, plus that condition's number.
-
-    A term is a condition, twice a sign plus 1 for down, and a weight in 16ths. `conditions` has a bit for
-    each that counts, and a sign counts if it is beyond `least`. Of equal conditions the last wins.
-    """
-    best = total = 0
-    while count:
-        count -= 3
-        sign = signs[terms[count + 1] >> 1] - _ZERO
-        if terms[count + 1] & 1:
-            sign = 0 - sign
-        if sign > least:
-            if sign > _FARTHEST:
-                sign = _FARTHEST
-            total += sign * sign * terms[count + 2] >> 4 << 3
-        if count == 0 or terms[count - 3] != terms[count]:
-            total += terms[count]
-            if conditions >> terms[count] & 1 and total > best:
-                best = total
-            total = 0
-    return best

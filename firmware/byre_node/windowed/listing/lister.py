@@ -11,9 +11,10 @@ from binascii import crc32
 
 from byre_node import alerts
 from byre_node.compat import const, ptr16, seldom, zeros
-from byre_node.kernels.explain import NO_FEATURE, weigh_signs
+from byre_node.kernels.explain import NO_FEATURE
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.readings import AGE, CALM, LAST, RISK, TOP
+from byre_node.kernels.signs import weigh_signs
 from byre_node.kernels.trees import softmax
 from byre_node.windowed.model import READY, THRESHOLD
 from byre_node.windowed.scorer import Scorer

@@ -54,6 +54,7 @@ def unused_firmware(task: Task, settings: Mapping[str, Any]) -> list[str]:
         "windowed.sensing.burst": task.burst_samples,
         "windowed.learners.attention": task.learner == "attention",
         "windowed.listing.daily": task.lister == "daily",
+        "kernels.signs": task.lister,
         "kernels.explain": not task.lister,
         "kernels.window.order": sorts,
         "kernels.window.describe": sorts,
