@@ -45,6 +45,14 @@ def of_verdicts(verdicts: Iterable[Verdict], now_ms: int) -> list[Spell]:
     """Each start lasts until the next verdict. Of two at one moment, the one listed later counts."""
     ordered = sorted(verdicts, key=lambda verdict: verdict.order_ms)
     ordered = [each for each in ordered if not (each.recorded and each.time_ms > now_ms)]
+    # A node that says, with no value, that its breach goes on has begun nothing.
+    ordered = [
+        each
+        for before, each in zip([None, *ordered], ordered, strict=False)
+        if not (before and before.kind == each.kind == "limit" and each.value is None)
+        or before.recorded
+        or each.recorded
+    ]
     spells = []
     for start, following in zip(ordered, [*ordered[1:], None], strict=False):
         if not start.kind:

@@ -118,10 +118,14 @@ class Verdicts:
         self._unsettle(matter, node, more_follow, is_old=True)
 
     def _confirm(self, matter: Matter, node: str, event: Event, more_follow: bool) -> None:
-        """It is news if this site has no start of it, or has a record that would have ended it."""
+        """In a review it is news if this site has no start of it, or has a record that would have ended it.
+
+        At other times it is a reading's verdict that follows such a record.
+        """
         db = self._store.db
-        if node in self._still_open:
-            self._still_open[node].add(matter)
+        if node not in self._still_open:
+            return self._add(matter, node, event, more_follow)
+        self._still_open[node].add(matter)
         last = verdict_rows.last(db, matter, node)
         if not last or last["ended"]:
             after_ms = last["order_ms"] + 1 if last else 0
@@ -131,6 +135,7 @@ class Verdicts:
             for record in record_rows.standing(db, matter.farm, event.about, matter.subject)
         ):
             self._add(matter, node, event, more_follow)
+        return None
 
     def _end_review(self, farm: str, node: str, time_ms: int) -> None:
         """A review whose beginning was not heard ends nothing, and is asked for again."""

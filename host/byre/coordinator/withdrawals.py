@@ -22,12 +22,16 @@ def end_ms(channel: Channel, record: sqlite3.Row) -> int:
     return MINUTE_MS * math.ceil(round(record["latest_ms"] + length_ms) / MINUTE_MS)
 
 
+def longest_ms(channel: Channel) -> int:
+    """No treatment longer ago than this has a withdrawal running, even one that had only a date."""
+    return round((channel.range[1] - channel.range[0]) * (channel.counts_every or 0)) + 2 * DAY_MS
+
+
 def running(compiled: Compiled, db: sqlite3.Connection, farm: str, now_ms: int) -> dict[str, int]:
     """Each animal whose milk is withheld now, and until when. The soonest to end come first."""
     ends: dict[str, int] = {}
     for name, channel in channels(compiled).items():
-        longest_ms = (channel.range[1] - channel.range[0]) * (channel.counts_every or 0) + 2 * DAY_MS
-        for record in record_rows.standing_since(db, farm, name, now_ms - int(longest_ms)):
+        for record in record_rows.standing_since(db, farm, name, now_ms - longest_ms(channel)):
             if (until_ms := end_ms(channel, record)) > ends.get(record["subject"], now_ms):
                 ends[record["subject"]] = until_ms
     return dict(sorted(ends.items(), key=lambda item: item[::-1]))

@@ -12,7 +12,7 @@ _NAMED = ("tags", "verdicts", "alerts", "records", "unsettled")
 def find(db: sqlite3.Connection, farm: str, spelling: str) -> str | None:
     """Her name, by any spelling of her tag."""
     query = "SELECT subject FROM tags WHERE farm = ? AND identity = ?"
-    for each in (spelling, _as_first_shortened(spelling)):
+    for each in (spelling, as_first_shortened(spelling)):
         if row := db.execute(query, (farm, _identity(each))).fetchone():
             return row[0]
     return None
@@ -28,7 +28,7 @@ def enter(db: sqlite3.Connection, farm: str, spelling: str, from_node: bool = Fa
     subject = known[0] if known else find(db, farm, spelling) or spelling
     db.execute("REPLACE INTO tags VALUES (?, ?, ?, ?, ?)", (farm, spelling, identity, subject, from_node))
     if len(spelling.encode()) > tags.NAME_BYTES and not identity.isdigit():
-        shortened = _as_first_shortened(spelling)
+        shortened = as_first_shortened(spelling)
         whole = spelling if subject in (identity, shortened) else subject
         for short in {subject, find(db, farm, shortened) or subject} - {whole}:
             rename(db, farm, short, whole)
@@ -80,7 +80,7 @@ def _identity(spelling: str) -> str:
     return tags.identity(unicodedata.normalize("NFKC", spelling))
 
 
-def _as_first_shortened(spelling: str) -> str:
+def as_first_shortened(spelling: str) -> str:
     """How a long tag is stored in a site of version 1."""
     packed = spelling.encode()
     if len(packed) <= tags.NAME_BYTES:

@@ -61,6 +61,11 @@ def join_repeats(
     nodes, subjects, times = readings.nodes.codes, readings.subjects.codes, readings.times_ms
     is_first = np.ones(len(readings), np.bool_)
     is_first[1:] = (nodes[1:] != nodes[:-1]) | (subjects[1:] != subjects[:-1]) | (times[1:] != times[:-1])
+    for i in (i for i, channel in enumerate(compiled.channels.values()) if channel.is_withdrawal):
+        doses = np.flatnonzero(readings.values[:, i] != MISSING)  # two drugs at one time stay two rows
+        earlier, later = doses[:-1], doses[1:]
+        is_same_time = np.diff(np.cumsum(is_first)[doses]) == 0
+        is_first[later[is_same_time & (readings.values[later, i] != readings.values[earlier, i])]] = True
     ranks = np.zeros(len(readings), np.int8) if files is None else _by_last_time(files[readings.rows], times)
     if ranks.any() and not compiled.task.table.subject:
         _check_one_animal(compiled, readings, ranks, is_first, findings)
