@@ -24,6 +24,16 @@ AT_RISK = const(8)
 HERD_FULL = const(10)
 LISTED = const(20)  # its channel and value hold the reason
 HERD_MOVED = const(22)
+# These are no alerts, and have no ends. The first two have an alert's kind as their value.
+STILL_OPEN = const(24)
+RETRACTED = const(25)  # from a gateway: rows that came late show that this event never happened
+REVIEWING = const(26)
+REVIEWED = const(27)  # whatever has not been said to be open, since REVIEWING, is over
+SPELT = const(28)  # eight bytes of a long tag, in place of the time; which eight; and the tag's length
+COUNTING = const(29)  # what is left of a withdrawal that firmware of the first release began
+TREATED_BEFORE = const(30)  # a treatment, told again
+
+TREATMENTS = const("treatments1")  # a board's file of their events. The digit is the format's version.
 
 _BATCH_BYTES = const(224)
 MAX_BYTES = const(244720)  # 8,740 alerts
@@ -50,6 +60,9 @@ class Alerts:
     def waiting(self) -> int:
         """In the file that is being sent."""
         return (self._size - self._delivered) // EVENT_BYTES
+
+    def more_than(self, batch: bytes) -> bool:
+        return self._size + self._later > self._delivered + len(batch)
 
     def add(self, time_ms: int, subject: bytes, kind: int, channel: int, value: int) -> None:
         keeper, held = self.keeper, self._size + self._later

@@ -18,6 +18,9 @@ DELTA = const(3)
 CHUNK = const(4)
 SCALING = const(5)
 RECORD = const(6)
+REVIEW = const(
+    7
+)  # say what is open now. Eight bytes give the time since when the site may have missed events.
 ORDER = const(13)  # signed, for `care`
 PIECE = const(14)  # of an update
 CLOCK = const(15)  # the coordinator's Unix time, as eight bytes of milliseconds

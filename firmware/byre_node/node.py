@@ -56,6 +56,9 @@ class Node:
         """It must be on flash when this returns, as its receipt goes then."""
         raise NotImplementedError
 
+    def take_review(self, body: memoryview) -> None:
+        """Say what is open now. Only a node whose status has `reviews` is asked."""
+
     def status(self) -> "dict[str, Any]":
         raise NotImplementedError
 

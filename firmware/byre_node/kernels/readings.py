@@ -25,13 +25,14 @@ HEADER = const(17)
 # A channel's section. A slow channel's ends before SUM.
 LAST = const(0)
 AGE = const(1)  # 0: never read; 1: read in the newest slot
-_HOLDS = const(2)  # good readings until the breach (low byte) and the fault (high byte) are over
+HOLDS = const(2)  # good readings until the breach (low byte) and the fault (high byte) are over
 _RUN = const(3)  # equal readings in a row, or the fraction that a drifting value carries
 BASE = const(4)
 PERIODS = const(5)  # how many estimates the baseline has taken in
 SUM = const(6)  # of this period's clipped distances from the baseline, in 64ths of the clip, plus 32768
 COUNT = const(7)
 RING = const(8)
+TYPED = const(128)  # in a slow channel's HOLDS: its value came from the site, which checks its limits
 
 # A row of `rules`.
 RULE = const(11)
@@ -42,9 +43,9 @@ HIGH = const(3)
 _PERCENT = const(4)  # the limit relative to the baseline, or 0
 _HOLD = const(5)
 _STUCK = const(6)  # equal readings that make a fault, or 0
-_SILENT = const(7)  # slots without a reading that make a fault, or 0
-_RISE = const(8)  # what the value gains in a slot, in 4096ths
-_FALL = const(9)
+SILENT_AFTER = const(7)  # slots without a reading that make a fault, or 0
+RISE = const(8)  # what the value gains in a slot, in 4096ths
+FALL = const(9)
 TOLERANCE = const(10)  # the baseline's clip, or 0 for no baseline
 
 # What `check` reports. Each is followed by its own end: BREACHED + 1 is "within limits again".
@@ -52,6 +53,7 @@ BREACHED = const(0)
 FAULTY = const(2)
 STUCK = const(4)
 SILENT = const(6)
+STILL_BREACHED = const(5)  # it ends nothing: this reading follows a value from the site, and is a breach too
 
 
 @micropython.viper
@@ -79,8 +81,8 @@ def advance(state: ptr16, rules: ptr16, count: int, size: int, steps: int) -> No
             while step <= steps and step <= size:
                 state[at + RING + (head + step) % size] = MISSING
                 step += 1
-        elif rules[row + _RISE] != rules[row + _FALL]:
-            carry = state[at + _RUN] + (rules[row + _RISE] - rules[row + _FALL]) * steps
+        elif rules[row + RISE] != rules[row + FALL]:
+            carry = state[at + _RUN] + (rules[row + RISE] - rules[row + FALL]) * steps
             value = state[at + LAST] + (carry >> 12)
             state[at + _RUN] = carry & 4095
             state[at + LAST] = 0 if value < 0 else TOP if value > TOP else value
@@ -99,12 +101,12 @@ def store(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, slo
 
 
 @micropython.viper
-def check(
-    state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, on_time: int, events: ptr16
-) -> int:
+def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, back: int, events: ptr16) -> int:
     """Apply the limits and sensor checks. Write `channel << 3 | event` for each change; return how many.
 
-    A late reading, or a channel's second in a slot, can start an alert but not end one.
+    The reading is `back` slots before the newest. A channel's value replaces only an older one. A sensor's
+    second value in a slot, or a late one within the window, can start an alert but not end one. Each
+    treatment is BREACHED, however late, and has no end: the site works that out.
     """
     found = 0
     i = 0
@@ -113,26 +115,48 @@ def check(
         at = rules[row]
         value = values[first + i]
         fast = rules[row + _FAST]
+        age = state[at + AGE]
+        holds = state[at + HOLDS]
         fault = 0
         breach = 0
         judged = 0
-        new = 0 if state[at + AGE] == 1 else on_time
+        new = 0
         if value <= TOP:
-            if fast and new:
-                run = state[at + _RUN]
-                state[at + _RUN] = 0 if value != state[at + LAST] else run + 1 if run < 65535 else run
-            if rules[row + _FALL] and value < state[at + LAST]:
-                value = state[at + LAST]  # a shorter countdown never ends a longer one
-            state[at + LAST] = value
-            state[at + AGE] = 1
-            judged = 1
+            if age == 0 or age > back:
+                judged = 1
+                new = 0 if age == back + 1 else 1
+                state[at + AGE] = back + 1 if back < 65535 else back
+            if fast:
+                if new:
+                    run = state[at + _RUN]
+                    state[at + _RUN] = 0 if value != state[at + LAST] else run + 1 if run < 65535 else run
+                if judged:
+                    state[at + LAST] = value
+                elif back < state[FILLED]:
+                    judged = 1
+            else:
+                run = rules[row + FALL] if rules[row + HIGH] < TOP else 0  # only a withdrawal has one
+                if run and value > rules[row + HIGH]:
+                    events[found] = i << 3
+                    found += 1
+                value += (rules[row + RISE] - rules[row + FALL]) * back >> 12
+                value = 0 if value < 0 else TOP if value > TOP else value
+                if run:
+                    if value > state[at + LAST]:  # a shorter countdown never ends a longer one
+                        state[at + LAST] = value
+                    value = rules[row + HIGH]
+                elif judged:
+                    state[at + LAST] = value
         elif value == BAD:
-            fault = FAULTY
-        elif state[at + AGE] and rules[row + _RISE] != rules[row + _FALL]:
-            value = state[at + LAST]
-            judged = 1
-        elif rules[row + _SILENT] and state[at + AGE] > rules[row + _SILENT]:
-            fault = SILENT
+            if age == 0 or age > back:
+                fault = FAULTY
+        elif back == 0 and age:
+            if rules[row + RISE] != rules[row + FALL]:
+                if holds & TYPED == 0 and (rules[row + FALL] == 0 or rules[row + HIGH] == TOP):
+                    value = state[at + LAST]
+                    judged = 1
+            elif rules[row + SILENT_AFTER] and age > rules[row + SILENT_AFTER]:
+                fault = SILENT
         if judged:
             if value < rules[row + LOW] or value > rules[row + HIGH]:
                 breach = 1
@@ -151,7 +175,12 @@ def check(
             if rules[row + _STUCK] and state[at + _RUN] + 1 >= rules[row + _STUCK]:
                 fault = STUCK
                 breach = 0
-        holds = state[at + _HOLDS]
+            if fast == 0 and holds & TYPED:  # the site must hear whether its value's verdict still holds
+                holds -= TYPED
+                state[at + HOLDS] = holds
+                if breach == holds & 1 and rules[row + FALL] == 0:
+                    events[found] = i << 3 | (STILL_BREACHED if breach else BREACHED + 1)
+                    found += 1
         if breach or fault or (holds and judged and (new or fast == 0)):
             shift = 0
             while shift <= 8:  # the breach, then the fault
@@ -171,6 +200,6 @@ def check(
                     events[found] = i << 3 | event
                     found += 1
                 shift += 8
-            state[at + _HOLDS] = holds
+            state[at + HOLDS] = holds
         i += 1
     return found

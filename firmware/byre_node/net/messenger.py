@@ -36,7 +36,7 @@ class Messenger:
         self._batch_ms = 0
         receive = self._receive
         link.on(frames.RECEIPT, receive)
-        for kind in () if on_trial else range(frames.ASK, frames.RECORD + 1):
+        for kind in () if on_trial else range(frames.ASK, frames.REVIEW + 1):
             link.on(kind, receive)
 
     async def answer_rounds(self) -> None:
@@ -71,7 +71,9 @@ class Messenger:
                 await link.send("alerts", receipt)
             if node.alerts.waiting and (not self._batch or ticks_diff(now_ms, self._batch_ms) > _RECEIPT_MS):
                 self._batch, self._batch_ms = self._batch or node.alerts.oldest(), now_ms
-                frame = frames.encode(frames.ALERTS, node.task.id, self._batch)
+                frame = frames.encode(
+                    frames.ALERTS, node.task.id, self._batch, 0, node.alerts.more_than(self._batch)
+                )
                 self._batch_checksum = unpack_from("<I", frame, len(frame) - 4)[0]
                 await link.send("alerts", frame)
             if node.scores.batch:
@@ -100,6 +102,8 @@ class Messenger:
             node.take_record(frame.body)
             self._receipts.append(frame.checksum)
             node.wake.set()
+        elif frame.kind == frames.REVIEW:
+            node.take_review(frame.body)
         elif not self._answering:
             node.take_model(frame)
 

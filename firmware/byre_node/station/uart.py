@@ -2,6 +2,7 @@
 
 import asyncio
 
+from byre_node import tags
 from byre_node.compat import const, seldom
 from byre_node.station.clock import EARLIEST_MS, unix_seconds
 from byre_node.tags import NAME_BYTES
@@ -10,6 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from byre_node.station.station import Station
 
+_TAG_LETTERS = const(100)
 _LINE_BYTES = const(512)
 _PIECE_BYTES = const(128)
 _IDLE = const(b"\0\xff \t")  # a sender that wakes, or lets go of an RS-485 line, makes the first two
@@ -88,10 +90,17 @@ class Lines:
 
     def subject(self, fields: "dict[str, str]") -> bytes:
         key = self.settings["subject"]
-        name = (fields.get(key, "") if key else "herd").encode()
-        if not 0 < len(name) <= NAME_BYTES:
-            raise ValueError("it needs an animal's name of up to 16 bytes")
-        return name + bytes(NAME_BYTES - len(name))
+        tag = fields.get(key, "") if key else "herd"
+        name = tag.encode()
+        if 0 < len(name) <= NAME_BYTES:
+            return name + bytes(NAME_BYTES - len(name))
+        return self.shorten_tag(tag)
+
+    @seldom("tags")
+    def shorten_tag(self, tag: str) -> bytes:
+        if not 0 < len(tag) <= _TAG_LETTERS:
+            raise ValueError("it needs an animal's tag of up to 100 letters")
+        return tags.pack(tag)
 
     def time_ms(self, fields: "dict[str, str]") -> int:
         """0 if it has none."""

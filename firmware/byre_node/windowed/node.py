@@ -1,19 +1,16 @@
 """The parts of a node, put together. Nothing here touches the network."""
 
-from array import array
 from binascii import crc32
-from struct import unpack_from
 
 from byre_node import frames, node
 from byre_node.compat import ptr16, seldom
-from byre_node.kernels.readings import MISSING
 from byre_node.privacy.history import History
 from byre_node.privacy.ledger import Ledger
 from byre_node.windowed.learners import trees
 from byre_node.windowed.model import Model
 from byre_node.windowed.scorer import Scorer
 from byre_node.windowed.sensing.pipeline import Pipeline
-from byre_node.windowed.task import OUTCOMES, Task
+from byre_node.windowed.task import Task
 from byre_node.windowed.training.labels import Labels
 
 TYPE_CHECKING = False
@@ -77,24 +74,15 @@ class Node(node.Node):
 
     @seldom
     def take_record(self, body: memoryview) -> None:
-        """An outcome, or the value of a slow channel. It is on flash before the receipt goes."""
-        task = self.task
-        time_ms, subject, kind, channel, value = unpack_from(frames.EVENT_FORMAT, body)
-        values = array("H", [MISSING] * (task.animal_channels + task.barn_channels))
-        if channel >= len(values):
-            raise ValueError("no such channel")
-        if kind >= frames.CORRECTION:
-            from byre_node.windowed.sensing.amend import forget
+        from byre_node.windowed.sensing.amend import take
 
-            forget(self, subject, channel if kind == frames.CORRECTION else -1)
-        if kind in (frames.NOTICE, frames.NEW_BASELINE):
-            self.pipeline.save()
-        elif task.labels == OUTCOMES and channel == task.label_channel:
-            self.labels.record(subject, time_ms, value)
-        else:
-            values[channel] = value
-            self.pipeline.take(subject, time_ms, values)
-            self.pipeline.save()
+        take(self, body)
+
+    @seldom("rare_events")
+    def take_review(self, body: memoryview) -> None:
+        from byre_node.windowed.sensing.review import answer
+
+        answer(self)
 
     @seldom
     def status(self) -> "dict[str, Any]":
@@ -106,6 +94,8 @@ class Node(node.Node):
             "readings": self.pipeline.readings,
             "animals": self.pipeline.herd.count,
             "turned_away": self.pipeline.turned_away,
+            "readings_late": self.pipeline.late,
+            "reviews": True,
         }
 
 

@@ -47,6 +47,10 @@ class Scorer:
     def settle(self, time_ms: int) -> None:
         """A reading of this time is about to come. A list may have work to do first."""
 
+    def moved_channels(self) -> "list[int]":
+        """Those in which the whole herd's change is an open alert."""
+        return []
+
     def save(self) -> None:
         """Or before the node saves."""
 

@@ -20,6 +20,9 @@ class Task(task.Task):
     barn_channels: int
     animal_rules: ptr16  # see kernels.readings
     barn_rules: ptr16
+    lapse_hours: (
+        ptr16  # after which each channel's value is too old to count, or 0; then the same of an animal
+    )
     animal_words: int
     barn_words: int
     max_subjects: int

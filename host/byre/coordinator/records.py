@@ -118,9 +118,9 @@ def hold(compiled: Compiled, store: Store, record: Record, node: str, delivered:
     chain.append(store, farm, "record", time_ms, record=record_id, text=text, by=record.author, **facts)
     if delivered:
         chain.append(store, farm, "delivered", store.clock(), record=record_id, node=node, subject=subject)
-    if record.channel == events.SALE:
+    if record.channel not in compiled.named_channels:  # a sale, or a sign that her tag is still in use
         verdict_rows.unsettle(db, Matter(farm, subject, events.SALE))
-    elif record.channel in compiled.named_channels:
+    else:
         verdict_rows.unsettle(db, Matter(farm, subject, alerts.matter_of("limit", record.channel)))
         if record.corrects:  # a board then forgets the channel's value
             record_rows.send_again(db, record_id)

@@ -12,8 +12,8 @@ from byre.store.store import Store
 from byre.store.verdict_rows import Matter
 from byre.task import Compiled
 from byre.task.fields import HOUR_MS, MINUTE_MS
+from byre_node import alerts as kinds
 from byre_node import frames
-from byre_node.windowed.sensing import review
 
 _AHEAD_MS = 5 * MINUTE_MS  # a time further ahead shows a wrong clock
 # While a node has more to send, an event waits this long for what may end or retract it.
@@ -39,6 +39,10 @@ class Verdicts:
         if has_returned or node not in self._ask_at:
             self._ask_at[node] = self._next_ask_at = 0
 
+    def has_reviewed(self, node: str) -> bool:
+        """Whether it has said what is open since this site began to listen."""
+        return self._missed_ms.get(node) == events.LAST_MS
+
     def ask(self) -> None:
         """The request says since when this site may have missed things, as after a restore."""
         if (now := time.monotonic()) < self._next_ask_at:
@@ -46,28 +50,29 @@ class Verdicts:
         for node in [node for node, due in self._ask_at.items() if due <= now]:
             self._ask_at[node] = now + _REVIEW_PATIENCE_S
             body = struct.pack("<q", self._missed_ms.get(node, 0))
-            self._send(node, bytes(frames.encode(review.REVIEW, self._compiled.id, body)))
+            self._send(node, bytes(frames.encode(frames.REVIEW, self._compiled.id, body)))
         self._next_ask_at = now + 1
 
     def take_frame(self, task: Compiled | None, farm: str, node: str, frame: frames.Frame) -> None:
-        """`task` is None if the frame's is unknown. Its `model` field counts the events behind it."""
+        """`task` is None if the frame's is unknown. Its `model` field is 1 if more events wait behind it."""
         if self._last_frames.get(node) == frame.checksum:
             return  # sent again, as its receipt was lost
         packed = list(struct.iter_unpack(frames.EVENT_FORMAT, frame.body))
         for time_ms, subject, code, index, level in packed:
-            if code == review.SPELT:
+            if code == kinds.SPELT:
                 self._spell(farm, node, struct.pack("<q", time_ms), index, level)
-            elif code == review.REVIEWING:
+            elif code == kinds.REVIEWING:
                 self._still_open[node] = set()
-            elif code == review.REVIEWED:
+            elif code == kinds.REVIEWED:
                 self._end_review(farm, node, time_ms)
-            elif code == review.COUNTING:
+            elif code == kinds.COUNTING:
                 self._take_countdown(farm, node, events.unpack_alert(task, time_ms, subject, 0, index, level))
-            elif code not in (review.STILL_OPEN, review.RETRACTED):
-                if event := events.unpack_alert(task, time_ms, subject, code, index, level):
+            elif code not in (kinds.STILL_OPEN, kinds.RETRACTED):
+                kind = kinds.BREACHED if code == kinds.TREATED_BEFORE else code
+                if event := events.unpack_alert(task, time_ms, subject, kind, index, level):
                     self.take(farm, node, event, bool(frame.model))
             elif event := events.unpack_alert(task, time_ms, subject, level, index, None):
-                handle = self._confirm if code == review.STILL_OPEN else self._retract
+                handle = self._confirm if code == kinds.STILL_OPEN else self._retract
                 handle(self._matter(farm, event), node, event, bool(frame.model))
         self._last_frames[node] = frame.checksum
         if not frame.model:

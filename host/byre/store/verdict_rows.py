@@ -46,9 +46,12 @@ def last(db: sqlite3.Connection, matter: Matter, node: str) -> sqlite3.Row | Non
 
 
 def last_sign_ms(db: sqlite3.Connection, farm: str, subject: str) -> int:
-    """When her own readings last began an alert, which shows that the tag was in use."""
-    query = """SELECT coalesce(max(order_ms), 0) FROM verdicts
-        WHERE farm = ? AND subject = ? AND NOT ended AND kind IN ('limit', 'risk')"""
+    """When her readings last began an alert, or something was recorded of her: the tag was then in use."""
+    query = """SELECT coalesce(max(time_ms), 0) FROM (
+        SELECT order_ms AS time_ms FROM verdicts
+        WHERE farm = ?1 AND subject = ?2 AND NOT ended AND kind IN ('limit', 'risk')
+        UNION ALL SELECT time_ms FROM records
+        WHERE farm = ?1 AND subject = ?2 AND value NOT NULL AND NOT superseded)"""
     return db.execute(query, (farm, subject)).fetchone()[0]
 
 

@@ -193,6 +193,11 @@ class Lister(Scorer):
                 self.remember()
 
     @seldom
+    def moved_channels(self) -> "list[int]":
+        rows = range(0, self.count * SIGN, SIGN)
+        return [self._node.task.signs[row + _CHANNEL] for row in rows if self.memory[row + _MOVED]]
+
+    @seldom
     def remember(self) -> None:
         self._storage.write("list", self.memory)
 

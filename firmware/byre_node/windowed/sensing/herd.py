@@ -4,6 +4,7 @@ from struct import unpack_from
 
 from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.storage import Storage
+from byre_node.tags import identity
 from byre_node.windowed.sensing.rows import Rows
 from byre_node.windowed.task import Task
 
@@ -44,6 +45,18 @@ class Herd:
         at = self._roll.find(entry, self._found)  # most often she is the next
         self._found = at = self._roll.find(entry) if at < 0 else at
         return at // _ENTRY_BYTES
+
+    @seldom("tags")
+    def known_as(self, name: bytes) -> bytes:
+        """The name under which the herd has her, if that is another spelling of this tag."""
+        if self.find(name) < 0 and name[0]:
+            text = name.rstrip(b"\0")
+            wanted, last = identity(text.decode()), text[-1] | 32
+            for place in range(self.count):
+                other = self.name(place).rstrip(b"\0")
+                if (other[-1] | 32 == last or last > 127) and identity(other.decode()) == wanted:
+                    return self.name(place)
+        return name
 
     def name(self, place: int) -> bytes:
         return bytes(self._roll[place * _ENTRY_BYTES + 1 : (place + 1) * _ENTRY_BYTES])

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
     from byre_node.windowed.station import WindowedStation
 
+_FRESH_MS = const(86400000)  # nothing lapses so soon
 _AHEAD_MS = const(600000)  # a sender's clock may be this fast; its reading then counts as taken on arrival
 
 
@@ -39,14 +40,15 @@ class Intake:
 
     def add(self, subject: bytes, values: ptr16, time_ms: int = 0) -> None:
         """With no time it was taken just now. It waits on flash with no clock, or in a rush of lines."""
-        task, breach = self._task, False
+        task, breach, now_ms = self._task, False, self._station.clock.now_ms()
+        if now_ms and time_ms and not self._is_of_use(values, now_ms - time_ms):
+            return
         for i in range(len(values)):
             barn = i - task.animal_channels
             rules, row = (task.animal_rules, i * RULE) if barn < 0 else (task.barn_rules, barn * RULE)
             breach |= values[i] < rules[row + LOW] or rules[row + HIGH] < values[i] <= TOP
-        if breach:
+        if breach and not (now_ms and time_ms and now_ms - time_ms > _FRESH_MS):
             self._station.warn()
-        now_ms = self._station.clock.now_ms()
         if now_ms is None or self._hurry or self._inbox:
             self._open_inbox().add(subject, values, time_ms, breach)
         else:
@@ -55,14 +57,19 @@ class Intake:
     def take(self, subject: bytes, values: ptr16, time_ms: int, arrived_ms: int) -> None:
         if time_ms > arrived_ms + _AHEAD_MS:
             self.future += 1
-        elif not self._join(subject, values, min(time_ms, arrived_ms)):
+        elif self._is_of_use(values, arrived_ms - time_ms) and not self._join(
+            subject, values, min(time_ms, arrived_ms)
+        ):
             self.flush()
             self._held = subject, min(time_ms, arrived_ms), values
 
     def flush(self) -> None:
         held, self._held = self._held, None
         if held:
-            self._station.node.pipeline.take(*held)
+            pipeline, name = self._station.node.pipeline, held[0]
+            if name[0] and pipeline.herd.find(name) < 0:
+                name = pipeline.herd.known_as(name)
+            pipeline.take(name, held[1], held[2])
 
     def close(self) -> None:
         """Before a restart."""
@@ -89,6 +96,20 @@ class Intake:
 
             self._inbox = Inbox(self, self._station.clock)
         return self._inbox
+
+    def _is_of_use(self, values: ptr16, age_ms: int) -> bool:
+        return age_ms < _FRESH_MS or self._drop_stale(values, age_ms // 3600000)
+
+    @seldom("alerts")
+    def _drop_stale(self, values: ptr16, hours: int) -> bool:
+        """Values too old to say how she is now are counted and left out. False if none is left."""
+        stale = [
+            i for i in range(len(values)) if 0 < self._task.lapse_hours[i] <= hours and values[i] != MISSING
+        ]
+        for i in stale:
+            values[i] = MISSING
+        self._station.node.pipeline.late += bool(stale)
+        return min(values) != MISSING
 
     def _join(self, subject: bytes, values: ptr16, time_ms: int) -> bool:
         """Several sensors of one animal and tick make one reading, and so one score."""

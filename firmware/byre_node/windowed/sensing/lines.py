@@ -32,6 +32,18 @@ class ReadingLines(Lines):
         subject = self.subject(fields) if first < task.animal_channels else BARN
         intake.add(subject, values, self.time_ms(fields))
 
+    @seldom("tags")
+    def shorten_tag(self, tag: str) -> bytes:
+        """The site is told a long tag in full when she first comes, unless it is just a number."""
+        from byre_node.windowed.sensing.review import spelling
+
+        name, node = super().shorten_tag(tag), self.station.node
+        herd = node.pipeline.herd
+        if not name.rstrip(b"\0").isdigit() and herd.find(name) < 0 and herd.count < node.task.max_subjects:
+            for event in spelling(tag):
+                node.alerts.add(*event)
+        return name
+
     def _level(self, channel: int, words: "dict[str, float] | None", text: str) -> int:
         try:
             value = words[text.lower()] if words else float(text.replace(",", "."))

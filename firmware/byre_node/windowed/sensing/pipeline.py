@@ -1,11 +1,26 @@
 """One reading's way through the node: slot, limits, window, score."""
 
-from struct import pack_into
+from struct import pack, pack_into
 
 from byre_node import alerts
-from byre_node.compat import lock_heap, ptr16, seldom, unlock_heap, zeros
+from byre_node.compat import const, lock_heap, ptr16, seldom, unlock_heap, zeros
+from byre_node.frames import EVENT_FORMAT
 from byre_node.kernels import readings
-from byre_node.kernels.readings import DAY, FILLED, HEAD, LAST, POSITION, RULE, TOP
+from byre_node.kernels.readings import (
+    AGE,
+    BREACHED,
+    DAY,
+    FALL,
+    FILLED,
+    HEAD,
+    HIGH,
+    LAST,
+    POSITION,
+    RULE,
+    STILL_BREACHED,
+    STUCK,
+    TOP,
+)
 from byre_node.tags import NAME_BYTES
 from byre_node.windowed.sensing.features import ALL, Features
 from byre_node.windowed.sensing.herd import Herd, time_of
@@ -17,6 +32,7 @@ if TYPE_CHECKING:
     from byre_node.windowed.node import Node
 
 BARN = bytes(NAME_BYTES)  # the subject of a reading that is no animal's
+_TREATMENTS_BYTES = const(4032)  # 144 running treatments, in one block of flash
 
 
 class Pipeline:
@@ -30,10 +46,12 @@ class Pipeline:
         self.herd = Herd(node.storage.folder("herd"), task)
         self._features = Features(task, self.herd.barn)
         self.units = Units(task, self.herd, self._features, node.history)
-        self._events = zeros("H", 2 * (task.animal_channels + task.barn_channels))
+        self._events = zeros("H", 2 * (task.animal_channels + task.barn_channels + 1))
         self.window = zeros("H", task.features)
         self.readings = 0
         self.turned_away = 0  # readings of animals for whom there was no room
+        self.late = 0  # sensors' readings that came too late for any window
+        self.least_heard_ms = 0  # in a full herd, as last looked for
         self._derive = None
         if task.burst_samples:
             from byre_node.windowed.sensing.burst import Burst
@@ -63,7 +81,7 @@ class Pipeline:
             self._node.labels.record(subject, time_ms, values[task.label_channel])
         place = herd.find(subject)
         if place < 0:
-            place = self._make_room(subject, time_ms)
+            place = self._make_room(subject, time_ms, values)
             if place < 0:
                 return False
         state = herd.state(place)
@@ -133,12 +151,51 @@ class Pipeline:
             state[FILLED] = 1 if gap else min(task.size, state[FILLED] + steps)
             pack_into("<q", state, 0, time_ms if gap else time_of(state) + steps * task.period_ms)
         if count:
-            if steps > -state[FILLED]:
-                readings.store(state, rules, count, values, first, (state[HEAD] + min(steps, 0)) % task.size)
-            for i in range(readings.check(state, rules, count, values, first, steps >= 0, self._events)):
-                channel = self._events[i] >> 3
-                value = state[rules[channel * RULE] + LAST]
-                self._node.alerts.add(time_ms, subject, self._events[i] & 7, first + channel, value)
+            back = -steps if steps < 0 else 0
+            if back < state[FILLED]:
+                readings.store(state, rules, count, values, first, (state[HEAD] - back) % task.size)
+            else:
+                self._count_late(values, rules, first)
+            if found := readings.check(state, rules, count, values, first, back, self._events):
+                self._tell(subject, state, time_ms, back, values, rules, first, found)
+
+    @seldom("alerts")
+    def _count_late(self, values: ptr16, rules: ptr16, first: int) -> None:
+        self.late += any(
+            rules[row + 1] and values[first + row // RULE] <= TOP for row in range(0, len(rules), RULE)
+        )
+
+    @seldom("alerts")
+    def _tell(
+        self,
+        subject: bytes,
+        state: ptr16,
+        time_ms: int,
+        back: int,
+        values: ptr16,
+        rules: ptr16,
+        first: int,
+        found: int,
+    ) -> None:
+        """Only the start of a breach, or of a stuck sensor, carries a value."""
+        node, period_ms = self._node, self._task.period_ms
+        for i in range(found):
+            kind, channel, at_ms = self._events[i] & 7, self._events[i] >> 3, time_ms
+            at, value = rules[channel * RULE], values[first + channel]
+            value = (value if value <= TOP else state[at + LAST]) * (kind in (BREACHED, STUCK))
+            if kind == BREACHED and rules[channel * RULE + FALL] and rules[channel * RULE + HIGH] < TOP:
+                slots = (value << 12) // rules[channel * RULE + FALL]
+                if time_ms + slots * period_ms < time_of(self.herd.barn):
+                    kind = alerts.TREATED_BEFORE  # it is over, so it sounds no alarm
+                elif node.alerts.keeper and node.storage.size(alerts.TREATMENTS) < _TREATMENTS_BYTES:
+                    node.storage.append(
+                        alerts.TREATMENTS, pack(EVENT_FORMAT, at_ms, subject, kind, first + channel, value)
+                    )
+            elif 0 < state[at + AGE] <= back:  # it must follow whatever her later readings have said
+                at_ms = time_of(state) - (state[at + AGE] - 1) * period_ms + (period_ms >> 1)
+            node.alerts.add(
+                at_ms, subject, alerts.STILL_OPEN if kind == STILL_BREACHED else kind, first + channel, value
+            )
 
     def _end_period(self, subject: bytes, state: ptr16) -> None:
         from byre_node.windowed.sensing.baseline import end_period
@@ -147,20 +204,24 @@ class Pipeline:
         if self._keeps_history:
             self.herd.commit(self.herd.find(subject))  # or a restart could draw the noise twice
 
-    @seldom
-    def _make_room(self, subject: bytes, time_ms: int) -> int:
-        """A free place, or else that of the animal longest unheard, if her window has ended."""
-        task, herd = self._task, self.herd
-        place = herd.count
-        if place == task.max_subjects:
-            last_ms, place = min((time_of(herd.state(i, False)), i) for i in range(place))
-            if time_ms - last_ms <= task.max_step * task.period_ms:
-                if not self.turned_away:
-                    self._node.alerts.add(time_ms, subject, alerts.HERD_FULL, 0, task.max_subjects)
-                self.turned_away += 1
-                return -1
-            if self._keeps_history:
-                self.units.leave(place, herd.state(place), 0)
-            self.units.floor_ms = max(self.units.floor_ms, last_ms)  # should her readings come again
-        herd.enter(place, subject)
+    @seldom("alerts")
+    def give_up(self, place: int) -> None:
+        """Before her place goes to another animal."""
+        state = self.herd.state(place)
+        if self._keeps_history:
+            self.units.leave(place, state, 0)
+        self.units.floor_ms = max(self.units.floor_ms, time_of(state))  # should her readings come again
+
+    @seldom("alerts")
+    def _make_room(self, subject: bytes, time_ms: int, values: ptr16) -> int:
+        """A new animal's place. With none it is -1, and her reading is only checked against the limits."""
+        from byre_node.windowed.sensing.guests import load, make_room, save
+
+        place = make_room(self._node, subject, time_ms)
+        if place < 0:
+            state = load(self._node, subject)
+            self._enter(
+                subject, state, time_ms, self._steps(state, time_ms), values, self._task.animal_rules, 0
+            )
+            save(self._node, subject, state)
         return place

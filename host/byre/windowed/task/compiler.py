@@ -225,6 +225,7 @@ def compile_windowed(task: Task) -> Compiled:
     packed = sensing | model_tables | listing_tables
     packed["animal_rules"] = ("H", tables.rules(animal, window, unchecked=task.target_name))
     packed["barn_rules"] = ("H", tables.rules(barn, window))
+    packed["lapse_hours"] = ("H", tables.lapse_hours(channels, window, task.target_name))
     packed["spans"] = ("I", [span // MINUTE_MS for span in spans])
     form = {
         "format": FORMAT,

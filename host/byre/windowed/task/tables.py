@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from byre.task.channel import Channel, Measure
+from byre.task.fields import HOUR_MS
 from byre.windowed.task.features import features_of
 from byre.windowed.task.schema import Burst, Task, Window
 from byre_node.kernels.readings import HEADER, RING, SUM, TOP
@@ -47,6 +48,14 @@ def rules(channels: dict[str, Channel], window: Window, unchecked: str = "") -> 
         rows += [drift * (channel.counts == "up"), drift * (channel.counts == "down")]
         rows += [tolerance * channel.has_baseline]
     return rows
+
+
+def lapse_hours(channels: dict[str, Channel], window: Window, label: str) -> list[int]:
+    """For each channel, and then for an animal who has no readings at all. A label never lapses."""
+    longest_gap_ms = (window.max_step + 2) * window.period
+    spans = [name != label and channel.lapse_ms(longest_gap_ms) for name, channel in channels.items()]
+    spans.append(Channel(range=(0, 1)).lapse_ms(longest_gap_ms))
+    return [min(65535, math.ceil((span or 0) / HOUR_MS)) for span in spans]
 
 
 def inputs(channels: dict[str, Channel], starts: dict[str, int], window: Window) -> dict[str, Any]:

@@ -1,0 +1,114 @@
+"""Offer each row to training once and never again, so that no reading is paid for twice.
+
+The archive notes a row as offered before the firmware sees it. Rows wait up to two days, while their labels
+are not yet known anyway, so that the farm's other files can join them. History from before what has been
+offered goes through a herd of its own. A row that falls among an animal's offered rows of a day is left out.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from byre.task.fields import DAY_MS, MINUTE_MS
+from byre.windowed.gateway.archive import Archive, Rows
+from byre.windowed.gateway.twins import emptied, room_for, twin
+from byre_node.kernels.readings import MISSING
+from byre_node.windowed.node import Node
+from byre_node.windowed.task import OUTCOMES
+
+_WAIT_MS = 2 * DAY_MS
+_ROWS_A_STEP = 500
+
+
+class _NoScores:
+    def settle(self, time_ms: int) -> None: ...
+
+    def take(self, *reading: Any) -> bool:
+        return False
+
+    def save(self) -> None: ...
+
+
+class Teaching:
+    """The node's trainer asks this, in place of a pipeline, for the time and to spare the past."""
+
+    def __init__(self, node: Node, archive: Archive, data: Path, floor_ms: int) -> None:
+        self._node, self._archive, self._data = node, archive, data
+        self._wait_ms = min(_WAIT_MS, node.task.late_minutes * MINUTE_MS)
+        archive.note(floor_ms=max(archive.fact("floor_ms"), floor_ms))
+        self._live = self._twin(data)
+
+    @property
+    def now_minute(self) -> int:
+        return max(int(self._archive.fact("newest_ms")) // MINUTE_MS, int(self._live.pipeline.now_minute))
+
+    def spare_the_past(self) -> None:
+        """Train on no row that has come so far."""
+        self._archive.note(floor_ms=max(self._archive.fact("floor_ms"), self._archive.fact("newest_ms")))
+        self._archive.db.commit()
+
+    def take_outcomes(self, rows: Rows) -> None:
+        """They label whatever rows are trained on, so they don't wait."""
+        task = self._node.task
+        if task.labels == OUTCOMES:
+            known = rows[(rows["values"][:, task.label_channel] < task.classes) & (rows["animal"] > 0)]
+            for name, time_ms, values, _ in self._archive.readings(known[np.argsort(known["time_ms"])]):
+                self._node.labels.record(name, time_ms, values[task.label_channel])
+
+    def advance(self, now_ms: int) -> Iterator[bool]:
+        """Offer the rows that have waited long enough. It yields often, and True at the end of a day."""
+        archive, until_ms, past = self._archive, now_ms - self._wait_ms, None
+        if room_for(self._node, archive) > self._live.task.max_subjects:
+            self._live = self._twin(self._data)
+        query = "SELECT day, until FROM offered WHERE has_more AND day <= ? ORDER BY day"
+        for day, marks in archive.db.execute(query, (until_ms // DAY_MS,)).fetchall():
+            offered_ms = archive.fact("offered_ms")
+            rows = self._claim(day, marks, until_ms)
+            if (is_past := rows["time_ms"] <= offered_ms).any():
+                past = past or self._twin(emptied(self._data / "past"))
+                past.pipeline.units.floor_ms = archive.fact("floor_ms")
+                if marks:  # other animals' rows have had the barn's readings of this day
+                    rows["values"][is_past, self._node.task.animal_channels :] = MISSING
+                yield from self._feed(past, rows[is_past])
+            yield from self._feed(self._live, rows[~is_past])
+            if len(rows):
+                self._live.pipeline.save()
+            yield True
+        if past:
+            past.pipeline.finish()
+            emptied(self._data / "past")
+
+    def _claim(self, day: int, marks: bytes, until_ms: int) -> Rows:
+        archive, task = self._archive, self._node.task
+        rows, offered = archive.rows(day), np.zeros(len(archive.names), np.int64)
+        offered[: len(marks) // 8] = np.frombuffer(marks, "<i8")
+        times_ms, has_more = rows["time_ms"], bool((rows["time_ms"] > until_ms).any())
+        rows = rows[
+            (times_ms > np.maximum(offered[rows["animal"]], archive.fact("floor_ms")))
+            & (times_ms <= until_ms)
+        ]
+        np.maximum.at(offered, rows["animal"], rows["time_ms"])
+        marks = offered.astype("<i8").tobytes() if offered.any() else b""
+        archive.db.execute("REPLACE INTO offered VALUES (?, ?, ?)", (day, marks, has_more))
+        archive.note(offered_ms=max(archive.fact("offered_ms"), int(offered.max())))
+        archive.db.commit()
+        if task.labels == OUTCOMES:
+            rows["values"][:, task.label_channel] = MISSING
+        return rows
+
+    def _feed(self, node: Any, rows: Rows) -> Iterator[bool]:
+        units = node.pipeline.units
+        for count, reading in enumerate(self._archive.readings(rows)):
+            if not count % _ROWS_A_STEP:
+                yield False
+                units.floor_ms = max(units.floor_ms, self._archive.fact("floor_ms"))  # it may just have risen
+            node.pipeline.take(*reading)
+        node.alerts.take()
+
+    def _twin(self, folder: Path) -> Any:
+        made = twin(self._node, folder, room_for(self._node, self._archive), trains=True)
+        if not made.task.averages:  # where finer readings are averaged, the scorer does that
+            made.scorer = _NoScores()
+        return made

@@ -1,0 +1,168 @@
+"""What a gateway tells its site. It remembers the events that it has told, so it can take them back."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from byre.coordinator import withdrawals
+from byre.store.scores import KEPT_DAYS
+from byre.store.store import now_ms
+from byre.tables.days import days_alone
+from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS
+from byre.windowed import Compiled
+from byre.windowed.gateway.archive import Archive
+from byre.windowed.gateway.twins import Event
+from byre.windowed.readings import Readings
+from byre_node import alerts, frames
+from byre_node.kernels.readings import BREACHED, SILENT, TOP
+from byre_node.kernels.trees import CERTAIN
+from byre_node.scores import Scores
+from byre_node.windowed.node import Node
+from byre_node.windowed.sensing import review
+
+_EVENT = struct.Struct(frames.EVENT_FORMAT)
+_ENTRIES_A_FRAME = 200
+_EXPORT_WAIT_MS = 26 * HOUR_MS  # a daily export may be this far behind the farm's other files
+
+
+class Peaks:
+    """Takes the place of a board's summaries. A PC has room to hold every score until it is sent."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._quarters: dict[int, dict[bytes, bytes]] = defaultdict(dict)
+        self._latest: dict[bytes, tuple[int, int, int, bytes]] = {}
+        self._charted_from_ms = now_ms() - KEPT_DAYS * DAY_MS
+
+    def take(self, name: bytes, time_ms: int) -> None:
+        scorer = self._node.scorer
+        self._latest[name] = time_ms, scorer.best, scorer.probability, bytes(scorer.drivers)
+        if time_ms > self._charted_from_ms:
+            quarter, past_ms = divmod(time_ms, frames.QUARTER_MS)
+            entries, level = self._quarters[quarter], 1 + scorer.probability * frames.LEVELS // CERTAIN
+            peak = max(level, entries.get(name, b"\0")[0])
+            entries[name] = bytes((peak, level, scorer.best, past_ms // MINUTE_MS))
+
+    def of_quarters(self) -> Iterator[bytearray]:
+        """Frames of the peaks that have gathered."""
+        quarters, self._quarters = self._quarters, defaultdict(dict)
+        for quarter, found in quarters.items():
+            entries = [bytes((len(name),)) + name + fields for name, fields in found.items()]
+            for at in range(0, len(entries), _ENTRIES_A_FRAME):
+                body = struct.pack("<IB", quarter, frames.PLAIN) + b"".join(entries[at:][:_ENTRIES_A_FRAME])
+                yield frames.encode(frames.SUMMARY, self._node.task.id, body)
+
+    def of_latest(self) -> Iterator[bytearray]:
+        """Frames of each animal's latest score, with its causes."""
+        latest, self._latest, scores = self._latest, {}, Scores(self._node.wake)
+        for name, score in latest.items():
+            if not scores.add(name, *score):
+                yield self.frame(scores.batch)
+                scores.batch = bytearray()
+                scores.add(name, *score)
+        if scores.batch:
+            yield self.frame(scores.batch)
+
+    def frame(self, body: bytes | bytearray) -> bytearray:
+        return frames.encode(frames.SCORES, self._node.task.id, body, 0, self._node.model.live_version)
+
+
+class Teller:
+    """Events go into the node's own queue, which outlasts a restart, before the archive notes them."""
+
+    def __init__(self, compiled: Compiled, node: Node, archive: Archive) -> None:
+        self._archive, self._db, self._add = archive, archive.db, node.alerts.add
+        self._channels = list(compiled.channels)
+        self._withdrawals = {
+            self._channels.index(name): each for name, each in withdrawals.channels(compiled).items()
+        }
+        self._held_back: set[tuple[bytes, int]] = set()
+        node.alerts.keeper = self  # so that its queue has no limit
+
+    def on_alert(self, kind: int) -> None:
+        """A PC has no buzzer."""
+
+    def find_room(self) -> int:
+        return 1 << 30
+
+    def tell_treatments(self, readings: Readings) -> None:
+        found = []
+        for index, channel in self._withdrawals.items():
+            levels = readings.values[:, index]
+            given = readings[(levels > channel.level_limits()[1]) & (levels <= TOP)]
+            times_ms = given.times_ms - (given.times_ms % MINUTE_MS == 1)
+            if given.time_texts is not None and len(given):  # see `records.take_treatment`
+                times_ms = times_ms + days_alone(pd.Series(given.time_texts))
+            for tag, time_ms, level in zip(given.subjects, times_ms, given.values[:, index], strict=True):
+                fields = int(time_ms), self._archive.names[self._archive.animal(tag)], index, int(level)
+                if self._db.execute("INSERT OR IGNORE INTO treatments VALUES (?, ?, ?, ?)", fields).rowcount:
+                    found.append(fields)
+        self._spell(self._archive.new_spellings)
+        self._archive.new_spellings.clear()
+        for time_ms, name, index, level in found:
+            self._add(time_ms, name, BREACHED, index, level)
+
+    def tell_changes(self, events: dict[Event, int], since_ms: int, until_ms: int) -> None:
+        """Make what has been told of the rows from `since_ms` equal to `events`, as a showing has them."""
+        wanted = {_EVENT.pack(*event): events[event] for event in self._worth_telling(events, until_ms)}
+        query = "SELECT event, hour_ms FROM told WHERE hour_ms >= ? ORDER BY id"
+        told = dict(self._db.execute(query, (since_ms,)))
+        # Retractions go first, or one might undo a new event that differs from it only in its value.
+        for event in [event for event in told if event not in wanted]:
+            self._db.execute("DELETE FROM told WHERE hour_ms = ? AND event = ?", (told[event], event))
+            time_ms, name, kind, channel, value = _EVENT.unpack(event)
+            kind = value if kind == alerts.STILL_OPEN else kind
+            self._tell(_EVENT.pack(time_ms, name, alerts.RETRACTED, channel, kind), None)
+        for event, hour_ms in wanted.items():
+            if event not in told:
+                self._tell(event, hour_ms)
+            elif told[event] != hour_ms:
+                update = "UPDATE told SET hour_ms = ? WHERE hour_ms = ? AND event = ?"
+                self._db.execute(update, (hour_ms, told[event], event))
+
+    def tell_again(self, shown: Node, missed_ms: int) -> None:
+        """Answer a review: what was told since the site may have missed things, and what is open now."""
+        self._spell(self._archive.long_tags())
+        query = "SELECT * FROM treatments WHERE time_ms >= ?"
+        for time_ms, name, index, level in self._db.execute(
+            query, (now_ms() - self._longest_withdrawal_ms(),)
+        ):
+            self._add(time_ms, name, BREACHED, index, level)
+        self._db.execute("DELETE FROM told WHERE hour_ms IS NULL AND told_ms < ?", (now_ms() - 400 * DAY_MS,))
+        for (event,) in self._db.execute(
+            "SELECT event FROM told WHERE told_ms >= ? ORDER BY id", (missed_ms,)
+        ):
+            self._add(*_EVENT.unpack(event))
+        for event in review.open_now(shown):
+            if not (
+                event[2:] == (alerts.STILL_OPEN, event[3], SILENT) and (event[1], event[3]) in self._held_back
+            ):
+                self._add(*event)
+
+    def _worth_telling(self, events: Iterable[Event], until_ms: int) -> Iterator[Event]:
+        """Not treatments, which are told as they are read. Nor a sensor that is silent only because the file
+        that has its readings is yet to come."""
+        covered_ms, self._held_back = self._archive.fact("covered_ms", {}), set()
+        for event in events:
+            time_ms, name, kind, channel, _ = event
+            if (
+                kind == SILENT
+                and until_ms - _EXPORT_WAIT_MS < covered_ms.get(self._channels[channel], 0) < time_ms
+            ):
+                self._held_back.add((name, channel))
+            elif not (kind in (BREACHED, alerts.TREATED_BEFORE) and channel in self._withdrawals):
+                yield event
+
+    def _tell(self, event: bytes, hour_ms: int | None) -> None:
+        self._add(*_EVENT.unpack(event))
+        self._db.execute("INSERT INTO told VALUES (NULL, ?, ?, ?)", (hour_ms, event, now_ms()))
+
+    def _spell(self, long_tags: Iterable[str]) -> None:
+        for tag in long_tags:
+            for event in review.spelling(tag):
+                self._add(*event)
+
+    def _longest_withdrawal_ms(self) -> int:
+        return max(map(withdrawals.longest_ms, self._withdrawals.values()), default=0)

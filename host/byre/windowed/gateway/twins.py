@@ -1,0 +1,51 @@
+"""A second pipeline beside a node's own, with its own herd and alerts and the node's model."""
+
+import copy
+import shutil
+from pathlib import Path
+from typing import Any
+
+from byre.windowed.gateway.archive import Archive
+from byre_node.storage import Storage
+from byre_node.windowed.node import Node
+from byre_node.windowed.sensing.pipeline import Pipeline
+
+Event = tuple[int, bytes, int, int, int]  # time, name, kind, channel and value, as `Alerts.add` takes them
+
+
+class Heard:
+    """Stands in for a node's queue of alerts, and only collects them."""
+
+    keeper = None
+
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+
+    def add(self, time_ms: int, name: bytes, kind: int, channel: int, value: int) -> None:
+        self.events.append((time_ms, name, kind, channel, value))
+
+    def take(self) -> list[Event]:
+        events, self.events = self.events, []
+        return events
+
+
+def room_for(node: Node, archive: Archive) -> int:
+    """A gateway's herd has room for every animal that comes."""
+    return max(node.task.max_subjects, archive.herd_size())
+
+
+def twin(node: Node, folder: Path, room: int, trains: bool, shares: bool = False) -> Any:
+    """It goes on from the herd that is stored in `folder`, if any is."""
+    made: Any = copy.copy(node)
+    made.task = copy.copy(node.task)
+    made.task.max_subjects = room
+    folder.mkdir(parents=True, exist_ok=True)
+    made.storage, made.alerts, made.summaries = Storage(str(folder)), Heard(), None
+    made.scorer = type(node.scorer)(made, shares)
+    made.pipeline = Pipeline(made, trains)
+    return made
+
+
+def emptied(folder: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
