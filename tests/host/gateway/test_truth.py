@@ -3,6 +3,7 @@
 import json
 from contextlib import closing
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import pytest
 
@@ -73,7 +74,7 @@ def test_withdrawals_follow_the_treatments_that_stand(farm):
         assert withhold(until_ms) in farm.page(f"/animals/{cow}") and withhold(until_ms) in farm.page(
             "/records"
         )
-        assert [line for line in report(farm).splitlines() if f",{cow},Withhold" in line][0].count(texts[cow])
+        assert f",{cow},{texts[cow]}," in report(farm)
     assert report(farm).count("Withhold until") == len(expected)
     assert {each["subject"]: each.get("text") for each in messages(farm)} == texts
 
@@ -127,9 +128,10 @@ def test_history_that_comes_late_is_charted_and_trained_on_once(farm, dairy):
     assert sum(peak is not None for peak in peaks) > 96 * 10  # her usual takes a day to learn
     farm.stop()
     units = trained()
+    print("GAPS", [(a, b[1] - a[1]) for a, b in pairwise(units) if b[1] - a[1] != 60], units[-1], farm.now // 60000)
     assert 2 * 24 * 9.5 < len(units) <= 2 * 24 * 10 + 2
     # A unit is an hour of one cow's readings, and none is in two of them.
-    assert all(b[1] - a[1] >= 30 for a, b in zip(units, units[1:], strict=False) if a[0] == b[0])
+    assert all(b[1] - a[1] >= 30 for a, b in pairwise(units) if a[0] == b[0])
 
 
 def test_a_record_made_while_the_gateway_is_away_moves_no_clock(farm):
