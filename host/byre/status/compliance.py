@@ -187,7 +187,9 @@ def _events(log: list[_Told]) -> dict[str, list[Line]]:
             records[facts["record"]].remark = records[facts["record"]].remark.replace("undelivered", "")
         elif kind == "training":
             sections["training"].append(line)
-    return sections
+    mistakes = [line for lines in sections.values() for line in lines if line.void]
+    kept = {name: [line for line in lines if not line.void] for name, lines in sections.items()}
+    return kept | {"mistake": mistakes}
 
 
 def _restates(later: Line, earlier: Line) -> bool:

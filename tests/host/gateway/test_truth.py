@@ -33,7 +33,9 @@ def messages(farm):
 
 
 def report(farm):
-    return farm.person.get(f"{FARM}/audit.csv").text
+    """Its lines about limits."""
+    lines = farm.person.get(f"{FARM}/audit.csv").text.splitlines()
+    return "\n".join(line for line in lines if line.startswith("hill,limit,"))
 
 
 def herd_rows(cows, until_ms, count, step=5 * MINUTE):
@@ -128,7 +130,6 @@ def test_history_that_comes_late_is_charted_and_trained_on_once(farm, dairy):
     assert sum(peak is not None for peak in peaks) > 96 * 10  # her usual takes a day to learn
     farm.stop()
     units = trained()
-    print("GAPS", [(a, b[1] - a[1]) for a, b in pairwise(units) if b[1] - a[1] != 60], units[-1], farm.now // 60000)
     assert 2 * 24 * 9.5 < len(units) <= 2 * 24 * 10 + 2
     # A unit is an hour of one cow's readings, and none is in two of them.
     assert all(b[1] - a[1] >= 30 for a, b in pairwise(units) if a[0] == b[0])

@@ -90,7 +90,8 @@ def test_a_withdrawal_that_is_taken_back_stays_in_view(store):
         COMPILED, store, records.Record("hill", "1007", START_MS + DAY_MS, "withdrawal_h", None, "bob")
     )
     alerts.settle(COMPILED, store)
-    assert [line.void for line in report_of(store).sections["limit"]] == [False, True, False]
+    sections = report_of(store).sections
+    assert [line.void for line in sections["limit"] + sections["mistake"]] == [False, False, True]
 
 
 def test_an_inspector_rebuilds_it_from_an_export(store, tmp_path):

@@ -35,8 +35,8 @@ _TABLES = """
     -- Records from the site, and treatments from exports, as the fields of an event.
     CREATE TABLE records (time_ms, name, kind, channel, value, PRIMARY KEY (time_ms, name, kind, channel));
     CREATE TABLE treatments (time_ms, name, channel, value, PRIMARY KEY (time_ms, name, channel, value));
-    -- For each day, the time up to which each animal's rows have been offered to training.
-    CREATE TABLE offered (day INTEGER PRIMARY KEY, until BLOB NOT NULL, has_more INTEGER NOT NULL);
+    -- For each day, the first and last time of each animal's rows that have been offered to training.
+    CREATE TABLE offered (day INTEGER PRIMARY KEY, spans BLOB NOT NULL, has_more INTEGER NOT NULL);
     CREATE TABLE checkpoints (time_ms INTEGER PRIMARY KEY, state BLOB NOT NULL);
     CREATE TABLE told (
         id INTEGER PRIMARY KEY, hour_ms INTEGER, event BLOB NOT NULL, told_ms INTEGER NOT NULL);

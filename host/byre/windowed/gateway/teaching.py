@@ -62,7 +62,7 @@ class Teaching:
         archive, until_ms, past = self._archive, now_ms - self._wait_ms, None
         if room_for(self._node, archive) > self._live.task.max_subjects:
             self._live = self._twin(self._data)
-        query = "SELECT day, until FROM offered WHERE has_more AND day <= ? ORDER BY day"
+        query = "SELECT day, spans FROM offered WHERE has_more AND day <= ? ORDER BY day"
         for day, marks in archive.db.execute(query, (until_ms // DAY_MS,)).fetchall():
             offered_ms = archive.fact("offered_ms")
             rows = self._claim(day, marks, until_ms)
@@ -82,17 +82,17 @@ class Teaching:
 
     def _claim(self, day: int, marks: bytes, until_ms: int) -> Rows:
         archive, task = self._archive, self._node.task
-        rows, offered = archive.rows(day), np.zeros(len(archive.names), np.int64)
-        offered[: len(marks) // 8] = np.frombuffer(marks, "<i8")
-        times_ms, has_more = rows["time_ms"], bool((rows["time_ms"] > until_ms).any())
-        rows = rows[
-            (times_ms > np.maximum(offered[rows["animal"]], archive.fact("floor_ms")))
-            & (times_ms <= until_ms)
-        ]
-        np.maximum.at(offered, rows["animal"], rows["time_ms"])
-        marks = offered.astype("<i8").tobytes() if offered.any() else b""
+        rows, spans = archive.rows(day), np.zeros((len(archive.names), 2), "<i8")
+        spans[: len(marks) // 16] = np.frombuffer(marks, "<i8").reshape(-1, 2)
+        times_ms, (first_ms, last_ms) = rows["time_ms"], spans[rows["animal"]].T
+        is_due = (times_ms > archive.fact("floor_ms")) & (times_ms <= until_ms)
+        rows = rows[is_due & ((times_ms < first_ms) | (times_ms > last_ms))]
+        spans[spans[:, 1] == 0, 0] = np.iinfo(np.int64).max  # an animal with none yet
+        np.minimum.at(spans[:, 0], rows["animal"], rows["time_ms"])
+        np.maximum.at(spans[:, 1], rows["animal"], rows["time_ms"])
+        marks, has_more = spans.tobytes() if spans[:, 1].any() else b"", bool((times_ms > until_ms).any())
         archive.db.execute("REPLACE INTO offered VALUES (?, ?, ?)", (day, marks, has_more))
-        archive.note(offered_ms=max(archive.fact("offered_ms"), int(offered.max())))
+        archive.note(offered_ms=max(archive.fact("offered_ms"), int(spans[:, 1].max())))
         archive.db.commit()
         if task.labels == OUTCOMES:
             rows["values"][:, task.label_channel] = MISSING
