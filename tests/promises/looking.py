@@ -171,12 +171,12 @@ def board_with(flash, folder):
     return board
 
 
-def node_facts(site, farm, cows):
+def node_facts(site, farm, cows, give):
     """Its status, then the score that each cow gets next, which rests on her window, baselines and model."""
     facts = pick(site.await_node(farm), ("spent", "model", "ready", "animals", "alerts_lost"))
     when = datetime.fromtimestamp(LAST_READING_S + 300, UTC)
     for cow in cows:
-        site.api(f"/farms/{farm}/records", animal=cow, channel="water_l", value=80, time=when.isoformat())
+        give(cow, when)
         facts[cow] = wait_until(lambda cow=cow: _score_at(site, farm, cow, when), PATIENCE_S)
     return facts
 
@@ -186,9 +186,13 @@ def _score_at(site, farm, cow, when):
     return animal["time_ms"] == 1000 * when.timestamp() and pick(animal, ("score", "parts"))
 
 
-def board_facts(site):
+def board_facts(site, board):
     """The cows are the first, the last, and the one whose fever began while the link was down."""
-    facts = node_facts(site, "hill", ("1001", "1030", "1017"))
+
+    def give(cow, when):
+        board.send_uart(f"cow={cow},water_l=80,time={when.isoformat()}\n".encode())
+
+    facts = node_facts(site, "hill", ("1001", "1030", "1017"), give)
     held = {"animal": "1017", "kind": "risk"}.items()
     wait_until(lambda: any(held <= alert.items() for alert in site.alerts("hill")), PATIENCE_S)
     return facts | {"alerts": site.alerts("hill")}
@@ -199,12 +203,16 @@ def gateway_facts(site, gateway):
     exports = gateway / "exports"
     for path in list(exports.iterdir()):
         path.with_stem(f"{path.stem}-again").write_bytes(path.read_bytes())
+
+    def give(cow, when):
+        (exports / "water.csv").write_text(f"cow,time,water_l\n{cow},{when.isoformat()},80\n")
+
     with running("gateway", gateway, ready="Watching") as printed:
-        facts = node_facts(site, "vale", ("2001",))
+        facts = node_facts(site, "vale", ("2001",), give)
         grown = (exports / "latest.csv").read_text() + "2002,2026-03-18 06:05,38.6,,,\n"
         (exports / "latest.csv").write_text(grown)
         wait_until(lambda: re.search(r"latest\.csv: [1-9]", printed()), PATIENCE_S)
-    counts = re.findall(r"([\d,]+) new readings?", printed())
+    counts = re.findall(r"(?<!water\.csv): ([\d,]+) new readings?", printed())
     return facts | {"new readings": sum(int(count.replace(",", "")) for count in counts)}
 
 

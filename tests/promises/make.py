@@ -235,7 +235,7 @@ def look(work):
         seen = {"site": looking.site_facts(live), "accounts": command("accounts", "list", site)}
         seen["gateway"] = looking.gateway_facts(live, gateway)
         board.start()
-        seen["board"] = looking.board_facts(live)
+        seen["board"] = looking.board_facts(live, board)
         board.stop()
     seen |= {"scores": looking.scores_of(run, work / "scores.csv"), "frames": some_frames()}
     seen["spectra scores"] = looking.scores_of(looking.unpack("spectra-run", work), work / "spectra.csv")

@@ -144,7 +144,7 @@ def stored_alerts(alerts):
 
 
 def check_board(live, board, flash):
-    facts = but_withdrawals(looking.board_facts(live))
+    facts = but_withdrawals(looking.board_facts(live, board))
     seen = but_withdrawals(as_nodes_now_tell(SEEN["board"]))
     assert stored_alerts(facts.pop("alerts")) == stored_alerts(seen.pop("alerts"))
     assert facts == seen

@@ -96,7 +96,7 @@ class Lines:
             return name + bytes(NAME_BYTES - len(name))
         return self.shorten_tag(tag)
 
-    @seldom("tags")
+    @seldom
     def shorten_tag(self, tag: str) -> bytes:
         if not 0 < len(tag) <= _TAG_LETTERS:
             raise ValueError("it needs an animal's tag of up to 100 letters")

@@ -78,7 +78,7 @@ class Node(node.Node):
 
         take(self, body)
 
-    @seldom("rare_events")
+    @seldom
     def take_review(self, body: memoryview) -> None:
         from byre_node.windowed.sensing.review import answer
 

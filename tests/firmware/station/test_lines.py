@@ -90,10 +90,13 @@ def test_a_line_cut_by_an_overrun_is_not_joined_to_another(wired):
     assert [name for name, _, _ in wired(LINES, body)[0]] == ["3"]
 
 
-def test_a_late_breach_still_alerts(wired):
-    late = NOW - 6 * 3600000
-    _, alerts, _, alarm = hear(wired, "cow=1,body_temp_c=38.5\n", f"cow=1,body_temp_c=40.4,time={late}\n")
-    assert alerts == [["1", late, BREACHED, "body_temp_c"]] and alarm
+def test_a_late_breach_alerts_only_if_nothing_since_has_cleared_her(wired):
+    old = f"time={NOW - 6 * 3600000}\n"
+    text = f"cow=1,body_temp_c=38.5\ncow=1,body_temp_c=40.4,{old}cow=2,body_temp_c=41,time={NOW - 3 * 86400000}\n"
+    _, alerts, _, alarm = hear(wired, text)
+    assert not alerts and not alarm
+    _, alerts, _, alarm = hear(wired, f"cow=3,milk_ph=6.6\ncow=3,body_temp_c=40.4,{old}")
+    assert alerts == [["3", NOW - 6 * 3600000, BREACHED, "body_temp_c"]] and alarm
 
 
 def test_nothing_enters_from_the_future(wired):

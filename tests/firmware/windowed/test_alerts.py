@@ -34,7 +34,7 @@ def test_the_profile_has_all_of_table_one():
     assert BREACHES.keys() == DAIRY.task.channels.keys()
 
 
-@pytest.mark.parametrize("name", BREACHES)
+@pytest.mark.parametrize("name", sorted(BREACHES.keys() - {"withdrawal_h"}))
 def test_a_breach_alerts_once_with_no_model(tmp_path, name):
     farm, (within, beyond) = Farm(DAIRY, tmp_path), BREACHES[name]
     for slot, value in enumerate([within] * 4 + [beyond] * 3):
@@ -52,13 +52,13 @@ def test_a_breach_alerts_whatever_the_model_says_and_does_not_flap(tmp_path):
     assert [(slot, ended) for slot, _, _, ended, _ in farm.alerts()] == [(1, False), (7, True), (8, False)]
 
 
-def test_withdrawal_runs_for_the_longest_treatment(tmp_path):
+def test_each_treatment_is_reported_however_short_or_late(tmp_path):
     farm = Farm(DAIRY, tmp_path)
-    for hour in range(110):
-        farm.take(12 * hour, "daisy", **{0: {"withdrawal_h": 96}, 24: {"withdrawal_h": 36}}.get(hour, {}))
-    (start, *_), (end, _, kind, ended, _) = farm.alerts()
-    assert (start, kind, ended) == (0, "limit", True)
-    assert 96 <= end / 12 <= 97
+    for hour, hours in ((0, 96), (24, 36), (25, 0), (10, 72)):
+        farm.take(12 * hour, "daisy", withdrawal_h=hours)
+    for hour in range(26, 110):
+        farm.take(12 * hour, "daisy")
+    assert farm.alerts() == [(12 * hour, "daisy", "limit", False, "withdrawal_h") for hour in (0, 24, 10)]
 
 
 def test_a_vaccination_falls_due_by_itself(tmp_path):

@@ -284,3 +284,13 @@ def test_scores_and_listings_do_not_depend_on_the_order_of_files(broker, tmp_pat
             )
             seen.append((now, scores, alerts))
     assert seen[0] == seen[1] and "risk" in {alert[1] for alert in seen[0][2]}
+
+
+def test_each_row_is_taken_once_and_none_early(farm):
+    rows = [
+        {"cow": "1", "time": farm.now - hours * HOUR, "milk_yield_l": 20 + hours} for hours in (1, 2, 3, -24)
+    ]
+    assert [farm.export("a.csv", rows[:2]), farm.export("copy.csv", rows[:1])] == [2, 0]
+    farm.stop()
+    farm.start()
+    assert farm.export("a.csv", rows) == 1

@@ -6,7 +6,6 @@ import struct
 import time
 from contextlib import closing
 
-import pandas as pd
 import pytest
 
 from byre.build import filesystem, image
@@ -18,7 +17,6 @@ from byre.site.folder import Site
 from byre.site.mosquitto import SiteBroker
 from byre.site.roster import Roster
 from byre.site.wiring import Wiring
-from byre.windowed.exports import Exports
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.parts import run_wired, wired_files
@@ -208,20 +206,3 @@ def test_a_gateway_reads_a_folder_of_exports(cli, site, served, daemon, tmp_path
     assert query("SELECT subject, about FROM alerts") == [("7", "body_temp_c"), ("", "nh3_ppm")]
     assert json.loads((folder / "settings.json").read_text())["tls"]
     assert "in use" in cli("enroll", site.folder, "hill", "--gateway", folder, status=1)
-
-
-def test_each_exported_reading_is_taken_once_and_none_early(site, tmp_path):
-    (folder := tmp_path / "exports").mkdir()
-
-    def take():
-        exports = Exports(site.compiled, "hill", folder, tmp_path / "memory")  # as after a restart
-        batches = exports.fresh()
-        exports.taken()
-        return [name for readings in batches for name in readings.subjects]
-
-    head, soon = "cow,time,milk_yield_l\n", pd.Timestamp.now("UTC") + pd.Timedelta(days=1)
-    export(folder / "a.csv", head + "1,2026-03-02 05:00,20\n1,2026-03-02 17:00,21\n")
-    export(folder / "copy.csv", head + "1,2026-03-02 05:00,20\n")
-    assert take() == ["1", "1"] and take() == []
-    export(folder / "a.csv", head + f"1,2026-03-02 17:00,21\n2,2026-03-01 05:00,9\n3,{soon:%F %H:%M},9\n")
-    assert take() == ["2"]

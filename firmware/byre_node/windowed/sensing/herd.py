@@ -46,7 +46,7 @@ class Herd:
         self._found = at = self._roll.find(entry) if at < 0 else at
         return at // _ENTRY_BYTES
 
-    @seldom("tags")
+    @seldom
     def known_as(self, name: bytes) -> bytes:
         """The name under which the herd has her, if that is another spelling of this tag."""
         if self.find(name) < 0 and name[0]:

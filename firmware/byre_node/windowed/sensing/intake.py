@@ -47,7 +47,7 @@ class Intake:
             barn = i - task.animal_channels
             rules, row = (task.animal_rules, i * RULE) if barn < 0 else (task.barn_rules, barn * RULE)
             breach |= values[i] < rules[row + LOW] or rules[row + HIGH] < values[i] <= TOP
-        if breach and not (now_ms and time_ms and now_ms - time_ms > _FRESH_MS):
+        if breach and not (now_ms and time_ms and now_ms - time_ms > task.size * task.period_ms):
             self._station.warn()
         if now_ms is None or self._hurry or self._inbox:
             self._open_inbox().add(subject, values, time_ms, breach)
@@ -100,7 +100,7 @@ class Intake:
     def _is_of_use(self, values: ptr16, age_ms: int) -> bool:
         return age_ms < _FRESH_MS or self._drop_stale(values, age_ms // 3600000)
 
-    @seldom("alerts")
+    @seldom
     def _drop_stale(self, values: ptr16, hours: int) -> bool:
         """Values too old to say how she is now are counted and left out. False if none is left."""
         stale = [

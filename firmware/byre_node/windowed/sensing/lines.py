@@ -32,7 +32,7 @@ class ReadingLines(Lines):
         subject = self.subject(fields) if first < task.animal_channels else BARN
         intake.add(subject, values, self.time_ms(fields))
 
-    @seldom("tags")
+    @seldom
     def shorten_tag(self, tag: str) -> bytes:
         """The site is told a long tag in full when she first comes, unless it is just a number."""
         from byre_node.windowed.sensing.review import spelling

@@ -159,13 +159,13 @@ class Pipeline:
             if found := readings.check(state, rules, count, values, first, back, self._events):
                 self._tell(subject, state, time_ms, back, values, rules, first, found)
 
-    @seldom("alerts")
+    @seldom
     def _count_late(self, values: ptr16, rules: ptr16, first: int) -> None:
         self.late += any(
             rules[row + 1] and values[first + row // RULE] <= TOP for row in range(0, len(rules), RULE)
         )
 
-    @seldom("alerts")
+    @seldom
     def _tell(
         self,
         subject: bytes,
@@ -204,7 +204,7 @@ class Pipeline:
         if self._keeps_history:
             self.herd.commit(self.herd.find(subject))  # or a restart could draw the noise twice
 
-    @seldom("alerts")
+    @seldom
     def give_up(self, place: int) -> None:
         """Before her place goes to another animal."""
         state = self.herd.state(place)
@@ -212,7 +212,7 @@ class Pipeline:
             self.units.leave(place, state, 0)
         self.units.floor_ms = max(self.units.floor_ms, time_of(state))  # should her readings come again
 
-    @seldom("alerts")
+    @seldom
     def _make_room(self, subject: bytes, time_ms: int, values: ptr16) -> int:
         """A new animal's place. With none it is -1, and her reading is only checked against the limits."""
         from byre_node.windowed.sensing.guests import load, make_room, save
