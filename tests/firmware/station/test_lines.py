@@ -92,7 +92,8 @@ def test_a_line_cut_by_an_overrun_is_not_joined_to_another(wired):
 
 def test_a_late_breach_alerts_only_if_nothing_since_has_cleared_her(wired):
     old = f"time={NOW - 6 * 3600000}\n"
-    text = f"cow=1,body_temp_c=38.5\ncow=1,body_temp_c=40.4,{old}cow=2,body_temp_c=41,time={NOW - 3 * 86400000}\n"
+    text = f"cow=1,body_temp_c=38.5\ncow=1,body_temp_c=40.4,{old}"
+    text += f"cow=2,body_temp_c=41,time={NOW - 3 * 86400000}\n"
     _, alerts, _, alarm = hear(wired, text)
     assert not alerts and not alarm
     _, alerts, _, alarm = hear(wired, f"cow=3,milk_ph=6.6\ncow=3,body_temp_c=40.4,{old}")
