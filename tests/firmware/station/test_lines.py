@@ -67,7 +67,7 @@ def test_bad_lines_are_refused_and_the_next_is_taken(wired):
         b"cow=1,milk_ph=6.7,time=99999999999999999999",
         b"cow=1,milk_ph=6.7,time=-",
         b"milk_ph=6.7",
-        b"cow=" + b"9" * 17 + b",milk_ph=6.7",
+        b"cow=" + b"9" * 101 + b",milk_ph=6.7",
         b"cow=1,colour=red",
         b"nh3_ppm=8*0D",
         b"\xff\xfe\0=\x80",

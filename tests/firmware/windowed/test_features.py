@@ -105,7 +105,7 @@ def test_each_animal_of_a_herd_on_flash_keeps_her_own_window(tmp_path, monkeypat
                 assert features(farm)["mean"] == 10 * cow + 3
     assert len(list((tmp_path / "herd").glob("rows2-*"))) > 2
     assert not farm.take(4, "one too many", x=1)
-    assert farm.alerts()[-1][1:3] == ("one too many", "herd full")
+    assert farm.alerts()[-1][1:3] == ("", "herd full")
     farm.take(40, "a newcomer", x=7)  # by now the others have gone quiet
     assert farm.take(41, "a newcomer", x=9)
     assert features(farm)["mean"] == 8

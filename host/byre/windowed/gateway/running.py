@@ -6,7 +6,7 @@ import time
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,8 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
         def health() -> dict[str, Any]:
             return {"faults": "; ".join(f"{name}: can't be used" for name in exports.problems)[:300]}
 
-        await asyncio.gather(*start.jobs(gateway, link, health), gateway.watch(exports, say))
+        with suppress(KeyboardInterrupt):  # it has left the loop by then, from the job that it fell in
+            await asyncio.gather(*start.jobs(gateway, link, health), gateway.watch(exports, say))
 
 
 class Gateway(Node):
