@@ -94,7 +94,8 @@ class Gateway(Node):
 
     def status(self) -> dict[str, Any]:
         counts = {"readings": self._readings, "animals": self._archive.herd_size()}
-        return self._node.status() | counts
+        status: dict[str, Any] = self._shown.node.status()
+        return status | counts | {"day": self._teaching.now_minute // 1440}
 
     def take_record(self, body: memoryview) -> None:
         time_ms, name, kind, channel, value = amend.checked(self, body)

@@ -4,9 +4,10 @@ A showing goes forward only. When something comes for a time that it has passed,
 checkpoint before that time. It trains on nothing and draws no noise, so it may see a row any number of times.
 """
 
-import ast
 import io
+import pickle
 import zipfile
+from array import array
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,7 @@ _CHECKPOINT_ROWS = 5000  # between checkpoints, at least; going through them aga
 _HOURLY_DAYS = 2  # further back, checkpoints are a day apart
 _SWEEP_MS = 6 * HOUR_MS  # how often lapsed alerts are ended
 _ROWS_A_STEP = 200
-_MEMORY = "scorer.txt"
+_MEMORY = "scorer"
 
 
 class Showing:
@@ -124,11 +125,9 @@ class Showing:
 def pack_state(node: Node, folder: Path) -> bytes:
     """The herd's files, as a board would save them, and what the scorer holds only in its RAM."""
     node.pipeline.save()
-    if remember := getattr(node.scorer, "remember", None):
-        remember()
-    plain = {key: held for key, held in vars(node.scorer).items() if type(held) in (int, list, dict)}
+    plain = {key: held for key, held in vars(node.scorer).items() if type(held) in (int, list, dict, array)}
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr(_MEMORY, repr(plain))
+        archive.writestr(_MEMORY, pickle.dumps(plain))
         for path in (folder / "herd").iterdir():
             archive.writestr(f"herd/{path.name}", path.read_bytes())
     return packed.getvalue()
@@ -137,4 +136,13 @@ def pack_state(node: Node, folder: Path) -> bytes:
 def _unpack_state(state: bytes, folder: Path) -> dict[str, Any]:
     with zipfile.ZipFile(io.BytesIO(state)) as archive:
         archive.extractall(folder)
-    return ast.literal_eval((folder / _MEMORY).read_text())
+        return _PlainUnpickler(io.BytesIO(archive.read(_MEMORY))).load()
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    """It makes numbers, containers and arrays, and runs no other code."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module != "array":
+            raise pickle.UnpicklingError(f"a checkpoint holds a {module}.{name}")
+        return super().find_class(module, name)
