@@ -20,6 +20,7 @@ def train(run: Run[Any], readings: Data, options: Options, progress: Progress) -
     with Fleet(run, readings, options, progress) as fleet:
         fleet.start()
         fleet.train()
+    family_of(run.compiled).finish(run, readings, progress)
 
 
 def report(

@@ -29,8 +29,8 @@ _RECORDS = const("records")  # for each sample: its scores; each target's label 
 _NEW = const("correcting")
 _DEVIATION_BITS = const(12)  # of a score in a record
 _PLAIN = const(3)  # candidates with no regression on the spectrum
-_PLAIN_ODDS = const(20)  # what each of those weighs beforehand, to any other's one
-_MOST_SHARPNESS = const(16)  # the power of its error that a weight falls by
+_PLAIN_ODDS = const(200)  # what each weighs beforehand. Any other weighs its samples' count, up to this.
+_MOST_SHARPNESS = const(8)  # the power of its error that a weight falls by
 
 
 async def correct(node: "Node", stamp: bytes) -> None:
@@ -120,7 +120,7 @@ class Correction:
             return [0] * self._inputs + [1 << BITS, 0]
         sharpness, least = max(1, min(tried // 4, _MOST_SHARPNESS)), min(errors)
         weights = [
-            (least * 1024 // error) ** sharpness * (_PLAIN_ODDS if i < _PLAIN else 1)
+            (least * 1024 // error) ** sharpness * (_PLAIN_ODDS if i < _PLAIN else min(tried, _PLAIN_ODDS))
             for i, error in enumerate(errors)
         ]
         candidates = await self._candidates(target, self._folds)

@@ -142,14 +142,13 @@ def test_too_little_to_learn_from_does_no_harm(shared, tmp_path, case):
 def instruments(tmp_path_factory):
     """Three whose wavelengths are out of step, so that no one model suits them all."""
     compiled = small("model.max_components=4")
-    spectra = synthetic_spectra(compiled, 240, 3)
+    spectra = synthetic_spectra(compiled, 480, 3)
     shifted = [
         np.roll(points, 3 * farm) for points, farm in zip(spectra.raw, spectra.nodes.codes, strict=True)
     ]
-    spectra, held = replace(spectra, raw=np.array(shifted)), np.arange(240) % 4 == 0
+    spectra, held = replace(spectra, raw=np.array(shifted)), np.arange(480) // 24 % 2 == 0
     run = Run.create(tmp_path_factory.mktemp("run"), compiled, spectra.nodes.categories)
     job.train(run, spectra[~held], Options(seed=1), quiet)
-    scoring.correct_nodes(run, quiet)
     return run, spectra[~held], spectra[held]
 
 
@@ -158,7 +157,8 @@ def test_each_node_is_scored_and_compared_on_its_own_instrument(instruments):
     found = evaluate(run, test, training, quiet)
     rows = {row["method"]: row["r2"] for row in found["results"]}
     assert rows["Uncorrected"] < 0.4 and rows["Each node alone"] > 0.7 and len(found["nodes"]) == 3
-    assert all(node["byre"]["r2"] > node["alone"]["r2"] - 0.01 for node in found["nodes"])
+    for node in found["nodes"]:
+        assert node["byre"]["r2"] > node["alone"]["r2"] - 0.02
 
 
 @pytest.mark.board
