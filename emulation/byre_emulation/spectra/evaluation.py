@@ -37,11 +37,9 @@ def evaluate(
         {"method": "Pooled PLS", **figures(compiled, test, pooled_pls(compiled, earlier, test, equal))},
         {"method": "Each node alone", **alone(compiled, earlier, test, own)},
     ]
-    nodes = []
+    nodes, shared = [], scores.values
     if not np.isnan(own).all():
         shared = score(run, test, progress, corrected=False).values
-        if compiled.task.model.correct:
-            rows.append({"method": "Uncorrected", **figures(compiled, test, shared)})
         for name in np.intersect1d(np.asarray(test.nodes), np.asarray(earlier.nodes)).tolist():
             its = np.asarray(test.nodes == name)
             ways = {"byre": scores.values, "uncorrected": shared, "alone": own}
@@ -60,6 +58,7 @@ def evaluate(
         "unusual": int(scores.unusual.sum()),
         **ours,
         "results": rows,
+        "uncorrected": figures(compiled, test, shared),
         "nodes": nodes,
     }
 

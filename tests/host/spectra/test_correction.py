@@ -156,7 +156,7 @@ def test_each_node_is_scored_and_compared_on_its_own_instrument(instruments):
     run, training, test = instruments
     found = evaluate(run, test, training, quiet)
     rows = {row["method"]: row["r2"] for row in found["results"]}
-    assert rows["Uncorrected"] < 0.4 and rows["Each node alone"] > 0.7 and len(found["nodes"]) == 3
+    assert found["uncorrected"]["r2"] < 0.4 and rows["Each node alone"] > 0.7 and len(found["nodes"]) == 3
     for node in found["nodes"]:
         assert node["byre"]["r2"] > node["alone"]["r2"] - 0.02
 
