@@ -26,6 +26,7 @@ class Node:
 
     task: "Task"
     ledger: "Ledger"
+    news = 0  # when this changes, its status is sent at once
     model: "Any"  # it has `live_version`
 
     @seldom

@@ -62,7 +62,7 @@ class Messenger:
             await link.client.up.wait()
             node.wake.clear()
             now_ms = ticks_ms()
-            state = (link.client.sessions, node.model.live_version)
+            state = (link.client.sessions, node.model.live_version, node.news)
             if state != told or ticks_diff(now_ms, told_ms) > _STATUS_MS:
                 told, told_ms = state, now_ms
                 await link.send("status", self._status(), 1)

@@ -108,7 +108,8 @@ class Intake:
         ]
         for i in stale:
             values[i] = MISSING
-        self._station.node.pipeline.late += bool(stale)
+        if stale:
+            self._station.node.pipeline.count_late()
         return min(values) != MISSING
 
     def _join(self, subject: bytes, values: ptr16, time_ms: int) -> bool:

@@ -155,15 +155,19 @@ class Pipeline:
             if back < state[FILLED]:
                 readings.store(state, rules, count, values, first, (state[HEAD] - back) % task.size)
             else:
-                self._count_late(values, rules, first)
+                self.count_late(values, rules, first)
             if found := readings.check(state, rules, count, values, first, back, self._events):
                 self._tell(subject, state, time_ms, back, values, rules, first, found)
 
     @seldom
-    def _count_late(self, values: ptr16, rules: ptr16, first: int) -> None:
-        self.late += any(
-            rules[row + 1] and values[first + row // RULE] <= TOP for row in range(0, len(rules), RULE)
-        )
+    def count_late(self, values: "ptr16 | None" = None, rules: "ptr16 | None" = None, first: int = 0) -> None:
+        """A reading was too late to use. Given its values, that is so only if a sensor is among them."""
+        rows = range(0, len(rules or ()), RULE)
+        if not (values and rules) or any(
+            rules[row + 1] and values[first + row // RULE] <= TOP for row in rows
+        ):
+            self.late += 1
+            self._node.news = min(self.late, 4)
 
     @seldom
     def _tell(

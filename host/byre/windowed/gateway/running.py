@@ -136,10 +136,11 @@ class Gateway(Node):
         """Checkpoints serve one task and one Byre. A new archive begins from the herd that the node has."""
         archive, pipeline = self._archive, self._node.pipeline
         if archive.fact("program") != (program := zlib.crc32(compiled.json() + version("byre").encode())):
-            archive.db.execute(
-                "DELETE FROM checkpoints WHERE time_ms != ?", (archive.fact("inherited_ms") + 1,)
+            inherited_ms = (
+                archive.fact("inherited_ms") + 1 if archive.fact("layout") == self.task.layout else 0
             )
-            archive.note(program=program)
+            archive.db.execute("DELETE FROM checkpoints WHERE time_ms != ?", (inherited_ms,))
+            archive.note(program=program, layout=self.task.layout)
         if archive.fact("floor_ms", None) is None:  # nothing says which rows an earlier gateway has offered
             taken_ms = time_of(pipeline.herd.barn)
             archive.note(floor_ms=max(pipeline.units.floor_ms, taken_ms), inherited_ms=taken_ms)
@@ -236,10 +237,13 @@ class Gateway(Node):
 
     async def _teach(self) -> None:
         if not self._lesson and time.monotonic() >= self._idle_at:
-            self._lesson, self._idle_at = self._teaching.advance(now_ms()), time.monotonic() + _IDLE_S
+            self._lesson, self._idle_at = self._teaching.advance(), time.monotonic() + _IDLE_S
+        if not self._lesson:
+            return
         deadline = time.monotonic() + _SLICE_S
-        for is_between_days in self._lesson or ():
+        for is_between_days in self._lesson:
             await asyncio.sleep(0)
             if is_between_days and time.monotonic() > deadline:
                 return
-        self._lesson = None
+        self._lesson, self.news = None, self._readings  # the site plans training by the status
+        self.wake.set()

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from byre.store.store import now_ms
 from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.windowed.gateway.archive import Archive, Rows
 from byre.windowed.gateway.twins import emptied, room_for, twin
@@ -45,8 +46,9 @@ class Teaching:
         return max(int(self._archive.fact("newest_ms")) // MINUTE_MS, int(self._live.pipeline.now_minute))
 
     def spare_the_past(self) -> None:
-        """Train on no row that has come so far."""
-        self._archive.note(floor_ms=max(self._archive.fact("floor_ms"), self._archive.fact("newest_ms")))
+        """This folder was restored from a copy, and the original may have offered any row that was due."""
+        known_ms = max(self._archive.fact("floor_ms"), self._archive.fact("newest_ms"))
+        self._archive.note(floor_ms=max(known_ms, now_ms() - self._wait_ms))
         self._archive.db.commit()
 
     def take_outcomes(self, rows: Rows) -> None:
@@ -57,9 +59,9 @@ class Teaching:
             for name, time_ms, values, _ in self._archive.readings(known[np.argsort(known["time_ms"])]):
                 self._node.labels.record(name, time_ms, values[task.label_channel])
 
-    def advance(self, now_ms: int) -> Iterator[bool]:
+    def advance(self) -> Iterator[bool]:
         """Offer the rows that have waited long enough. It yields often, and True at the end of a day."""
-        archive, until_ms, past = self._archive, now_ms - self._wait_ms, None
+        archive, until_ms, past = self._archive, now_ms() - self._wait_ms, None
         if room_for(self._node, archive) > self._live.task.max_subjects:
             self._live = self._twin(self._data)
         query = "SELECT day, spans FROM offered WHERE has_more AND day <= ? ORDER BY day"
