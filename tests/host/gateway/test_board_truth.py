@@ -1,4 +1,4 @@
-"""The same record-keeping through an emulated board's UART, a real broker and a site. Readings are synthetic."""
+"""Record-keeping through an emulated board's UART, a real broker and a site. Readings are synthetic."""
 
 import struct
 import time

@@ -36,13 +36,14 @@ class Showing:
         self._archive, self.folder = archive, emptied(folder)
         archive.db.execute("DELETE FROM checkpoints WHERE time_ms > ?", (from_ms,))
         query = "SELECT time_ms, state FROM checkpoints ORDER BY time_ms DESC LIMIT 1"
-        self.since_ms, state = archive.db.execute(query).fetchone() or (0, b"")
+        since_ms, state = archive.db.execute(query).fetchone() or (0, b"")
+        self.since_ms: int = since_ms
         memory = _unpack_state(state, folder) if state else {}
         self.node = twin(node, folder, room_for(node, archive), trains=False, shares=shares)
         vars(self.node.scorer).update(memory)
         self.peaks = self.node.summaries = Peaks(self.node)
         self.events: dict[Event, int] = {}
-        self.until_ms: int = self.since_ms - 1  # the time of the last row that it has seen
+        self.until_ms = self.since_ms - 1  # the time of the last row that it has seen
         self.closed_ms = self.until_ms  # whatever comes for this time, or an earlier one, is late
         self.is_superseded = False  # another has begun, so this one's state is no longer worth keeping
         self._hour_ms = self._swept_ms = -1
