@@ -16,22 +16,22 @@ from byre.task.base import BaseTask
 MAX_BYTES = 1_000_000
 
 
-def _examples() -> Path:
+def examples_folder() -> Path:
     package = Path(byre.__file__).parent
     return package / "examples" if (package / "examples").is_dir() else package.parents[1] / "examples"
 
 
 def example_names() -> list[str]:
-    return sorted(path.stem for path in _examples().glob("*.toml"))
+    return sorted(path.stem for path in examples_folder().glob("*.toml"))
 
 
 def task_path(source: str | Path) -> Path:
-    return _locate(str(source), Path(), _examples(), "task")
+    return _locate(str(source), Path(), examples_folder(), "task")
 
 
 def profile_path(task: Path, profile: str) -> Path:
     """A file beside the task's, or else a built-in profile."""
-    return _locate(profile, task.parent, _examples() / "profiles", f"{task}: profile")
+    return _locate(profile, task.parent, examples_folder() / "profiles", f"{task}: profile")
 
 
 def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Any:
@@ -40,30 +40,30 @@ def load_task(source: str | Path, overrides: Iterable[str] = ()) -> Any:
     The result is the `Task` of the family that `model.kind` names.
     """
     path = task_path(source)
-    settings = _read(path)
+    settings = read_settings(path)
     settings.setdefault("name", path.stem)
-    overridden = [_override(settings, override) for override in overrides]
+    overridden = [apply_override(settings, override) for override in overrides]
     if (profile := settings.pop("profile", None)) is not None:
-        settings = _merge(_read(profile_path(path, str(profile))), settings)
+        settings = _merge(read_settings(profile_path(path, str(profile))), settings)
     return _validate(settings, str(source), overridden)
 
 
 def restore_task(settings: dict[str, Any], place: str, overrides: Iterable[str] = ()) -> Any:
     """The task that `model_dump(mode="json")` gave `settings`."""
-    return _validate(settings, place, [_override(settings, override) for override in overrides])
+    return _validate(settings, place, [apply_override(settings, override) for override in overrides])
 
 
 def restore_section(section: type[BaseModel], name: str, overrides: Iterable[str]) -> Any:
     """One section, from `--set` overrides alone."""
     settings: dict[str, Any] = {}
-    overridden = [_override(settings, override) for override in overrides]
+    overridden = [apply_override(settings, override) for override in overrides]
     whole = create_model("Whole", **{name: (section, section())})  # type: ignore[call-overload]
-    return getattr(_checked(whole, settings, "the draft", overridden), name)
+    return getattr(checked_settings(whole, settings, "the draft", overridden), name)
 
 
 def read_profile(name: str) -> dict[str, Any]:
     """A built-in one."""
-    return _read(_examples() / "profiles" / f"{name}.toml")
+    return read_settings(examples_folder() / "profiles" / f"{name}.toml")
 
 
 def compile_task(task: BaseTask, place: str = "") -> Any:
@@ -83,13 +83,13 @@ def _locate(name: str, beside: Path, folder: Path, what: str) -> Path:
     raise ByreError(f"{what} {name!r} is not a file; give a path, or one of: {', '.join(built_in)}.")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
-        raise ByreError(f"{path} is over {MAX_BYTES:,} bytes; is it really a task file?")
+        raise ByreError(f"{path} is over {MAX_BYTES:,} bytes; is it really a file of settings?")
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise ByreError(f"{path}, byte {error.start}: not UTF-8 text; save the task as UTF-8.") from error
+        raise ByreError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:  # also a number or a nesting that is too long
         raise ByreError(f"{path}: {error}; correct the TOML there.") from error
 
@@ -102,7 +102,8 @@ def _merge(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _override(settings: dict[str, Any], override: str) -> str:
+def apply_override(settings: dict[str, Any], override: str) -> str:
+    """Returns the key that it set."""
     key, equals, text = (part.strip() for part in override.partition("="))
     if not (key and equals):
         raise ByreError(f"--set {override}: write it as key=value, such as privacy.epsilon=4.")
@@ -127,10 +128,10 @@ def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> Ba
         schema = kinds.schema_of(kind)
     except ValueError as unknown:
         raise ByreError(f"{place}, {unknown}.") from unknown
-    return _checked(schema, settings, place, overridden)
+    return checked_settings(schema, settings, place, overridden)
 
 
-def _checked(schema: type[BaseModel], settings: dict[str, Any], place: str, overridden: list[str]) -> Any:
+def checked_settings(schema: type[BaseModel], settings: dict[str, Any], place: str, overridden: Iterable[str] = ()) -> Any:
     try:
         return schema.model_validate(settings)
     except ValidationError as failure:

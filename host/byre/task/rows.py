@@ -58,8 +58,8 @@ def spelt_as(table: Any, nodes: Iterable[str], subjects: Iterable[str] = ()) -> 
     )
 
 
-def table_format(layout: Layout) -> Format:
-    return Format(**layout.model_dump(include=set(Layout.model_fields)))
+def table_format(layout: Layout, settings_file: str | None = None) -> Format:
+    return Format(**layout.model_dump(include=set(Layout.model_fields)), settings_file=settings_file)
 
 
 def records_format(layout: Layout) -> Format:

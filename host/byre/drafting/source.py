@@ -1,0 +1,246 @@
+"""Drafts a farm's source file from a sample of its exports, and says what was read from the sample."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import tomlkit
+
+from byre.drafting import vocabulary
+from byre.errors import ByreError
+from byre.system import Say
+from byre.system.files import read_text, write_whole
+from byre.tables import Table, table_files
+from byre.tables.names import key, listed
+from byre.task.fields import format_duration
+from byre.task.layout import Layout
+from byre.task.loading import apply_override, read_settings
+from byre.windowed import Compiled
+from byre.windowed.export_rows import ExportPiece, read_export
+from byre.windowed.repeats import animal_label
+from byre.windowed.source import Reader, SourceFile
+from byre.windowed.source.file import source_of
+from byre.windowed.source.presets import has_all, load_preset, preset_for
+from byre.windowed.task.conditions import measure_of
+from byre.windowed.task.schema import Task
+from byre_node.kernels.readings import TOP
+
+_HEADING = """\
+# How this farm's exports are read. docs/reference/sources.md describes each setting.
+# A running gateway takes up a change within a few seconds.
+"""
+_NO_ZONE = '# timezone = "Europe/Dublin"  # of times that name none; by default, the zone of the farm\'s PC\n'
+
+
+def write_source(task: Task, path: Path, farm: str, given: Path | str | None, sets: Iterable[str]) -> None:
+    """Makes it if it is not there. `given` is a file to copy, or a preset's name, and `sets` are KEY=VALUE."""
+    if isinstance(given, Path):
+        text = read_text(given)
+    elif path.exists() and not given:
+        text = read_text(path)
+    else:
+        text = _HEADING + _lines({"format": 1, "preset": given}) + _NO_ZONE * (not task.table.timezone)
+    changes: dict[str, Any] = {"farm": farm}
+    for each in sets:
+        apply_override(changes, each)
+    _store(task, path, _with(text, "", changes, path))
+
+
+def learn_from(compiled: Compiled, file: SourceFile, sample: Path, say: Say) -> None:
+    """Adds what the sample needs and what it settles, and leaves what the file says already."""
+    task, files = compiled.task, table_files(sample)
+    reader = _drafted(task, file, files[0], say)
+    pieces = [piece for path in files for piece in read_export(compiled, path, reader)]
+    problems = [problem.message for piece in pieces for problem in piece.readings.problems]
+    if not any(len(piece.readings) for piece in pieces):
+        raise ByreError(problems[0] if problems else f"{sample} has no readings; give an export that has some.")
+    table = Table([piece.table.pieces[0] for piece in pieces], ())
+    _describe(compiled, sample, reader, pieces, reader.headers(files[0]), say)
+    for problem in problems[:5]:
+        say(f"  Check: {problem}")
+    if any(piece.table.waits for piece in pieces):
+        setting = reader.format.advice("last_line_waits", False)
+        say(f"  Check: its last line has no line end, so it waits; if exports always end so, set {setting}.")
+    settled = {name: value for name, value in table.settled.items() if getattr(reader.export, name) is None}
+    if reader.export.day_first is not None:
+        settled.pop("date_order", None)
+    if table.pieces[0].source.has_typed_numbers:  # a workbook says nothing of how the farm writes numbers
+        settled.pop("decimal", None)
+    if settled:
+        _store(task, file.path, _with(read_text(file.path), reader.section, settled, file.path))
+        say(f"  Remembered for shorter exports: {', '.join(_lines(settled).splitlines())}")
+    say(f"If any of this is wrong, correct {file.path} and run this again.")
+
+
+def _drafted(task: Task, file: SourceFile, sample: Path, say: Say) -> Reader:
+    """The section for the sample, which is drafted if none is about such exports."""
+    source = file.load(task)
+    reader = Reader.of(task, source, sample)
+    own = read_settings(file.path)
+    own = own["exports"][reader.section] if reader.section else own
+    is_described = "columns" in own or "preset" in own
+    channels, count = reader.fit(sample)
+    if is_described and count > channels > 0:
+        return reader
+    settings: dict[str, Any] = {}
+    if channels and not is_described:
+        headers = reader.headers(sample)
+    else:  # the task's sheet, encoding and units may be another maker's
+        plain = {} if is_described else {name: own[name] for name in own.keys() & Layout.model_fields.keys()}
+        bare = source_of(task, plain | {"like_task": False}, source.place)
+        headers = Reader(task, bare).headers(sample)
+        if task.table.model_dump(include=set(Layout.model_fields) - {"timezone"}, exclude_defaults=True):
+            settings["like_task"] = False
+    name, comment = preset_for(headers), ""
+    if name and (settings or is_described or not reader.export.columns):
+        preset = load_preset(name)
+        settings |= preset.settings_for(task, headers)
+        comment = f"{preset.title}. {preset.note}".strip()
+        say(f"{sample.name} fits the preset {name}: {comment}")
+    else:
+        known = {} if settings or is_described else reader.export.columns
+        columns = _by_their_names(task, headers)
+        settings["columns"] = {name: header for name, header in columns.items() if name not in known}
+    section = ""
+    if is_described:
+        names = (f"{name or 'other'}{f'-{number}' * (number > 1)}" for number in range(1, 1000))
+        section = next(each for each in names if each not in source.exports)
+    else:
+        settings["units"] = {k: v for k, v in settings.get("units", {}).items() if k not in own.get("units", ())}
+    _store(task, file.path, _with(read_text(file.path), section, settings, file.path, comment))
+    return Reader(task, file.load(task), section)
+
+
+def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, str]:
+    """Only where a single header has a known name. Which of several is meant is for the user to say."""
+    words = {header: vocabulary.words(header) for header in headers}
+    animals = [[each for each in headers if pattern.fullmatch(words[each])] for pattern in vocabulary.SUBJECT]
+    titled = animal_label(dict.fromkeys(headers, ""))
+    times = [each for each in headers if vocabulary.OWN_TIME.fullmatch(words[each])]
+    times = times or [each for each in headers if vocabulary.TIME.search(words[each])]
+    times = [each for each in times if not vocabulary.OTHER_DATE.search(words[each])]
+    # Of a date and a time of day, either leads the reader to the other.
+    is_pair = len(times) == 2 and all(vocabulary.OWN_TIME.fullmatch(words[each]) for each in times)
+    wanted = {
+        "animal": (task.table.subject, next(filter(None, animals), [titled] if titled else [])),
+        "time": (task.table.time, times[:1] if is_pair else times),
+    }
+    ranked = {header: found for header in headers if (found := vocabulary.measure_of_header(header))}
+    for name, channel in task.channels.items():
+        ranks = {each: rank for each, (measure, rank) in ranked.items() if measure == measure_of(name, channel)}
+        # Under a less plain name it is one milking's share, or a figure that the maker has worked out.
+        fitting = [each for each, rank in ranks.items() if rank == 0] if channel.scope == "animal" else []
+        wanted[name] = channel.column or name, fitting
+    columns = {name: column for name, (column, _) in wanted.items() if column and has_all(headers, [column])}
+    for name, (column, fitting) in wanted.items():
+        is_free = len(fitting) == 1 and not any(has_all(fitting, [taken]) for taken in columns.values())
+        if column and is_free:
+            columns.setdefault(name, fitting[0])
+    return columns
+
+
+def _describe(
+    compiled: Compiled, sample: Path, reader: Reader, pieces: list[ExportPiece], headers: list[str], say: Say
+) -> None:
+    parts = [piece.readings for piece in pieces if len(piece.readings)]
+    times_ms = np.concatenate([part.times_ms for part in parts])
+    animals = sorted({str(name) for part in parts for name in part.subjects.unique()} - {""})
+    zone = ZoneInfo(reader.export.timezone or "UTC")
+    first, last = (
+        datetime.fromtimestamp(int(ms) // 1000, zone).strftime("%d %b %Y %H:%M")
+        for ms in (times_ms.min(), times_ms.max())
+    )
+    steps = np.concatenate([part.steps_ms() for part in parts])
+    steps = steps[np.isfinite(steps)]
+    apart = f", mostly {format_duration(int(np.median(steps)))} apart" if len(steps) else ""
+    say(f"Read {len(times_ms):,} rows from {sample.name}, from {first} to {last}{apart}.")
+    where = {name: header for piece in pieces for name, header in piece.table.pieces[0].headers.items()}
+    names = compiled.task.table
+    if names.subject:
+        origin = where.get(names.subject, "the file's title or name")
+        say(f"  animal: {origin}; {len(animals):,} in all ({listed(animals, 3)})")
+    say(f"  time: {where.get(names.time or '', 'the name of the file')}")
+    for at, (name, channel) in enumerate(compiled.channels.items()):
+        levels = np.concatenate([part.values[:, at] for part in parts])
+        if (column := channel.column or name) not in where:
+            continue
+        given, unit = reader.format.columns.get(column, ""), reader.format.units.get(column)
+        origin = where[column] if isinstance(given, str) else f"{next(iter(given))} of {where[column]}"
+        figures = "no usable value"
+        if len(levels := levels[levels <= TOP]):
+            low, usual, high = (channel.value(level) for level in np.percentile(levels, (1, 50, 99)))
+            figures = f"{len(levels):,} values, mostly {low:.3g} to {high:.3g}, median {usual:.3g} {channel.unit}"
+        say(f"  {name}: {origin}{f' in {unit}' if unit else ''}; {figures}".rstrip())
+    used = key(" ".join(where.values()))
+    labels = pieces[0].table.details
+    if unread := [header for header in headers if key(header) not in used and header not in labels]:
+        example = replace(reader.format, settings_file="the source file").advice("columns", "HEADER", of="CHANNEL")
+        say(f"  Not read: {listed(unread)}. To read one, put {example}.")
+
+
+def _with(text: str, section: str, settings: Mapping[str, Any], path: Path, comment: str = "") -> str:
+    """The file's text with these settings. What the user wrote, comments too, stays as it is."""
+    try:
+        document = tomlkit.parse(text)
+    except ValueError as error:
+        raise ByreError(f"{path}: {error}; correct the TOML there.") from error
+    block = f"\n# {comment}\n" * bool(comment)
+    if section and section not in document.get("exports", {}):
+        return f"{text}\n[exports.{section}]\n{block.lstrip()}{_lines(settings)}"
+    fresh = _merge(document["exports"][section] if section else document, settings)  # type: ignore[index]
+    lines = tomlkit.dumps(document).splitlines(keepends=True)
+    heads = [at for at, line in enumerate(lines) if line.startswith("[")] + [len(lines)]
+    start = next((at for at in heads[:-1] if section and lines[at].startswith(f"[exports.{section}]")), -1)
+    end = next(at for at in heads if at > start)
+    before = "".join(lines[:end]).rstrip("\r\n") + "\n"
+    return before + block + _lines(fresh) + "\n" * (end < len(lines)) + "".join(lines[end:])
+
+
+def _merge(table: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Changes the settings that the table has, and returns the others."""
+    fresh = {}
+    for name, value in settings.items():
+        if name not in table:
+            fresh[name] = value
+        elif isinstance(value, dict) and isinstance(table[name], dict):
+            for inner, item in value.items():
+                table[name][inner] = _value(item)
+        elif table[name] != value:
+            table[name] = value
+    return fresh
+
+
+def _lines(settings: Mapping[str, Any]) -> str:
+    """With dotted keys, as a message's advice has them, so that advice can be pasted in."""
+    flat: list[tuple[list[str], Any]] = []
+    for name, value in settings.items():
+        flat += [([name, k], v) for k, v in value.items()] if isinstance(value, dict) else [([name], value)]
+    return "".join(
+        f"{tomlkit.key(names).as_string()} = {_value(value).as_string()}\n"
+        for names, value in flat
+        if value is not None
+    )
+
+
+def _value(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return tomlkit.item(value)
+    table = tomlkit.inline_table()
+    table.update({name: list(item) if isinstance(item, tuple) else item for name, item in value.items()})
+    return table
+
+
+def _store(task: Task, path: Path, text: str) -> None:
+    """Only if it is sound."""
+    try:
+        settings = tomlkit.parse(text).unwrap()
+    except ValueError as error:
+        raise ByreError(f"{path} can't take these settings ({error}); put them in by hand.") from error
+    source = source_of(task, settings, str(path))
+    for section in source.exports:
+        _ = Reader(task, source, section).format
+    write_whole(path, text)
