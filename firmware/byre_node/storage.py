@@ -44,7 +44,8 @@ class Storage:
         self.rename("~", name)
 
     def rename(self, old: object, new: object) -> None:
-        os.rename(self._root + str(old), self._root + str(new))
+        # It replaces `new`. On Windows only os.replace does that, and MicroPython has none.
+        getattr(os, "replace", os.rename)(self._root + str(old), self._root + str(new))
 
     def append(self, name: object, *buffers: "Any", durable: bool = False) -> None:
         """Whole or not at all on littlefs. Elsewhere the reader must allow for a torn tail."""

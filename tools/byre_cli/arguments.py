@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from byre.errors import ByreError
+
 if TYPE_CHECKING:
     from byre_emulation.fleet.fleet import Options
 
@@ -62,6 +64,39 @@ def add_site(parser: argparse.ArgumentParser) -> None:
 def add_set(parser: argparse.ArgumentParser, example: str = "privacy.epsilon=4") -> None:
     text = f"change a setting of the task, such as {example}; may be repeated"
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help=text)
+
+
+def add_data(parser: argparse.ArgumentParser) -> None:
+    text = "the readings: one or more files, or a folder"
+    parser.add_argument(
+        "--data", type=Path, required=True, nargs="+", action="append", metavar="FILE", help=text
+    )
+    text = "how a farm's exports are read: its source file, or a preset; give one, or one for each --data"
+    parser.add_argument("--source", action="append", default=[], metavar="FILE", help=text)
+
+
+def data_files(compiled: Any, groups: list[list[Path]], sources: list[str]) -> list[Any]:
+    """The paths of every `--data`. With `--source`, each carries the source that says how it is read."""
+    if not sources:
+        return [path for group in groups for path in group]
+    from byre.windowed.source import farm_files, load_source
+
+    if len(sources) > 1 and len(groups) == 1:
+        groups = [[path] for path in groups[0]]
+    if len(sources) not in (1, len(groups)):
+        raise ByreError(f"{len(groups)} --data need one --source or one each, not {len(sources)}.")
+    loaded = [load_source(windowed_task(compiled, "--source"), source) for source in sources]
+    if len(loaded) > 1 and not (compiled.task.table.node and all(source.farm for source in loaded)):
+        raise ByreError(
+            'Several farms need a task with table.node, and farm = "NAME" in each source file; add those.'
+        )
+    return [file for at, group in enumerate(groups) for file in farm_files(group, loaded[at % len(loaded)])]
+
+
+def windowed_task(compiled: Any, option: str) -> Any:
+    if compiled.family != "windowed":
+        raise ByreError(f"{option} is for exports of sensors' readings, which {compiled.task.name} has not.")
+    return compiled.task
 
 
 def add_fleet(parser: argparse.ArgumentParser) -> None:

@@ -15,6 +15,7 @@ from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import Readings, load_readings
+from byre.windowed.source import FarmFile
 from byre_emulation.fleet import holdout as holding
 from byre_emulation.fleet.family import Family, Progress
 from byre_emulation.windowed import scoring
@@ -62,7 +63,8 @@ class Windowed(Family):
     def score_files(self, run: Run[Compiled], paths: list[Path], out: Path, progress: Progress) -> str:
         compiled, is_trained = run.compiled, scoring.model_of(run) is not None
         only_node = None if len(run.nodes) > 1 else next(iter(run.nodes), ONLY_NODE)
-        files = [path for path in table_files(paths) if path.resolve() != out.resolve()]
+        files = paths if isinstance(paths[0], FarmFile) else table_files(paths)
+        files = [path for path in files if Path(path).resolve() != out.resolve()]
         readings = load_readings(compiled, files, labelled=False, only_node=only_node)
         readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
         scores, series = scoring.score(run, readings, progress), readings.series()

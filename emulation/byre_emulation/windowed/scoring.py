@@ -1,6 +1,8 @@
-"""Score readings with a run's model or the first-week score, through the firmware on MicroPython."""
+"""Score readings with a run's model or the first-week score, through the firmware."""
 
 import os
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -26,6 +28,8 @@ from byre_emulation.windowed.packing import pack_readings
 from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed import model, replay
 
+# Without it the same firmware runs under CPython, which gives the same scores more slowly.
+HAS_MICROPYTHON = sys.platform != "win32"
 _HEAP_BYTES = 4 << 20
 _WHY = ("condition", "reason")
 _SCRIPT = """\
@@ -74,6 +78,7 @@ def score(
     width = len(compiled.features) * with_features
     fields = [("at", "<u4"), ("class", "<u2"), ("probability", "<u2"), ("flags", "u1"), ("reason", "<u4")]
     record = np.dtype([*fields, ("features", "<u2", (width,))])
+    board = "unix" if HAS_MICROPYTHON else "cpython"
 
     def run_node(part: tuple[str, Readings]) -> tuple[bytes, bytes]:
         name, own = part
@@ -81,14 +86,13 @@ def score(
         files = _kept_files(run, node) if node else {}
         room = compiled.node.max_subjects + len(set(own.subjects.codes))
         files["task.json"] = compiled.json(max_subjects=room)
-        files["settings.json"] = image.settings_file(compiled, {"board": "unix", "shares_scores": False})
+        files["settings.json"] = image.settings_file(compiled, {"board": board, "shares_scores": False})
         if outcome:
             files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(outcome.vector(node))
         files["readings"] = pack_readings(compiled, own)
         with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
-            board = UnixBoard(Path(scratch), heap_bytes=_HEAP_BYTES)
-            run_on(board, _SCRIPT.format(with_features), files, timeout_s=60 + len(own) / 100, linked=True)
-            return (board.flash / "scores").read_bytes(), (board.flash / "events").read_bytes()
+            flash = _replay(Path(scratch), _SCRIPT.format(with_features), files, 60 + len(own) / 100)
+            return (flash / "scores").read_bytes(), (flash / "events").read_bytes()
 
     parts = list(readings.by_node())
     records, places, alerts, start = [np.zeros(0, record)], [np.zeros(0, np.intp)], [], 0
@@ -116,6 +120,24 @@ def score(
         joined["features"],
         pd.DataFrame(alerts, columns=columns),
     )
+
+
+def _replay(scratch: Path, script: str, files: dict[str, bytes], timeout_s: float) -> Path:
+    """Returns the folder that has what the script wrote."""
+    if HAS_MICROPYTHON:
+        board = UnixBoard(scratch, heap_bytes=_HEAP_BYTES)
+        run_on(board, script, files, timeout_s=timeout_s, linked=True)
+        return board.flash
+    for name, content in files.items():
+        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
+        (scratch / name).write_bytes(content)
+    # A process of its own, as the firmware works in the current folder and keeps its files open.
+    command = [sys.executable, "-c", script]
+    ran = subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True)
+    if ran.returncode:
+        cause = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise ByreError(f"Scoring stopped ({cause}); check the room in {scratch.parent}, and try again.")
+    return scratch
 
 
 def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.DataFrame:

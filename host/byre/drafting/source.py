@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -23,7 +24,7 @@ from byre.windowed import Compiled
 from byre.windowed.export_rows import ExportPiece, read_export
 from byre.windowed.repeats import animal_label
 from byre.windowed.source import Reader, SourceFile
-from byre.windowed.source.file import source_of
+from byre.windowed.source.file import source_of, source_path
 from byre.windowed.source.presets import has_all, load_preset, preset_for
 from byre.windowed.task.conditions import measure_of
 from byre.windowed.task.schema import Task
@@ -36,17 +37,17 @@ _HEADING = """\
 _NO_ZONE = '# timezone = "Europe/Dublin"  # of times that name none; by default, the zone of the farm\'s PC\n'
 
 
-def write_source(task: Task, path: Path, farm: str, given: Path | str | None, sets: Iterable[str]) -> None:
-    """Makes it if it is not there. `given` is a file to copy, or a preset's name, and `sets` are KEY=VALUE."""
-    if isinstance(given, Path):
-        text = read_text(given)
+def write_source(task: Task, path: Path, farm: str, given: str | None, sets: Iterable[str]) -> None:
+    """Makes it if it is not there. `given` is a file to copy or a preset, and `sets` are KEY=VALUE."""
+    if given and source_path(given).is_file():
+        text = read_text(source_path(given))
     elif path.exists() and not given:
         text = read_text(path)
     else:
         text = _HEADING + _lines({"format": 1, "preset": given}) + _NO_ZONE * (not task.table.timezone)
     changes: dict[str, Any] = {"farm": farm}
     for each in sets:
-        apply_override(changes, each)
+        apply_override(changes, each.removeprefix("table."))
     _store(task, path, _with(text, "", changes, path))
 
 
@@ -57,7 +58,9 @@ def learn_from(compiled: Compiled, file: SourceFile, sample: Path, say: Say) -> 
     pieces = [piece for path in files for piece in read_export(compiled, path, reader)]
     problems = [problem.message for piece in pieces for problem in piece.readings.problems]
     if not any(len(piece.readings) for piece in pieces):
-        raise ByreError(problems[0] if problems else f"{sample} has no readings; give an export that has some.")
+        raise ByreError(
+            problems[0] if problems else f"{sample} has no readings; give an export that has some."
+        )
     table = Table([piece.table.pieces[0] for piece in pieces], ())
     _describe(compiled, sample, reader, pieces, reader.headers(files[0]), say)
     for problem in problems[:5]:
@@ -77,40 +80,39 @@ def learn_from(compiled: Compiled, file: SourceFile, sample: Path, say: Say) -> 
 
 
 def _drafted(task: Task, file: SourceFile, sample: Path, say: Say) -> Reader:
-    """The section for the sample, which is drafted if none is about such exports."""
-    source = file.load(task)
-    reader = Reader.of(task, source, sample)
-    own = read_settings(file.path)
-    own = own["exports"][reader.section] if reader.section else own
-    is_described = "columns" in own or "preset" in own
-    channels, count = reader.fit(sample)
-    if is_described and count > channels > 0:
-        return reader
-    settings: dict[str, Any] = {}
-    if channels and not is_described:
-        headers = reader.headers(sample)
-    else:  # the task's sheet, encoding and units may be another maker's
-        plain = {} if is_described else {name: own[name] for name in own.keys() & Layout.model_fields.keys()}
-        bare = source_of(task, plain | {"like_task": False}, source.place)
-        headers = Reader(task, bare).headers(sample)
+    """The section for the sample. If none fits it, a blank one is filled in, or one is added."""
+    source, written = file.load(task), read_settings(file.path)
+    sections = {"": written, **written.get("exports", {})}
+    blank = [
+        name
+        for name, own in sections.items()
+        if "preset" not in own and own.get("columns", {}).keys() <= {"animal", "time", "farm"}
+    ]
+    best = Reader.of(task, source, sample)
+    fit = best.fit(sample)
+    if fit.is_usable and best.section not in blank:
+        return best
+    section = best.section if best.section in blank else next(iter(blank), None)
+    own = {} if section is None else sections[section]
+    reader, settings = Reader(task, source, section or ""), dict[str, Any]()
+    if section is None or not reader.fit(sample).channels:  # the task's settings may be another maker's
+        plain = {name: own[name] for name in own.keys() & Layout.model_fields.keys()}
+        reader = Reader(task, source_of(task, plain | {"like_task": False}, source.place))
         if task.table.model_dump(include=set(Layout.model_fields) - {"timezone"}, exclude_defaults=True):
             settings["like_task"] = False
-    name, comment = preset_for(headers), ""
-    if name and (settings or is_described or not reader.export.columns):
+    headers, comment = reader.headers(sample), ""
+    drafted: dict[str, dict[str, Any]] = {"columns": _by_their_names(task, headers)}
+    if name := preset_for(headers):
         preset = load_preset(name)
-        settings |= preset.settings_for(task, headers)
-        comment = f"{preset.title}. {preset.note}".strip()
+        drafted, comment = preset.settings_for(task, headers), f"{preset.title}. {preset.note}".strip()
         say(f"{sample.name} fits the preset {name}: {comment}")
-    else:
-        known = {} if settings or is_described else reader.export.columns
-        columns = _by_their_names(task, headers)
-        settings["columns"] = {name: header for name, header in columns.items() if name not in known}
-    section = ""
-    if is_described:
-        names = (f"{name or 'other'}{f'-{number}' * (number > 1)}" for number in range(1, 1000))
-        section = next(each for each in names if each not in source.exports)
-    else:
-        settings["units"] = {k: v for k, v in settings.get("units", {}).items() if k not in own.get("units", ())}
+    for setting, found in drafted.items():
+        settings[setting] = {k: v for k, v in found.items() if k not in getattr(reader.export, setting)}
+    if section is None:
+        if fit.has_keys and drafted["columns"].keys() <= {"animal", "time"}:
+            return best
+        names = (f"{name or 'other'}{f'-{number}' * (number > 1)}" for number in count(1))
+        section = next(each for each in names if each not in sections)
     _store(task, file.path, _with(read_text(file.path), section, settings, file.path, comment))
     return Reader(task, file.load(task), section)
 
@@ -131,7 +133,9 @@ def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, str]:
     }
     ranked = {header: found for header in headers if (found := vocabulary.measure_of_header(header))}
     for name, channel in task.channels.items():
-        ranks = {each: rank for each, (measure, rank) in ranked.items() if measure == measure_of(name, channel)}
+        ranks = {
+            each: rank for each, (measure, rank) in ranked.items() if measure == measure_of(name, channel)
+        }
         # Under a less plain name it is one milking's share, or a figure that the maker has worked out.
         fitting = [each for each, rank in ranks.items() if rank == 0] if channel.scope == "animal" else []
         wanted[name] = channel.column or name, fitting
@@ -173,12 +177,16 @@ def _describe(
         figures = "no usable value"
         if len(levels := levels[levels <= TOP]):
             low, usual, high = (channel.value(level) for level in np.percentile(levels, (1, 50, 99)))
-            figures = f"{len(levels):,} values, mostly {low:.3g} to {high:.3g}, median {usual:.3g} {channel.unit}"
+            figures = (
+                f"{len(levels):,} values, mostly {low:.3g} to {high:.3g}, median {usual:.3g} {channel.unit}"
+            )
         say(f"  {name}: {origin}{f' in {unit}' if unit else ''}; {figures}".rstrip())
     used = key(" ".join(where.values()))
     labels = pieces[0].table.details
     if unread := [header for header in headers if key(header) not in used and header not in labels]:
-        example = replace(reader.format, settings_file="the source file").advice("columns", "HEADER", of="CHANNEL")
+        example = replace(reader.format, settings_file="the source file").advice(
+            "columns", "HEADER", of="CHANNEL"
+        )
         say(f"  Not read: {listed(unread)}. To read one, put {example}.")
 
 

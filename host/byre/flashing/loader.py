@@ -1,7 +1,7 @@
 """A board in its bootloader, through esptool."""
 
 import io
-import termios
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, redirect_stderr, redirect_stdout, suppress
@@ -12,6 +12,11 @@ from esptool.util import FatalError, flash_size_bytes
 from byre.errors import ByreError
 from byre.flashing.chips import chip_named
 from byre.flashing.ports import CONSOLE_BAUD, native_usb, open_port
+
+if sys.platform == "win32":
+    _TerminalError = OSError
+else:
+    from termios import error as _TerminalError
 
 _HINT = "hold its BOOT button while you plug it in, or try another cable or a lower --baud"
 _RETURN_S = 2  # for a USB device that has restarted to be listed again
@@ -24,7 +29,7 @@ def _quietly(port: str, doing: str) -> Iterator[None]:
     try:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
             yield
-    except (FatalError, OSError, termios.error, StopIteration) as error:
+    except (FatalError, OSError, _TerminalError, StopIteration) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".") or "it stopped answering"
         raise ByreError(f"Cannot {doing} the board on {port} ({cause}); {_HINT}.") from error
 

@@ -2,8 +2,8 @@
 
 import contextlib
 import errno
-import grp
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +62,10 @@ def only_port(chosen: str | None = None) -> str:
 
 def obstacle(port: str) -> str | None:
     """Why this local port can't be used, and how to mend that."""
+    if sys.platform == "win32":  # where a port is no file, and only opening it tells
+        return None
+    import grp
+
     if not os.path.exists(port):
         return f"There is no port {port}; plug the board in, or check the name"
     if not os.access(port, os.R_OK | os.W_OK):
@@ -92,6 +96,7 @@ def open_port(port: str) -> serial.Serial:
     try:
         return serial.serial_for_url(port, CONSOLE_BAUD, timeout=0.1, exclusive=True)
     except (OSError, ValueError) as error:
-        if getattr(error, "errno", None) in (errno.EAGAIN, errno.EBUSY):
+        # On Windows a port that is in use is denied, and pyserial passes on only the words.
+        if getattr(error, "errno", None) in (errno.EAGAIN, errno.EBUSY) or "PermissionError" in str(error):
             raise ByreError(f"{port} is busy; close the program that has it, such as `byre logs`.") from error
         raise ByreError(f"Cannot open {port} ({error}); check that it is the board's serial port.") from error

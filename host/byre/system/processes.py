@@ -9,7 +9,9 @@ import contextlib
 import os
 import socket
 import subprocess
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from byre.errors import ByreError
@@ -18,11 +20,17 @@ _GUARD = "trap '' HUP INT TERM; read line; kill -s KILL 0"
 _guards: dict[subprocess.Popen[Any], subprocess.Popen[bytes]] = {}
 
 
+def refuse_windows(what: str) -> None:
+    if sys.platform == "win32":
+        raise ByreError(f"{what} needs Linux or macOS; on this PC, run it under WSL.")
+
+
 def spawn(args: Sequence[str | os.PathLike[str]], **popen_kwargs: Any) -> subprocess.Popen[Any]:
     """Start a child, as `Popen` does. It dies with its descendants at `end`, or when this process does.
 
     The terminal's Ctrl-C does not reach it, so the caller decides the order in which things stop.
     """
+    refuse_windows(f"Starting {Path(args[0]).name}")
     for finished in [process for process in list(_guards) if process.returncode is not None]:
         end(finished)
     popen_kwargs.setdefault("stdin", subprocess.DEVNULL)
@@ -74,4 +82,5 @@ def _forget_guards() -> None:
     _guards.clear()
 
 
-os.register_at_fork(after_in_child=_forget_guards)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_guards)

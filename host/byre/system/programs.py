@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import platformdirs
 from filelock import FileLock
 
 from byre.errors import ByreError
+from byre.system.processes import refuse_windows
 
 CHANNEL = "conda-forge"
 _PROBE_TIMEOUT_S = 30
@@ -73,10 +75,13 @@ def cache_dir() -> Path:
 def find(name: str) -> Program:
     """A suitable `micropython`, `mosquitto` or `renode`: the user's own, else one fetched into the cache."""
     recipe = _RECIPES[name]
+    refuse_windows(recipe.title)
     for folder in (*os.get_exec_path(), *_DAEMON_FOLDERS):
         path = shutil.which(name, path=folder)
-        if path and _suits(path, recipe):
+        if path and _suits(path, recipe) and (name != "mosquitto" or _reads_our_files(path)):
             return Program(Path(path).absolute())
+    if name == "mosquitto" and sys.platform == "darwin":
+        raise ByreError(f"{CHANNEL} has no Mosquitto for a Mac; install it with `brew install mosquitto`.")
     prefix = _fetched(recipe)
     variables = {"CONDA_PREFIX": str(prefix), "DOTNET_ROOT": str(prefix / "lib" / "dotnet")}
     return Program(prefix / recipe.executable, variables if name == "renode" else {})
@@ -94,6 +99,24 @@ def _suits(path: str, recipe: _Recipe) -> bool:
         return False
     version = re.search(rb"version (\d+)\.(\d+)", output)
     return version is not None and (int(version[1]), int(version[2])) >= recipe.oldest
+
+
+@functools.cache
+def _reads_our_files(mosquitto: str) -> bool:
+    """Ubuntu's own is confined by AppArmor to the files in /etc/mosquitto, so it can't serve a site.
+
+    It is given a setting that does not exist, so that it stops at once in either case.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "probe.conf").write_text("no_such_setting 1\n")
+        command = [mosquitto, "-c", str(Path(scratch, "probe.conf"))]
+        try:
+            ran = subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_TIMEOUT_S
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            return False
+    return b"Unable to open config file" not in ran.stdout + ran.stderr
 
 
 def _fetched(recipe: _Recipe) -> Path:

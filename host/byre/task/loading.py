@@ -131,7 +131,9 @@ def _validate(settings: dict[str, Any], place: str, overridden: list[str]) -> Ba
     return checked_settings(schema, settings, place, overridden)
 
 
-def checked_settings(schema: type[BaseModel], settings: dict[str, Any], place: str, overridden: Iterable[str] = ()) -> Any:
+def checked_settings(
+    schema: type[BaseModel], settings: dict[str, Any], place: str, overridden: Iterable[str] = ()
+) -> Any:
     try:
         return schema.model_validate(settings)
     except ValidationError as failure:

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from byre.errors import ByreError
 from byre.tables import Column, Format
+from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.task.rows import YES_NO
 from byre.windowed.screening import Findings
@@ -32,6 +34,15 @@ def channel_columns(task: Task) -> list[Column]:
         for name, channel in task.channels.items()
     ]
     return columns + ([Column(task.burst.column, "text", required=False)] if task.burst else [])
+
+
+def no_channels(task: Task, file: str, format: Format) -> ByreError:
+    example = format.advice("columns", "HEADER", of=next(iter(task.channels)))
+    return ByreError(
+        f"{file} has none of the task's columns ({listed([each.name for each in channel_columns(task)])}); "
+        f"give its header for each, as in {example}"
+        + ("." if format.settings_file else ", or draft a task for it with `byre task new`.")
+    )
 
 
 def for_task(format: Format, task: Task) -> Format:

@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.errors import ByreError
-from byre.tables import Column, Format, Paths, Table, read_table
-from byre.tables.names import listed
+from byre.tables import Column, Format, Paths, Table
 from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, AnimalRows, table_format
 from byre.windowed import Compiled
-from byre.windowed.columns import bursts_of, channel_columns, channel_values, for_task
+from byre.windowed.columns import bursts_of, channel_columns, channel_values, for_task, no_channels
 from byre.windowed.repeats import check_titles, join_repeats
 from byre.windowed.screening import Findings, Problem, Sensor, screen
+from byre.windowed.source import read_files
 from byre_node.kernels.readings import MISSING
 
 _log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def load_readings(
     only_node: str | None = None,
     format: Format | None = None,
 ) -> Readings:
-    """From a file, a folder or several, in the task's own format unless one is given.
+    """From a file, a folder or several, in the task's own format unless one is given or they are `FarmFile`s.
 
     With `labelled` False the target's column is not read, and with `outcomes_follow` it may be absent.
     With `only_node`, a table that names no node is that one's.
@@ -80,8 +80,7 @@ def load_readings(
     columns += channel_columns(task)
     if labelled and task.target.source != "breach":
         columns.append(Column(task.target_name, "text", required=task.target.source == "column"))
-    format = for_task(format or table_format(names), task)
-    table = read_table(paths, columns, format)
+    table, format = read_files(task, paths, columns, for_task(format or table_format(names), task))
     if labelled and task.target.source == "outcomes" and not (outcomes_follow or task.target_name in table):
         raise ByreError(f"{table.name} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
     readings = table_readings(compiled, table, format, only_node or ONLY_NODE)
@@ -102,11 +101,7 @@ def table_readings(compiled: Compiled, table: Table, format: Format, node: str =
     task, time = compiled.task, compiled.task.table.time
     wanted = [column.name for column in channel_columns(task)]
     if not any(name in table for name in (*wanted, task.target_name)):
-        example = format.advice("columns", "HEADER", of=next(iter(task.channels)))
-        raise ByreError(
-            f"{table.name} has none of the task's columns ({listed(wanted)}); give its header for each, "
-            f"as in {example}, or draft a task for it with `byre task new`."
-        )
+        raise no_channels(task, table.name, format)
     findings = Findings(table.name, table.where, len(table), format)
     for fault in table.faults:
         findings.note("unreadable", fault.column, fault.count, fault.message)

@@ -15,10 +15,7 @@ _MEASURES = ("accuracy", "auc", "r2", "or another figure of the evaluation")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_task(parser)
-    text = "the readings: one or more files, or a folder"
-    parser.add_argument(
-        "--data", type=Path, required=True, nargs="+", action="extend", metavar="FILE", help=text
-    )
+    shared.add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="RUN", help="a new folder for the run")
     text = "diagnoses from a file of their own: farm, animal, date, and perhaps a value"
     parser.add_argument("--outcomes", type=Path, metavar="FILE", help=text)
@@ -46,7 +43,9 @@ def run(arguments: argparse.Namespace) -> int:
     family = family_of(compiled)
     _check_bars(arguments, list(family.measures(compiled)))
     with show_progress() as progress:
-        paths = [arguments.data, [arguments.test]] if arguments.test else [arguments.data]
+        paths = [shared.data_files(compiled, arguments.data, arguments.source)]
+        one_source = arguments.source if len(arguments.source) == 1 else []
+        paths += [shared.data_files(compiled, [[arguments.test]], one_source)] if arguments.test else []
         if arguments.outcomes:
             readings, *tests = family.load_with_outcomes(compiled, paths, arguments.outcomes)
         else:

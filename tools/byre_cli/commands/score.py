@@ -11,10 +11,7 @@ from byre_cli.progress import show_progress
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = "the --out folder of `byre fleet` or `demo`; or with no training, a task file or an example's name"
     parser.add_argument("scorer", metavar="RUN|TASK", help=text)
-    text = "the readings: one or more files, or a folder"
-    parser.add_argument(
-        "--data", type=Path, required=True, nargs="+", action="extend", metavar="FILE", help=text
-    )
+    shared.add_data(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="PRED.csv", help="a line for each window")
     shared.add_set(parser, "alerts.per_hundred=3")
 
@@ -26,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
     from byre_emulation.fleet.family import family_of
 
     out, path = arguments.out.resolve(), Path(arguments.scorer)
-    if any(out == data.resolve() for data in arguments.data):
+    if any(out == data.resolve() for group in arguments.data for data in group):
         raise ByreError(f"--out {arguments.out} is the --data file; choose another name.")
     is_example = arguments.scorer in example_names() and not (path / "run.json").exists()
     if is_example or path.is_file() or path.suffix == ".toml":
@@ -40,6 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         scorer = Run.open(path, arguments.set)
         if not scorer.compiled.scores_untrained:
             trained_outcome(scorer)
+    files = shared.data_files(scorer.compiled, arguments.data, arguments.source)
     with show_progress() as progress:
-        line = family_of(scorer.compiled).score_files(scorer, arguments.data, arguments.out, progress)
+        line = family_of(scorer.compiled).score_files(scorer, files, arguments.out, progress)
     print(line)

@@ -8,4 +8,13 @@ reading.py   which settings fit an export, and reading it with them
 from byre.windowed.source.file import FILE_NAME, Source, SourceFile, load_source
 from byre.windowed.source.reading import FarmFile, Reader, farm_files, read_files
 
-__all__ = ["FILE_NAME", "FarmFile", "Reader", "Source", "SourceFile", "farm_files", "load_source", "read_files"]
+__all__ = [
+    "FILE_NAME",
+    "FarmFile",
+    "Reader",
+    "Source",
+    "SourceFile",
+    "farm_files",
+    "load_source",
+    "read_files",
+]

@@ -61,9 +61,13 @@ class SourceFile:
         return source_of(task, settings, str(self.path), self.timezone)
 
 
+def source_path(given: str) -> Path:
+    return Path(given) / FILE_NAME if Path(given).is_dir() else Path(given)
+
+
 def load_source(task: Task, given: str) -> Source:
     """From a source file, a gateway's folder or a preset's name."""
-    path = Path(given) / FILE_NAME if Path(given).is_dir() else Path(given)
+    path = source_path(given)
     if path.is_file():
         return SourceFile(path).load(task)
     if given in preset_names():
@@ -115,9 +119,11 @@ def _filled_in(task: Task, export: Export, timezone: str | None, place: str | No
     known = column_names(task)
     headers = [task.table.subject, task.table.node, *(each.column for each in task.channels.values())]
     for setting in ("columns", "add"):
-        if unknown := [name for name in own.get(setting, ()) if name not in (*known, *headers, task.table.time)]:
+        if unknown := [
+            name for name in own.get(setting, ()) if name not in (*known, *headers, task.table.time)
+        ]:
             raise ByreError(
-                f"{place}, {setting}.{unknown[0]}: the task has no such channel; use one of {', '.join(known)}."
+                f"{place}, {setting}.{unknown[0]}: no such channel; use one of {', '.join(known)}."
             )
     # A header that takes the place of the preset's is not in the preset's unit.
     for setting in ("units", "add") if export.preset else ():

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from byre.tables.reader import open_header
 from byre.tables.spelling import name_key
 from byre.tables.table import Packed, Piece
 from byre.task.rows import table_format
-from byre.windowed.columns import for_task
+from byre.windowed.columns import for_task, no_channels
 from byre.windowed.source.file import Export, Source, matches, section_place
 from byre.windowed.source.presets import has_all, parts_of
 from byre.windowed.task.schema import Task
@@ -31,7 +32,18 @@ class FarmFile(os.PathLike[str]):
 
 
 def farm_files(paths: Paths, source: Source) -> list[FarmFile]:
-    return [FarmFile(path, source) for path in table_files(paths) if not matches(path, source.ignore)]
+    files = [FarmFile(path, source) for path in table_files(paths) if not matches(path, source.ignore)]
+    if not files:
+        raise ByreError(f"{source.place}: `ignore` leaves no file to read; change it, or give other files.")
+    return files
+
+
+class Fit(NamedTuple):
+    """How well a section describes an export. The better fit sorts later."""
+
+    is_usable: bool
+    channels: int
+    has_keys: bool  # the animal and the time
 
 
 @dataclass(frozen=True)
@@ -68,20 +80,26 @@ class Reader:
     def found(self, headers: Sequence[str]) -> set[str]:
         """Those of the task's columns that an export with these headers has."""
         table, given = self.task.table, self.format.columns
-        names = [table.time, table.subject, *(each.column or name for name, each in self.task.channels.items())]
+        names = [
+            table.time,
+            table.subject,
+            *(each.column or name for name, each in self.task.channels.items()),
+        ]
         parts = {name: parts_of(given.get(name, name)) for name in names if name}
         return {name for name, wanted in parts.items() if wanted and has_all(headers, wanted)}
 
-    def fit(self, path: Path) -> tuple[int, int]:
-        """How many of the task's channels the export has, and how many of its columns in all."""
+    def fit(self, path: Path) -> Fit:
         try:
             found = self.found(self.headers(path))
         except ByreError:
-            return 0, -1
-        return len(found - {self.task.table.time, self.task.table.subject}), len(found)
+            return Fit(False, 0, False)
+        table = self.task.table
+        keys = {name for name in (table.time, table.subject) if name}
+        has_keys = all(key in found or f"{{{key}}}" in (self.format.file_name or "") for key in keys)
+        return Fit(has_keys and bool(found - keys), len(found - keys), has_keys)
 
-    def read(self, path: Path, columns: Sequence[Column], format: Format | None = None) -> list[Piece]:
-        return [self._dressed(piece, columns) for piece in read_table(path, columns, format or self.format).pieces]
+    def read(self, path: Path, columns: Sequence[Column]) -> list[Piece]:
+        return [self._dressed(piece, columns) for piece in read_table(path, columns, self.format).pieces]
 
     def read_pieces(
         self, path: Path, columns: Sequence[Column], format: Format, after: Bookmark | None
@@ -108,8 +126,14 @@ class Reader:
         return replace(piece, columns=packed)
 
 
-def read_files(task: Task, files: Sequence[FarmFile], columns: Sequence[Column]) -> tuple[Table, Format]:
-    """As one table, with a format for advice. A farm need not have every channel."""
+def read_files(task: Task, paths: Paths, columns: Sequence[Column], plain: Format) -> tuple[Table, Format]:
+    """As one table, with a format for advice. `plain` is for files that come with no source.
+
+    A farm that has a source file need not have every channel.
+    """
+    given: Sequence[object] = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not (files := [each for each in given if isinstance(each, FarmFile)]):
+        return read_table(paths, columns, plain), plain
     channels = {channel.column or name for name, channel in task.channels.items()}
     pieces: list[Piece] = []
     for file in files:
@@ -117,7 +141,9 @@ def read_files(task: Task, files: Sequence[FarmFile], columns: Sequence[Column])
         wanted = [replace(each, required=each.required and each.name not in optional) for each in columns]
         reader = Reader.of(task, file.source, file.path)
         pieces += reader.read(file.path, wanted)
-    if not pieces:
-        raise ByreError("The source file's `ignore` leaves no file to read; change it, or give other files.")
+        if not channels & pieces[-1].columns.keys() and task.target_name not in pieces[-1].columns:
+            raise no_channels(task, str(file.path), reader.format)
     is_one = all(file.source is files[0].source for file in files)
-    return Table(pieces, columns), reader.format if is_one else Format(settings_file="that farm's source file")
+    return Table(pieces, columns), reader.format if is_one else Format(
+        settings_file="that farm's source file"
+    )
