@@ -23,7 +23,8 @@ from byre.images.node import Node
 from byre.images.reading import dates, images, load_examples, scenes
 from byre.images.reading.examples import UNLABELLED
 from byre.images.task import Compiled
-from byre.system import Say
+from byre.system import Say, watching
+from byre.system.notices import for_the_site
 from byre.tables import write_csv
 from byre_node.boards import cpython
 
@@ -31,8 +32,7 @@ _log = logging.getLogger(__name__)
 
 _LOOK_S = 2
 _MOST_SHARED = 1000  # results
-_QUIET_S = 2  # a file that changed more lately than this may be half written
-Stamps = dict[PurePosixPath, tuple[int, int]]
+Stamps = dict[PurePosixPath, watching.Stamp]
 
 
 async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say) -> None:
@@ -65,7 +65,7 @@ class Watcher:
         self._new.mkdir(exist_ok=True)
         self._taken: Stamps | None = None
         self._scored: dict[PurePosixPath, tuple[object, scoring.Row]] = {}
-        self._problems: dict[Path, set[str]] = {self._labelled: set(), self._new: set()}
+        self._problems: dict[Path, set[str]] = {self._labelled: set(), self._new: set(), watched: set()}
         self._looks_with_news = self._lessons = 0
 
     @property
@@ -78,15 +78,27 @@ class Watcher:
         return list(self._shared.values())
 
     def look(self) -> dict[str, Any]:
-        """Take in and score what has changed. Returns the node's health, which tells no count and no name."""
-        labelled, new = _stamps(self._labelled), _stamps(self._new)
-        if labelled is not None and labelled != self._taken:
-            self._taken = labelled
+        """Take in and score what has changed. Returns the node's health, which tells no count."""
+        labelled, new = watching.look(self._labelled), watching.look(self._new)
+        self._complain(self._labelled.parent, labelled.complaints(self._labelled) + new.complaints(self._new))
+        if labelled.is_still and labelled.files != self._taken:
+            self._taken = labelled.files
             self._take()
-        if new is not None and self._node.model.ready:
-            self._score(new)
-        faults = "some files can't be used; see the gateway's log" * any(self._problems.values())
-        return {"readings": self._looks_with_news, "faults": faults}
+        if new.is_still and self._node.model.ready:
+            self._score(new.files)
+        return {"readings": self._looks_with_news, "faults": "", "files": self._notices(labelled, new)}
+
+    def _notices(self, labelled: watching.Seen, new: watching.Seen) -> list[str]:
+        """A file is named only where its result would be, so never one that is trained on."""
+        own = sorted(self._problems[self._new]) + new.complaints(self._new)
+        is_named = self._task.privacy.share == "scores"
+        unnamed = {"labelled": self._problems[self._labelled] or labelled.unreadable, "new": own and not is_named}
+        notices = [
+            f"Some files in the folder {name} can't be used; gateway.log on the farm's PC says which and why."
+            for name, has_any in unnamed.items()
+            if has_any
+        ]
+        return for_the_site(notices + own * is_named, self._new.parent)
 
     def _take(self) -> None:
         problems: list[object] = []
@@ -152,14 +164,3 @@ class Watcher:
         for problem in sorted(now - self._problems[folder]):
             _log.warning("%s", problem)
         self._problems[folder] = now
-
-
-def _stamps(folder: Path) -> Stamps | None:
-    """None while files are being written, moved or removed."""
-    try:
-        found = {name: file.stat() for name, file in images.walk(folder).items() if file.is_file()}
-    except OSError:
-        return None
-    if any(abs(time.time() - status.st_mtime) < _QUIET_S for status in found.values()):
-        return None
-    return {name: (status.st_size, status.st_mtime_ns) for name, status in found.items()}

@@ -33,6 +33,11 @@ class Node:
         """What its drivers say is wrong. A sensor that has never read has raised no alert, but shows here."""
         return [fault for fault in str(self.status.get("faults") or "").split("; ") if fault]
 
+    @property
+    def file_problems(self) -> list[str]:
+        """What a gateway can't use of its exports, each with the cause and the fix."""
+        return self.status.get("files") or []
+
 
 @dataclass
 class Farm:
@@ -53,6 +58,10 @@ class Farm:
     @property
     def lacks_scores(self) -> bool:
         return self.sends_scores and self.risk is None
+
+    @property
+    def file_problems(self) -> list[str]:
+        return [problem for node in self.nodes for problem in node.file_problems]
 
     @property
     def silent(self) -> bool:
@@ -100,6 +109,8 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farm.state = "silent"
         elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert or farm.missing:
             farm.state = "watch"
+        elif farm.file_problems:
+            farm.state = "watch"
     tiers = {"urgent": 0, "silent": 1}
     return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
 
@@ -110,6 +121,8 @@ def explain(view: View, farm: Farm) -> Farm:
     parts = [f"{node.trouble}. {node.advice}".strip() for node in farm.nodes if node.trouble][:1]
     if not farm.nodes:
         parts = ["It has no node in service."]
+    elif farm.file_problems and (parts or farm.lacks_scores):  # which is most likely why
+        parts.append(farm.file_problems[0])
     elif farm.lacks_scores and not parts:
         parts = ["No current scores have come. Check the node's clock and sensors."]
     first = alert_rows.foremost(
@@ -123,6 +136,7 @@ def explain(view: View, farm: Farm) -> Farm:
         parts = [f"{_tell(view, over)}, now over."]
     if not parts and farm.missing:
         parts = [f"Cow {farm.missing} is no longer being scored. Find her and check her tag."]
+    parts = parts or farm.file_problems[:1]
     if not parts and farm.risk is None and compiled.has_risk:
         has_model = any(node.status.get("ready") for node in farm.nodes)
         parts = ["No alerts. It has sent no scores." if has_model else "Within limits. It has no model yet."]

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 QUIET_S = 2.0  # a file that changed more lately than this may be half written
 # What systems and programs leave in a folder of their own accord.
-_LITTER = ("desktop.ini", "thumbs.db", "__macosx", "$recycle.bin", "system volume information")
+_LITTER = ("desktop.ini", "thumbs.db", "__macosx", "@eadir", "$recycle.bin", "system volume information")
 
 Stamp = tuple[int, int]  # a file's size, and the time of its last change in nanoseconds
 
@@ -24,6 +24,12 @@ class Seen:
     def still_s(self, name: PurePosixPath) -> float:
         """How long the file has been unchanged. One from a machine whose clock is ahead counts as old."""
         return abs(time.time() - self.files[name][1] / 1e9)
+
+    def complaints(self, folder: Path) -> list[str]:
+        return [
+            f"{folder / name} can't be opened ({cause}); check that it is there, and its rights."
+            for name, cause in self.unreadable.items()
+        ]
 
     @property
     def is_still(self) -> bool:

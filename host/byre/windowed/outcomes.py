@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 
 from byre.errors import ByreError
-from byre.tables import Column, Paths, read_table, table_files
+from byre.tables import Column, Paths, table_files
 from byre.tables.names import listed
 from byre.tables.spelling import name_key
 from byre.tables.times import is_date_alone
 from byre.task.fields import DAY_MS
-from byre.task.rows import record_keys, records_format, refuse_empty
+from byre.task.rows import record_keys, refuse_empty
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.screening import Problem
+from byre.windowed.source import Source
+from byre.windowed.source.reading import read_records, sources_of
 from byre.windowed.task.events import Event, event_words
 from byre_node.kernels.readings import MISSING, TOP
 from byre_node.windowed.training.labels import MAX_OUTCOMES
@@ -35,7 +37,7 @@ def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -
             f"[targets.{task.target_name}], or draft one with "
             f"`byre task new {table_files(paths[0])[0]} --outcomes {path}`."
         )
-    outcomes, problems = _read(compiled, path)
+    outcomes, problems = _read(compiled, path, sources_of(paths[0]))
     parts = [load_readings(compiled, each, outcomes_follow=True) for each in paths]
     places = _places(parts)
     additions: list[list[tuple[int, int | None, int]]] = [[] for _ in parts]
@@ -74,14 +76,14 @@ def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -
     return [replace(parts[0], problems=(*parts[0].problems, *problems)), *parts[1:]]
 
 
-def _read(compiled: Compiled, path: Path) -> tuple[pd.DataFrame, list[Problem]]:
+def _read(compiled: Compiled, path: Path, sources: list[Source]) -> tuple[pd.DataFrame, list[Problem]]:
     """A frame of farm, animal, time_ms, whole_day, value and place. An absent name is ""."""
     task, names = compiled.task, compiled.task.table
     animal, time, farm = record_keys(names)
     value = Column(task.target_name, "text", False, ("value", "result", "outcome", "diagnosis", "condition"))
     event = Column("event", "text", False, ("ereignis",))
     columns = [replace(animal, required=bool(names.subject)), time, farm, value, event]
-    table = read_table(path, columns, records_format(names))
+    table = read_records(task, path, columns, sources)
     frame = table.frame.reindex(columns=["farm", "animal"], fill_value="")
     said = next((column.name for column in (value, event) if column.name in table.frame), None)
     if said == value.name and event.name in table.frame and table.frame[said].isna().any():

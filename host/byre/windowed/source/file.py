@@ -9,9 +9,11 @@ from typing import Any
 from pydantic import Field
 
 from byre.errors import ByreError
+from byre.tables.spelling import name_key
 from byre.task.layout import Layout
 from byre.task.loading import checked_settings, read_settings
 from byre.windowed.source.presets import load_preset, preset_names
+from byre.windowed.task.events import event_words
 from byre.windowed.task.schema import Task
 
 FILE_NAME = "source.toml"
@@ -79,6 +81,14 @@ def source_of(task: Task, given: dict[str, Any], place: str | None, timezone: st
     if given.get("format", FORMAT) != FORMAT:
         raise ByreError(f"{place} has format {given['format']}, from another Byre; upgrade this one.")
     settings: Settings = checked_settings(Settings, given, place or task.name)
+    known = {*event_words(task), *map(name_key, task.target.classes or ())}
+    known |= {name_key(word) for channel in task.channels.values() for word in channel.lookup or ()}
+    for word, meaning in settings.events.items():
+        if name_key(meaning) not in known:
+            raise ByreError(
+                f"{place}, events.{word}: the task does not know {meaning!r}; use a condition such as "
+                '"mastitis", or "healthy" for a clean check, or "routine" for what is no case.'
+            )
     timezone = settings.timezone or task.table.timezone or timezone
     exports = {
         name: _filled_in(task, export, timezone, section_place(place, name))

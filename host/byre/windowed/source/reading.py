@@ -13,7 +13,7 @@ from byre.tables import Bookmark, Column, Format, Paths, Table, read_pieces, rea
 from byre.tables.reader import open_header
 from byre.tables.spelling import name_key
 from byre.tables.table import Packed, Piece
-from byre.task.rows import table_format
+from byre.task.rows import records_format, table_format
 from byre.windowed.columns import for_task, no_channels
 from byre.windowed.source.file import Export, Source, matches, section_place
 from byre.windowed.source.presets import has_all, parts_of
@@ -99,17 +99,17 @@ class Reader:
         return Fit(has_keys and bool(found - keys), len(found - keys), has_keys)
 
     def read(self, path: Path, columns: Sequence[Column]) -> list[Piece]:
-        return [self._dressed(piece, columns) for piece in read_table(path, columns, self.format).pieces]
+        return [self.dressed(piece, columns) for piece in read_table(path, columns, self.format).pieces]
 
     def read_pieces(
         self, path: Path, columns: Sequence[Column], format: Format, after: Bookmark | None
     ) -> Iterator[Table]:
         for table in read_pieces(path, columns, format, after):
-            yield Table([self._dressed(table.pieces[0], columns)], columns)
+            yield Table([self.dressed(table.pieces[0], columns)], columns)
 
-    def _dressed(self, piece: Piece, columns: Sequence[Column]) -> Piece:
+    def dressed(self, piece: Piece, columns: Sequence[Column]) -> Piece:
         """With the farm's event words in the task's, `add` added, and the farm's name if it has none."""
-        words = {name_key(word): meaning or np.nan for word, meaning in self.source.events.items()}
+        words = {name_key(word): meaning for word, meaning in self.source.events.items()}
         channels = {name: channel.column or name for name, channel in self.task.channels.items()}
         added = {channels.get(name, name): amount for name, amount in self.export.add.items()}
         packed = dict(piece.columns)
@@ -131,8 +131,7 @@ def read_files(task: Task, paths: Paths, columns: Sequence[Column], plain: Forma
 
     A farm that has a source file need not have every channel.
     """
-    given: Sequence[object] = [paths] if isinstance(paths, str | os.PathLike) else paths
-    if not (files := [each for each in given if isinstance(each, FarmFile)]):
+    if not (files := _with_sources(paths)):
         return read_table(paths, columns, plain), plain
     channels = {channel.column or name for name, channel in task.channels.items()}
     pieces: list[Piece] = []
@@ -147,3 +146,22 @@ def read_files(task: Task, paths: Paths, columns: Sequence[Column], plain: Forma
     return Table(pieces, columns), reader.format if is_one else Format(
         settings_file="that farm's source file"
     )
+
+
+def read_records(task: Task, path: Path, columns: Sequence[Column], sources: Sequence[Source]) -> Table:
+    """A file of outcomes, with every farm's event words. One farm's is also in that farm's zone."""
+    format = records_format(task.table)
+    if len(sources) == 1:
+        format = replace(format, timezone=sources[0].exports[""].timezone)
+    words = {word: meaning for source in sources for word, meaning in source.events.items()}
+    reader = Reader(task, Source(None, None, {"": Export()}, events=words))
+    return Table([reader.dressed(piece, columns) for piece in read_table(path, columns, format).pieces], columns)
+
+
+def sources_of(paths: Paths) -> list[Source]:
+    return list({id(file.source): file.source for file in _with_sources(paths)}.values())
+
+
+def _with_sources(paths: Paths) -> list[FarmFile]:
+    given: Sequence[object] = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [each for each in given if isinstance(each, FarmFile)]

@@ -11,7 +11,7 @@ _CLEAN_CHECKS = ("healthy", "negative", "neg", "clean", "normal", "ok", "none", 
 # What herd programs record of a healthy cow's year.
 _ROUTINE = (
     *("fresh", "calved", "calving", "preg", "pregnant", "open", "recheck", "dry", "dnb", "sold", "move"),
-    *("moved", "vacc", "vaccination", "footrim", "born", "kalbung", "trocken", "trächtig"),
+    *("moved", "vacc", "vaccination", "footrim", "born", "routine", "kalbung", "trocken", "trächtig"),
 )
 
 
