@@ -25,7 +25,7 @@ from byre.windowed.export_rows import ExportPiece, read_export
 from byre.windowed.repeats import animal_label
 from byre.windowed.source import Reader, SourceFile
 from byre.windowed.source.file import source_of, source_path
-from byre.windowed.source.presets import has_all, load_preset, preset_for
+from byre.windowed.source.presets import Given, has_all, load_preset, parts_of, preset_for
 from byre.windowed.task.conditions import measure_of
 from byre.windowed.task.schema import Task
 from byre_node.kernels.readings import TOP
@@ -34,6 +34,7 @@ _HEADING = """\
 # How this farm's exports are read. docs/reference/sources.md describes each setting.
 # A running gateway takes up a change within a few seconds.
 """
+_PLAIN_RANK = 3  # beyond it, a header names a figure that the maker has worked out
 _NO_ZONE = '# timezone = "Europe/Dublin"  # of times that name none; by default, the zone of the farm\'s PC\n'
 
 
@@ -57,12 +58,17 @@ def learn_from(compiled: Compiled, file: SourceFile, sample: Path, say: Say) -> 
     reader = _drafted(task, file, files[0], say)
     pieces = [piece for path in files for piece in read_export(compiled, path, reader)]
     problems = [problem.message for piece in pieces for problem in piece.readings.problems]
+    headers = reader.headers(files[0])
+    milkings = [header for header in headers if vocabulary.MILKING.fullmatch(vocabulary.words(header))]
+    if len(milkings) == 1 and any(reader.format.advice("milking", "HEADER") in each for each in problems):
+        _store(task, file.path, _with(read_text(file.path), reader.section, {"milking": milkings[0]}, file.path))
+        return learn_from(compiled, file, sample, say)
     if not any(len(piece.readings) for piece in pieces):
         raise ByreError(
             problems[0] if problems else f"{sample} has no readings; give an export that has some."
         )
     table = Table([piece.table.pieces[0] for piece in pieces], ())
-    _describe(compiled, sample, reader, pieces, reader.headers(files[0]), say)
+    _describe(compiled, sample, reader, pieces, headers, say)
     for problem in problems[:5]:
         say(f"  Check: {problem}")
     if any(piece.table.waits for piece in pieces):
@@ -77,6 +83,7 @@ def learn_from(compiled: Compiled, file: SourceFile, sample: Path, say: Say) -> 
         _store(task, file.path, _with(read_text(file.path), reader.section, settled, file.path))
         say(f"  Remembered for shorter exports: {', '.join(_lines(settled).splitlines())}")
     say(f"If any of this is wrong, correct {file.path} and run this again.")
+    return None
 
 
 def _drafted(task: Task, file: SourceFile, sample: Path, say: Say) -> Reader:
@@ -117,7 +124,7 @@ def _drafted(task: Task, file: SourceFile, sample: Path, say: Say) -> Reader:
     return Reader(task, file.load(task), section)
 
 
-def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, str]:
+def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, Given]:
     """Only where a single header has a known name. Which of several is meant is for the user to say."""
     words = {header: vocabulary.words(header) for header in headers}
     animals = [[each for each in headers if pattern.fullmatch(words[each])] for pattern in vocabulary.SUBJECT]
@@ -131,20 +138,28 @@ def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, str]:
         "animal": (task.table.subject, next(filter(None, animals), [titled] if titled else [])),
         "time": (task.table.time, times[:1] if is_pair else times),
     }
-    ranked = {header: found for header in headers if (found := vocabulary.measure_of_header(header))}
-    for name, channel in task.channels.items():
-        ranks = {
-            each: rank for each, (measure, rank) in ranked.items() if measure == measure_of(name, channel)
-        }
-        # Under a less plain name it is one milking's share, or a figure that the maker has worked out.
-        fitting = [each for each, rank in ranks.items() if rank == 0] if channel.scope == "animal" else []
-        wanted[name] = channel.column or name, fitting
-    columns = {name: column for name, (column, _) in wanted.items() if column and has_all(headers, [column])}
+    wanted |= {
+        name: (channel.column or name, _measuring(measure_of(name, channel), headers) * (channel.scope == "animal"))
+        for name, channel in task.channels.items()
+    }
+    columns: dict[str, Given] = {name: each for name, (each, _) in wanted.items() if each and has_all(headers, [each])}
     for name, (column, fitting) in wanted.items():
-        is_free = len(fitting) == 1 and not any(has_all(fitting, [taken]) for taken in columns.values())
-        if column and is_free:
-            columns.setdefault(name, fitting[0])
+        taken = [part for given in columns.values() for part in parts_of(given)]
+        if not column or name in columns or not fitting or any(has_all(fitting, [part]) for part in taken):
+            continue
+        if len(fitting) == 1:
+            columns[name] = fitting[0]
+        elif name in task.channels:
+            columns[name] = {"sum" if measure_of(name, task.channels[name]) == "milk_yield" else "mean": (*fitting,)}
     return columns
+
+
+def _measuring(measure: str, headers: Sequence[str]) -> list[str]:
+    """The one header with its plainest name, or the headers of its milkings, as "Yield AM" and "Yield PM"."""
+    found = {header: vocabulary.measure_of_header(header) or ("", 0) for header in headers}
+    ranks = {header: rank for header, (its, rank) in found.items() if its == measure and rank <= _PLAIN_RANK}
+    best = [header for header, rank in ranks.items() if rank == min(ranks.values())]
+    return best if best and (len(best) > 1) == bool(ranks[best[0]] % 2) else []
 
 
 def _describe(

@@ -92,7 +92,10 @@ def _write_source(site: "Site", arguments: argparse.Namespace, farm: str) -> Non
     file = SourceFile(arguments.gateway / FILE_NAME)
     write_source(compiled.task, file.path, farm, arguments.source, arguments.set)
     for sample in arguments.sample:
-        learn_from(compiled, file, sample, print)
+        try:
+            learn_from(compiled, file, sample, print)
+        except ByreError as error:
+            raise ByreError(f"{str(error).rstrip('.')}. Then run this again.") from error
 
 
 def _change(site: "Site", arguments: argparse.Namespace, changes: bool) -> "Enrolment":
