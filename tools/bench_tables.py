@@ -31,18 +31,17 @@ def _load(path: Path) -> None:
 
 def _follow(path: Path) -> None:
     """As a gateway does: the whole file in pieces, and then the rows that are added to it."""
-    from byre.tables import Format
     from byre.task import compile_task, load_task
     from byre.windowed.export_rows import read_export
 
-    compiled, format = compile_task(load_task("dairy-risk")), Format(skip_bad=True, growing=True)
-    for piece in read_export(compiled, path, "farm", format):
-        mark = piece.bookmark
+    compiled = compile_task(load_task("dairy-risk"))
+    for piece in read_export(compiled, path, "farm"):
+        mark = piece.table.bookmark
     with path.open("r+b") as file:
         file.seek(-1 << 16, os.SEEK_END)
         file.writelines(file.readlines()[-_APPENDED_ROWS:])
     before = time.process_time()
-    count = sum(len(piece.readings) for piece in read_export(compiled, path, "farm", format, mark))
+    count = sum(len(piece.readings) for piece in read_export(compiled, path, "farm", after=mark))
     print(f"{time.process_time() - before:6.2f} s            {count} rows that are then appended")
 
 

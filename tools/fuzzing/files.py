@@ -3,7 +3,6 @@
 import json
 import struct
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -26,6 +25,8 @@ from byre.task.loading import task_path
 from byre.windowed.export_rows import read_export
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import load_readings
+from byre.windowed.source import Reader
+from byre.windowed.source.file import source_of
 from byre_emulation.rom import stand_in_image
 from fuzzing import Target, target, text
 from fuzzing.frames import spectra_task
@@ -80,19 +81,20 @@ def fuzz_table(scratch: Path) -> Target:
 @target
 def fuzz_export(scratch: Path) -> Target:
     """As a gateway reads it, with other kinds of file. The first byte chooses the farm's settings."""
-    compiled, log = small_task("channels.temp.unit=C"), Format(skip_bad=True, growing=True)
-    formats = [
-        replace(log, timezone="Europe/Berlin"),
-        replace(log, header=["time", "milking", "temp"], milking="milking", fill_down=True, missing=["Err"]),
-        replace(log, columns={"temp": {"each": ["am", "pm"]}, "ph": {"mean": ["am", "pm"]}}),
-        Format(transposed=True, swapped_dates=True, date_order="ymd"),
+    compiled = small_task("channels.temp.unit=C")
+    sources: list[dict[str, Any]] = [
+        {"timezone": "Europe/Berlin", "add": {"temp": 1}, "events": {"krank": "mastitis"}},
+        {"header": ["time", "milking", "temp"], "milking": "milking", "fill_down": True, "missing": ["Err"]},
+        {"columns": {"temp": {"each": ["am", "pm"]}, "ph": {"mean": ["am", "pm"]}}},
+        {"transposed": True, "swapped_dates": True, "date_order": "ymd", "last_line_waits": False},
     ]
+    readers = [Reader(compiled.task, source_of(compiled.task, each, "source.toml")) for each in sources]
 
     def parse(data: bytes) -> None:
         (path := scratch / "input").write_bytes(data[1:])
-        format = formats[data[0] % len(formats) if data else 0]
-        *_, last = read_export(compiled, path, "farm", format)
-        list(read_export(compiled, path, "farm", format, last.bookmark))
+        reader = readers[data[0] % len(readers) if data else 0]
+        *_, last = read_export(compiled, path, "farm", reader)
+        list(read_export(compiled, path, "farm", reader, last.table.bookmark))
 
     return Target(parse, [b"\0" + each for each in (*TABLES, *EXPORTS)] + WITH_SETTINGS)
 

@@ -20,6 +20,7 @@ from byre.tables.names import key, listed
 from byre.task.fields import format_duration
 from byre.task.layout import Layout
 from byre.task.loading import apply_override, read_settings
+from byre.task.rows import ONLY_NODE
 from byre.windowed import Compiled
 from byre.windowed.export_rows import ExportPiece, read_export
 from byre.windowed.repeats import animal_label
@@ -56,12 +57,14 @@ def learn_from(compiled: Compiled, file: SourceFile, sample: Path, say: Say) -> 
     """Adds what the sample needs and what it settles, and leaves what the file says already."""
     task, files = compiled.task, table_files(sample)
     reader = _drafted(task, file, files[0], say)
-    pieces = [piece for path in files for piece in read_export(compiled, path, reader)]
+    pieces = [piece for path in files for piece in read_export(compiled, path, ONLY_NODE, reader)]
     problems = [problem.message for piece in pieces for problem in piece.readings.problems]
     headers = reader.headers(files[0])
     milkings = [header for header in headers if vocabulary.MILKING.fullmatch(vocabulary.words(header))]
     if len(milkings) == 1 and any(reader.format.advice("milking", "HEADER") in each for each in problems):
-        _store(task, file.path, _with(read_text(file.path), reader.section, {"milking": milkings[0]}, file.path))
+        _store(
+            task, file.path, _with(read_text(file.path), reader.section, {"milking": milkings[0]}, file.path)
+        )
         return learn_from(compiled, file, sample, say)
     if not any(len(piece.readings) for piece in pieces):
         raise ByreError(
@@ -139,10 +142,15 @@ def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, Given]:
         "time": (task.table.time, times[:1] if is_pair else times),
     }
     wanted |= {
-        name: (channel.column or name, _measuring(measure_of(name, channel), headers) * (channel.scope == "animal"))
+        name: (
+            channel.column or name,
+            _measuring(measure_of(name, channel), headers) * (channel.scope == "animal"),
+        )
         for name, channel in task.channels.items()
     }
-    columns: dict[str, Given] = {name: each for name, (each, _) in wanted.items() if each and has_all(headers, [each])}
+    columns: dict[str, Given] = {
+        name: each for name, (each, _) in wanted.items() if each and has_all(headers, [each])
+    }
     for name, (column, fitting) in wanted.items():
         taken = [part for given in columns.values() for part in parts_of(given)]
         if not column or name in columns or not fitting or any(has_all(fitting, [part]) for part in taken):
@@ -150,7 +158,9 @@ def _by_their_names(task: Task, headers: Sequence[str]) -> dict[str, Given]:
         if len(fitting) == 1:
             columns[name] = fitting[0]
         elif name in task.channels:
-            columns[name] = {"sum" if measure_of(name, task.channels[name]) == "milk_yield" else "mean": (*fitting,)}
+            columns[name] = {
+                "sum" if measure_of(name, task.channels[name]) == "milk_yield" else "mean": (*fitting,)
+            }
     return columns
 
 

@@ -1,11 +1,13 @@
 """Starts a gateway with the PC, by the means that each system gives a user who is no administrator."""
 
+import importlib
 import os
 import plistlib
 import subprocess
 import sys
 import zlib
 from pathlib import Path
+from typing import Any
 
 from byre.errors import ByreError
 from byre.system.files import write_whole
@@ -39,9 +41,7 @@ def set_autostart(folder: Path, exports: Path | None, is_on: bool) -> str:
 
 
 def _windows(name: str, command: list[str] | None) -> str:
-    assert sys.platform == "win32"
-    import winreg
-
+    winreg: Any = importlib.import_module("winreg")
     with winreg.CreateKey(winreg.HKEY_CURRENT_USER, _RUN_KEY) as key:
         line = ""
         if command:

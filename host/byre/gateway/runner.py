@@ -61,7 +61,9 @@ def check_folders(folder: Path, exports_folder: Path | None) -> None:
             f"{folder} is not a gateway's folder; make one with `byre enroll SITE FARM --gateway DIR`."
         )
     if exports_folder and not exports_folder.is_dir():
-        raise ByreError(f"{exports_folder} is not a folder; give the one that the farm's software exports to.")
+        raise ByreError(
+            f"{exports_folder} is not a folder; give the one that the farm's software exports to."
+        )
 
 
 def run_gateway(folder: Path, exports_folder: Path | None, say: Say) -> None:
@@ -78,7 +80,9 @@ def run_gateway(folder: Path, exports_folder: Path | None, say: Say) -> None:
     ):
         described = json.loads((folder / "gateway.json").read_bytes())
         if described["format"] != FORMAT:
-            raise ByreError(f"{folder} has format {described['format']}, from another Byre; upgrade this one.")
+            raise ByreError(
+                f"{folder} has format {described['format']}, from another Byre; upgrade this one."
+            )
         compiled = compile_task(restore_task(described["task"], str(folder / "gateway.json")))
         check_gateway(compiled)
         run = resolve_name(compiled.gateway)

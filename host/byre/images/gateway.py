@@ -92,7 +92,10 @@ class Watcher:
         """A file is named only where its result would be, so never one that is trained on."""
         own = sorted(self._problems[self._new]) + new.complaints(self._new)
         is_named = self._task.privacy.share == "scores"
-        unnamed = {"labelled": self._problems[self._labelled] or labelled.unreadable, "new": own and not is_named}
+        unnamed = {
+            "labelled": self._problems[self._labelled] or labelled.unreadable,
+            "new": own and not is_named,
+        }
         notices = [
             f"Some files in the folder {name} can't be used; gateway.log on the farm's PC says which and why."
             for name, has_any in unnamed.items()

@@ -109,8 +109,7 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farm.state = "silent"
         elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert or farm.missing:
             farm.state = "watch"
-        elif farm.file_problems:
-            farm.state = "watch"
+        farm.state = "watch" if farm.state == "fine" and farm.file_problems else farm.state
     tiers = {"urgent": 0, "silent": 1}
     return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from byre.errors import ByreError
-from byre.tables import Format
 from byre.task import compile_task, load_task
 from byre.windowed.export_rows import OneAnimal, read_export
 from byre.windowed.readings import load_readings
@@ -82,6 +81,6 @@ def test_an_export_with_bad_cells_gives_the_rest(task, tmp_path):
     (path := tmp_path / "log.csv").write_text(
         "time,water,diagnosis\n" + "".join(f"2026-03-13 {row}\n" for row in rows)
     )
-    (piece,) = read_export(task(), path, "north", Format(skip_bad=True))
+    (piece,) = read_export(task(), path, "north")
     assert litres(task(), piece.readings) == [50, 70] and len(piece.readings.problems) == 4
     assert piece.readings.values[0, task().node.label_channel] == 1

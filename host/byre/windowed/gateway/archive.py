@@ -142,6 +142,9 @@ class Archive:
         self._prune()
         return new
 
+    def drop(self, first_day: int, last_day: int) -> None:
+        self.db.execute("DELETE FROM batches WHERE day BETWEEN ? AND ?", (first_day, last_day))
+
     def lacks(self, readings: Readings) -> NDArray[np.bool_]:
         """Which of them would be new."""
         known = [self._hashes_of(int(day)) for day in np.unique(readings.times_ms // DAY_MS)]

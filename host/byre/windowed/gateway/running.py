@@ -17,14 +17,17 @@ from byre.coordinator.events import unpack_subject
 from byre.store.store import now_ms
 from byre.system import Say
 from byre.system.files import write_private
+from byre.system.notices import for_the_site
 from byre.task.fields import DAY_MS, HOUR_MS
 from byre.windowed import Compiled
 from byre.windowed.exports import Exports
 from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.showing import Showing, pack_state
+from byre.windowed.gateway.status import PromptLink
 from byre.windowed.gateway.teaching import Teaching
 from byre.windowed.gateway.telling import Teller
 from byre.windowed.readings import Readings
+from byre.windowed.source.file import FILE_NAME, SourceFile, own_zone
 from byre_node import frames, start
 from byre_node.kernels.readings import MISSING, TOP
 from byre_node.net.link import Link
@@ -35,6 +38,7 @@ from byre_node.windowed.sensing.herd import time_of
 LOOK_S = 2.0
 _SLICE_S = 10  # of work on the past, after which new files and present rows get a turn
 _IDLE_S = 600  # how often time alone is looked at: for lapsed alerts, and rows that have waited to be taught
+_ZONES_APART_MS = 26 * HOUR_MS
 _NEVER = 1 << 62
 
 
@@ -43,18 +47,28 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
     write_private(folder / "task.json", compiled.json())  # an earlier Byre may have compiled it
     node, settings = start.load(str(folder), folder=str(folder / "data"))
     with closing((archive := Archive(compiled, folder / "data" / "rows.db")).db):
-        exports = Exports(compiled, farm, watched, folder / "data" / "exports", archive.lacks)
+        link = PromptLink(node.board, settings)
+        gateway = Gateway(compiled, node, settings, archive, folder / "data", link)
+        source = SourceFile(folder / FILE_NAME, own_zone(settings.get("site_zone")))
+        memory = folder / "data" / "exports"
+        exports = Exports(compiled, farm, watched, memory, source, archive.lacks, gateway.take_back)
         if archive.is_new:
             exports.forget()
+        if (first_release := memory / "files-1.json").exists():  # which took a time with no zone for UTC
+            if not compiled.task.table.timezone and source.timezone != "UTC":
+                gateway.spare_what_may_move()
+            first_release.unlink()
         say(f"Watching {watched}")
-        link = Link(node.board, settings)
-        gateway = Gateway(compiled, node, settings, archive, folder / "data", link)
 
         def health() -> dict[str, Any]:
-            return {"faults": "; ".join(f"{name}: can't be used" for name in exports.problems)[:300]}
+            return {"faults": "", "files": for_the_site(exports.problems, watched, folder)}
 
+        def news() -> dict[str, Any]:
+            return health() | {"day": gateway.newest_day}
+
+        jobs = [*start.jobs(gateway, link, health), link.keep_current(news), gateway.watch(exports, say)]
         with suppress(KeyboardInterrupt):  # it has left the loop by then, from the job that it fell in
-            await asyncio.gather(*start.jobs(gateway, link, health), gateway.watch(exports, say))
+            await asyncio.gather(*jobs)
 
 
 class Gateway(Node):
@@ -92,8 +106,12 @@ class Gateway(Node):
     def save(self) -> None:
         """Everything is in the archive already."""
 
+    @property
+    def newest_day(self) -> int:
+        return self._teaching.now_minute // (24 * 60)
+
     def status(self) -> dict[str, Any]:
-        counts = {"readings": self._readings, "animals": self._archive.herd_size()}
+        counts = {"readings": self._readings, "animals": self._archive.herd_size(), "day": self.newest_day}
         status: dict[str, Any] = self._shown.node.status()
         return status | counts | {"day": self._teaching.now_minute // 1440}
 
@@ -121,6 +139,20 @@ class Gateway(Node):
         if (earliest_ms := self._archive.earliest_added(max(0, missed_ms))) is not None:
             self._redo(earliest_ms)
         self._has_work = True
+
+    def take_back(self, first_ms: int, last_ms: int) -> None:
+        """Forget the rows of these days, which were read with the wrong times or animals."""
+        self.spare_what_may_move()
+        self._archive.drop(first_ms // DAY_MS, last_ms // DAY_MS)
+        self._redo(first_ms - first_ms % DAY_MS)
+        self._archive.db.commit()
+
+    def spare_what_may_move(self) -> None:
+        """A reading that was offered to training must not be offered again under another time."""
+        archive = self._archive
+        if max(archive.fact("offered_ms"), archive.fact("inherited_ms")):
+            archive.note(floor_ms=max(archive.fact("floor_ms"), now_ms() + _ZONES_APART_MS))
+            archive.db.commit()
 
     async def watch(self, exports: Exports, say: Say) -> None:
         while True:

@@ -4,13 +4,16 @@ import copy
 import shutil
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from byre.windowed.gateway.archive import Archive
 from byre_node.storage import Storage
 from byre_node.windowed.node import Node
+from byre_node.windowed.sensing.herd import Herd
 from byre_node.windowed.sensing.pipeline import Pipeline
 
 Event = tuple[int, bytes, int, int, int]  # time, name, kind, channel and value, as `Alerts.add` takes them
+_herds: WeakValueDictionary[Path, Herd] = WeakValueDictionary()  # by the folder of its twin
 
 
 class Heard:
@@ -43,9 +46,13 @@ def twin(node: Node, folder: Path, room: int, trains: bool, shares: bool = False
     made.storage, made.alerts, made.summaries = Storage(str(folder)), Heard(), None
     made.scorer = type(node.scorer)(made, shares)
     made.pipeline = Pipeline(made, trains)
+    _herds[folder] = made.pipeline.herd
     return made
 
 
 def emptied(folder: Path) -> Path:
-    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        if herd := _herds.pop(folder, None):
+            herd.save()  # which closes its files, as Windows deletes none that is open
+        shutil.rmtree(folder)
     return folder

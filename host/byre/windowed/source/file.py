@@ -7,8 +7,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import Field
+from tzlocal import get_localzone_name
 
 from byre.errors import ByreError
+from byre.tables.spec import is_zone
 from byre.tables.spelling import name_key
 from byre.task.layout import Layout
 from byre.task.loading import checked_settings, read_settings
@@ -61,6 +63,16 @@ class SourceFile:
     def load(self, task: Task) -> Source:
         settings = read_settings(self.path) if self.path.exists() else {}
         return source_of(task, settings, str(self.path), self.timezone)
+
+
+def own_zone(site_zone: str | None) -> str:
+    """This PC's time zone. One in UTC has most likely never been set, so the site's then serves."""
+    try:
+        zone = get_localzone_name()
+    except (LookupError, ValueError):
+        zone = ""
+    is_set = zone and is_zone(zone) and zone.removeprefix("Etc/") not in ("UTC", "UCT", "GMT", "Universal")
+    return zone if is_set else site_zone or "UTC"
 
 
 def source_path(given: str) -> Path:
@@ -139,4 +151,4 @@ def _filled_in(task: Task, export: Export, timezone: str | None, place: str | No
     for setting in ("units", "add") if export.preset else ():
         under[setting] = {k: v for k, v in under.get(setting, {}).items() if k not in own.get("columns", ())}
     joined = {key: under.get(key, {}) | own.get(key, {}) for key in ("columns", "units", "add")}
-    return Export(**under | {"timezone": timezone} | own | joined)
+    return Export.model_validate(under | {"timezone": timezone} | own | joined)

@@ -1,6 +1,6 @@
 """What is known of each maker's export. A preset is a TOML file in examples/presets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from pydantic import Field
@@ -15,7 +15,7 @@ from byre.task.loading import examples_folder, read_settings
 from byre.windowed.task.conditions import measure_of
 from byre.windowed.task.schema import Task
 
-Given = str | dict[str, tuple[str, ...]]
+Given = str | Mapping[str, Sequence[str]]
 
 
 class StandIn(Section):

@@ -155,7 +155,9 @@ def read_records(task: Task, path: Path, columns: Sequence[Column], sources: Seq
         format = replace(format, timezone=sources[0].exports[""].timezone)
     words = {word: meaning for source in sources for word, meaning in source.events.items()}
     reader = Reader(task, Source(None, None, {"": Export()}, events=words))
-    return Table([reader.dressed(piece, columns) for piece in read_table(path, columns, format).pieces], columns)
+    return Table(
+        [reader.dressed(piece, columns) for piece in read_table(path, columns, format).pieces], columns
+    )
 
 
 def sources_of(paths: Paths) -> list[Source]:
