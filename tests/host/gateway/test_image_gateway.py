@@ -47,7 +47,7 @@ def test_a_gateway_trains_on_its_folders_and_scores_what_is_new(cli, site, daemo
         with closing(Accounts(site.folder)) as accounts:
             visitor.get(accounts.link("op").removeprefix(visitor.url))
         assert "Model 1 is in use" in visitor.get("/learning").text
-        assert "some files can" in visitor.get("/").text
+        assert "Some files in the folder labelled" in visitor.get("/").text
         wait_until(lambda: "30 files" in visitor.get("/farms/hill").text)
         name = min((folder / "exports/new/tungro").iterdir()).name
         assert re.search(rf"tungro/{name}</td>.*>\w+, \d+%<", visitor.get(f"/farms/hill?q={name}").text)
