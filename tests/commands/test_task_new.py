@@ -114,6 +114,8 @@ def test_the_time_of_day_is_neither_a_label_nor_dropped(draft, column, cells, ex
 def test_the_cow_is_no_sensor(draft):
     table = days([11, 25, 37], 9, milk=30)
     assert draft(table.rename(columns={"Kuhnummer": "Numéro"}))["table"]["subject"] == "Numéro"
+    visits = table.assign(Termin=pd.to_datetime(table["Termin"]) + table["Kuhnummer"] * pd.Timedelta("1min"))
+    assert draft(visits.rename(columns={"Kuhnummer": "Beest"}))["table"]["subject"] == "Beest"
     merged = table.assign(Kuhnummer=table["Kuhnummer"].mask(table["Kuhnummer"].duplicated()))
     with pytest.raises(
         ByreError, match=r"line 3, column 'Kuhnummer': the cell is empty.*table\.fill_down=true"

@@ -103,6 +103,11 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
         raise ByreError(f"{files[0]} has no column with a name of its own; give each one in the first row.")
     if not points and 2 * sum(map(is_number, headers)) >= len(headers):
         raise no_header(header)
+    if len(dated := [name for name in headers if is_dated(name)]) > 1:
+        raise ByreError(
+            f"{header.source.place(header.line)}: there is a column for each day ({listed(dated, 2)}); "
+            "export a row for each animal and day, with the date in a column of its own."
+        )
     first = next(read_pieces(files[0], [Column(name, "text") for name in headers], format))
     samples = {name: _sample(first[name]) for name in headers}
     free = {
@@ -117,6 +122,9 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
 
     times, clocks = _times(free, first), _clocks(free)
     time = next(iter(chosen("time", _with_its_clock(header, times, clocks, format))), None)
+    if time in headers:  # its other half may be numbers, as 0630 is
+        (origin,) = select(header, [Column(time, "time")], format)
+        clocks += [header.names.cells[at] for at in origin.positions]
     free = {name: sample for name, sample in free.items() if name not in (*times, *clocks)}
     places = [
         name
@@ -132,6 +140,11 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
     if given.subject is None and not subjects and may_be_titled and (titled := animal_label(header.details)):
         subjects = [titled]
 
+    if given.subject is None and not subjects and not points and time in headers:
+        subjects = _before_the_time(
+            first, [name for name in headers[: headers.index(time)] if name in free], node
+        )
+
     others = [name for name in headers if name not in (node, time, given.milking, *subjects, *times, *clocks)]
     is_number_column = {
         name: _mostly(is_number, samples[name])
@@ -142,6 +155,8 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
     keys += [Column(time, "time")] if time else []
     keys += [Column(name, "number") for name in points]
     table = _read(files, keys, is_number_column, {name for name in others if not samples[name]}, format)
+    if not len(table):  # all that it had was a row that a power cut broke
+        raise ByreError(f"{table.faults[0].message}, and there is no other.")
     filled = [name for name in others if name in table and table[name].notna().any()]
     numbers = [name for name in filled if is_number_column[name]]
     texts = [name for name in filled if not is_number_column[name]]
@@ -214,6 +229,7 @@ def _times(samples: Samples, first: tables.Table) -> list[str]:
             continue
         if _mostly(is_number, sample):
             is_time = bool(vocabulary.TIME.search(words(name))) and _mostly(counts.fullmatch, sample)
+            is_time |= bool(vocabulary.DATE.fullmatch(words(name)))
         else:  # one that is plainly meant as the time is kept even if it can't be read, so as to say why
             is_time = _mostly(is_dated, sample) or bool(vocabulary.OWN_TIME.fullmatch(words(name)))
         times += [name] * is_time
@@ -255,12 +271,25 @@ def _milking(table: tables.Table, filled: list[str], samples: Samples) -> dict[s
     return {}
 
 
+def _before_the_time(first: tables.Table, names: list[str], node: str | None) -> list[str]:
+    """Exports put the animal before the time: a column there whose whole numbers or names come again."""
+    return [
+        name
+        for name in names
+        if name != node
+        and first[name].notna().all()
+        and 1 < first[name].nunique() <= len(first) / 3
+        and all(cell.isdecimal() or not is_number(cell) for cell in _sample(first[name]))
+        and not (vocabulary.measure_of_header(name) or vocabulary.NO_ANIMAL.search(words(name)))
+    ][:1]
+
+
 def _tells_apart(rows: Rows, names: list[str], numbers: list[str], label: str | None) -> str | None:
     """A column of a few names or whole numbers that gives each row of one time its own animal."""
     table = rows.table
     for name in names:
         cells = table[name]
-        is_label = key(name) == key(label or "") or vocabulary.LABEL.search(words(name))
+        is_label = key(name) == key(label or "") or vocabulary.NO_ANIMAL.search(words(name))
         if is_label or cells.isna().any() or (name in numbers and (cells % 1 != 0).any()):
             continue
         at_once = len(table) / table[rows.time or ""].nunique()

@@ -41,7 +41,8 @@ def measure_of_header(header: str) -> tuple[str, int] | None:
 
 
 def _names(*kinds: str) -> list[re.Pattern[str]]:
-    return [re.compile(rf"({kind}) ?(id|no|nr|num|number|nummer|name|naam|code)?") for kind in kinds]
+    before, after = "(n|no|nr|id|num|numero) (d |de |du |da )?", "id|no|nr|num|number|nummer|name|naam|code"
+    return [re.compile(rf"({before})?({kind}) ?({after})?") for kind in kinds]
 
 
 # In order of preference.
@@ -56,7 +57,8 @@ SUBJECT = _names(
     "(life|lebens|levens|stall|werk|official|management)(?=.)|freeze ?brand",
     "episode|device|sensor|id",
 )
-OWN_TIME = re.compile(r"date|time|date ?time|time ?stamp|datum|zeit|uhrzeit|termin|tijd|heure|fecha|hora")
+DATE = re.compile(r"date|datum|termin|fecha")
+OWN_TIME = re.compile(rf"{DATE.pattern}|time|date ?time|time ?stamp|zeit|uhrzeit|tijd|heure|hora|hour")
 TIME = re.compile(rf"\b({OWN_TIME.pattern}|logged|epoch|year)\b")
 OTHER_DATE = re.compile(r"birth|born|calv|fresh|breed|bred|insem|dry|\bdue\b|geburt|kalb|besam|\b[bfd]dat\b")
 DURATION = re.compile(r"duration|dauer|duur|duree|lying|standing|rest|eating|rumin|interval|(box|milk) time")
@@ -65,6 +67,9 @@ WAVELENGTH = re.compile(r"wave ?(length|number)|wellen(lange|zahl)|golflengte|d 
 LABEL = re.compile(
     r"\b(label|target|class|outcome|diagnos\w*|ill|sick|krank|ziek|malade|risk|mastitis|lame\w*|ketosis|"
     r"behaviou?r|health|case|heat|oestrus|estrus)\b"
+)
+NO_ANIMAL = re.compile(
+    rf"{LABEL.pattern}|{TIME.pattern}|{MILKING.pattern}|\b(pen|group|status|day|week|month|quarter)\b"
 )
 CLASS_NUMBER = re.compile(r"\b(label|target|class)\b")  # under any other name, numbers are a count or a score
 _BOOKKEEPING = re.compile(
@@ -83,7 +88,8 @@ _PART_OR_UNIT = re.compile(rf"{_PART.pattern}|(?<=.)\b(kg|lbs?|l|g|c|f|pct|perce
 _MEASURES = {
     "milk_yield": [
         r"((daily|day|total) )?(milk ?(yield|production|weight)?|yield)|my|(tages)?milch(menge|leistung)?"
-        r"|melkgift|melk|lait|leche|milking milk weight|milk weight ?24 ?hours",
+        r"|melkgift|melk|(produc\w+ )?(de )?(lait|leche)|"
+        r"milking milk weight|milk (weight|yield avg) ?24 ?h(ours)?",
         r"quarter milking weight",
     ],
     "conductivity": [
@@ -107,10 +113,13 @@ _MEASURES = {
     "days_in_milk": [r"dim|days in (milk|lactation)|lactation days?|laktationstage?|melktage|lactatiedagen"],
 }
 
-BODY_TEMPERATURE = re.compile(r"temp")
+BODY_TEMPERATURE = re.compile(r"temp|^(celsius|fahrenheit)$")
 AIR = re.compile(r"\b(air|ambient|barn|stall|outside|luft\w*|aussen\w*|milk|milch\w*|water)\b")
 PH = re.compile(r"\bph(wert)?\b")
-MILK = re.compile(r"\b(milk|milch|melk|lait|leche|latte|maelk)")
+MILK = re.compile(
+    r"\b(milk|milch|melk|(produc\w+ )?(de )?(lait|leche)|"
+    r"latte|maelk)"
+)
 # By the dairy profile's channel.
 PROFILE = {
     "activity_g": re.compile(r"^(a[ck]tivi\w*|attivita) g$"),

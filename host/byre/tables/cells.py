@@ -17,10 +17,11 @@ _NOT_AVAILABLE = {"NA", "na", "N/A", "n/a", "n.a.", "N.A.", "#N/A", "#NV", "<NA>
 MISSING = frozenset(_DASHES | _NOT_AVAILABLE | {"NaN", "nan", "NAN", "NaT", "NULL", "null", "Null", "\\N"})
 # These are missing only where a number or a time should be: as text, "None" may be a diagnosis.
 NO_VALUE = re.compile(
-    r"-?nan|none|nil|\(?null\)?|missing|empty|\(?blank\)?|unknown|undefined|no (data|value|reading)"
+    r"-?nan|none|nil|[(<]?(null|blank|empty|leer)[)>]?|missing|unknown|undefined|invalid"
+    r"|no ?(data|value|reading)"
     r"|not (available|measured|recorded)|n[./ ]?[abcdmrv]\.?|k\.? ?a\.?|n\.?v\.?t\.?|s[./]?[do]\.?"
-    r"|fehlt|leer|keine daten|onbekend|geen|manquant|sin datos"
-    r"|#[a-z/0]{2,8}[!?]|#n[/.]?[abd]|[-*?_.]+%?|[-*_]+[.,:/][-*_.,:/]+"
+    r"|fehlt|keine? (daten|wert)|onbekend|geen|manquant|sin datos"
+    r"|#[a-z/0]{2,8}[!?]|#n[/.]?[abdv]|[-*?_.]+%?|[-*_]+[.,:/][-*_.,:/]+"
     r"|0000-00-00( 00:00:00)?|00[./]00[./]0+",
     re.IGNORECASE,
 )

@@ -55,19 +55,21 @@ class Grid:
         dtypes = {at: np.float64 if at in numeric else object for at in positions}
         if not len(self.lines) or not positions:
             return pd.DataFrame({at: pd.Series(dtype=dtype) for at, dtype in dtypes.items()})
-        return pd.read_csv(
+        present = [at for at in positions if at < self._width]
+        split = pd.read_csv(
             io.BytesIO(self._body),
             sep=self._header.delimiter,
             header=None,
             names=range(self._width),
             index_col=False,
-            usecols=list(positions),
+            usecols=present or [0],
             dtype=dtypes,
             na_values=dict.fromkeys(numeric, missing),
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
         )
+        return split.reindex(columns=list(positions))
 
     def _line(self, at: int) -> bytes:
         return self._body[self._edges[at] : self._edges[at + 1]]
@@ -164,19 +166,23 @@ class Grid:
         """Drops closing rows of totals, and closing notes of one cell."""
         if sum(map(bool, self._header.names.cells)) < 2:
             return
-        count = len(self._widths)
+        count = end = len(self._widths)
         for at in reversed(range(max(count - _MAX_FOOTER_ROWS, 0), count)):
             parts = self._line(at).decode().split(self._header.delimiter)
             cells = [cell for part in parts if (cell := part.strip(' "\n'))]
             if self._continues[at]:
                 return
             if not cells or not self._widths[at] or self._is_summary(cells[0]):
-                self._widths[at:] = 0
+                self._widths[at:end] = 0
+            elif len(cells) == 2 < len(self._header.names.cells) and cells[0][0].isalpha():
+                if cells[0].endswith(":"):  # such as "Records:", and its value
+                    self._widths[at] = 0
+                end = at  # it may be a reading, so a blank row above it does not drop it
             elif len(cells) > 1 or not (cells[0][0] in "#`" or re.search(r"[^\W\d_]{3}", cells[0])):
                 return
             # One word with nothing to set it apart may be a row that was cut short.
             elif cells[0][0] in "#`" or (" " in cells[0] and len(parts) == 1 and not is_unfinished):
-                self._widths[at:] = 0
+                self._widths[at:end] = 0
 
     def _is_summary(self, label: str) -> bool:
         """A word that the first rows or others use too is a value: a cow can be called Max."""
@@ -189,6 +195,9 @@ class Grid:
         named = max(at for at, cell in enumerate(cells) if cell) + 1 if any(cells) else 0
         # Some programs end every data row with a delimiter. On a few rows only, it is a cell split in two.
         usual = Counter(map(len, self._header.sample or [cells])).most_common(1)[0][0]
+        # Some loggers fill their last columns, such as a serial number, in the first row only.
+        if len(self._header.sample) > 9 and len(self._header.sample[0]) >= named:
+            named = min(named, max(usual, 2))
         widths = self._widths
         is_wrong = (widths > 0) & ((widths < named) | (widths > max(len(cells), usual)))
         for at in np.flatnonzero((widths > len(cells)) & ~is_wrong).tolist():

@@ -42,6 +42,10 @@ def stack(rows: Sequence[Row], at: int) -> Stack:
             break
         if is_units and not units:
             units = ["" if cell in MISSING or _NOT_A_UNIT.fullmatch(cell) else _bare(cell) for cell in cells]
+        elif (
+            not units and all(cells) and _are_units([*rows[last + 2 : last + 3], ["0"]][0], rows[last + 3 :])
+        ):
+            first, names = last + 1, cells  # units stand right below the names
         elif not units and _lacks_names(names, [cells]):
             is_whole = not _lacks_names(cells, [names]) and first == last
             first, names = (last + 1, cells) if is_whole else (first, _joined(names, cells))
@@ -85,6 +89,8 @@ def _bare(cell: str) -> str:
 
 
 def _are_units(cells: Row, below: Sequence[Row]) -> bool:
+    if has_value(cells):
+        return False
     filled = [cell for cell in cells if cell not in MISSING]
     known = [
         cell

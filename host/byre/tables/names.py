@@ -12,7 +12,9 @@ from byre.tables.units import is_same, split_header
 
 _NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 _DATE_WORD = re.compile("date|datum|dato|fecha|data|day|tag|jour|termin")
-_CLOCK_WORD = re.compile("timeofday|timestamp|time|clock|uhrzeit|zeit|heure|hora|hour|tijd|tid|ora")
+_CLOCK_WORD = re.compile(
+    "timeofday|timestamp|time|clock|uhrzeit|zeit|heure|hora|hour|stunde|uur|tijd|tid|ora"
+)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -35,6 +35,7 @@ _TO_PLAIN = {
 }
 _BEFORE_A_UNIT = re.compile(rf"[+\-{_MINUS}]?[\d.,{_SPACERS}]*\d(?:[eE][+-]?\d+)?(?=\s*([^\W\d]|[%°]))")
 _SECONDS = re.compile(r"\d{1,4}:\d\d(:\d\d([.,]\d+)?|[.,]\d+)")  # 1:02:30, or 2:30.5 with minutes first
+_HOURS_AND_MINUTES = re.compile(r"\d{1,4} ?h ?\d\d? ?m(in)?")
 _SIXTIETHS = re.compile(r"\d{1,4}:\d\d")
 # 0,125 is no number of thousands.
 _LEADING_ZERO = re.compile(rf"[+\-{_MINUS}]?0\d*([.,])\d+")
@@ -54,7 +55,8 @@ def _marks_shown(values: Iterable[str]) -> set[str]:
 def is_number(value: str) -> bool:
     """Whether it is a number, with or without a unit, or a length of time."""
     number, unit = _apart(value)
-    return (bool(_fitting(number)) and (not unit or is_unit(unit))) or bool(_SECONDS.fullmatch(value))
+    is_duration = _SECONDS.fullmatch(value) or _HOURS_AND_MINUTES.fullmatch(value)
+    return bool(is_duration or (_fitting(number) and (not unit or is_unit(unit))))
 
 
 def _apart(value: str) -> tuple[str, str]:
@@ -107,6 +109,9 @@ class NumberReader:
             if _SECONDS.fullmatch(shape) or _SIXTIETHS.fullmatch(shape):
                 numbers[group] = [_duration(value) for value in cells.values[group]]
                 units[group] = "s" if _SECONDS.fullmatch(shape) else SIXTIETHS
+            elif _HOURS_AND_MINUTES.fullmatch(shape):
+                parts = (re.findall(r"\d+", value) for value in cells.values[group])
+                numbers[group], units[group] = [60 * int(hours) + int(rest) for hours, rest in parts], "min"
             elif not _fitting(number):
                 words = np.array([not NO_VALUE.fullmatch(value) for value in cells.values[group]])
                 self.reject_words(cells, group[words])

@@ -9,7 +9,13 @@ from byre.tables.cells import MISSING
 from byre.tables.header import HEADER_SEARCH_ROWS, Header
 from byre.tables.names import Names, key, listed
 from byre.tables.spec import Column, Format
-from byre.tables.times import is_clock_alone, is_date_alone
+from byre.tables.times import (
+    are_clock_numbers,
+    has_one_other_date,
+    is_clock_alone,
+    is_date_alone,
+    is_date_or_day_number,
+)
 
 
 @dataclass(frozen=True)
@@ -119,25 +125,36 @@ def _with_other_half(
     pairs = [
         [date, clock]
         for date, clock in names.date_clock_pairs()
-        if holds(header, date, is_date_alone) and holds(header, clock, is_clock_alone)
+        if _holds(header, date, is_date_or_day_number)
+        and (
+            _holds(header, clock, is_clock_alone)
+            or are_clock_numbers(names.cells[clock], _first_cells(header, clock))
+            or has_one_other_date(_first_cells(header, clock), _first_cells(header, date))
+        )
     ]
     if not found:
         return (pairs[0], "clock") if is_the_time and len(pairs) == 1 else ([], "")
     at = found[0]
     pairs = [pair for pair in pairs if at in pair]
-    if not pairs and holds(header, at, is_clock_alone):
-        pairs = [[date, at] for date in range(len(names.cells)) if holds(header, date, is_date_alone)]
+    if not pairs and _holds(header, at, is_clock_alone):
+        pairs = [[date, at] for date in range(len(names.cells)) if _holds(header, date, is_date_alone)]
         pairs = [pair for pair in pairs if pair[0] == at - 1] or pairs
     elif not pairs and at + 1 < len(names.cells) and names.is_clock(at + 1):
-        pairs = [[at, at + 1]] * (holds(header, at, is_date_alone) and holds(header, at + 1, is_clock_alone))
+        pairs = [[at, at + 1]] * (
+            _holds(header, at, is_date_alone) and _holds(header, at + 1, is_clock_alone)
+        )
     return (pairs[0], "clock") if len(pairs) == 1 else (found, "")
 
 
-def holds(header: Header, position: int, test: Callable[[str], bool]) -> bool:
+def _holds(header: Header, position: int, test: Callable[[str], bool]) -> bool:
     """Whether most of the column's first values pass, so that one bad cell is still reported as such."""
-    cells = (row[position].strip() for row in header.sample if position < len(row))
-    passed = [test(cell) for cell in cells if cell not in MISSING]
+    passed = [test(cell) for cell in _first_cells(header, position)]
     return 2 * sum(passed) > len(passed)
+
+
+def _first_cells(header: Header, position: int) -> list[str]:
+    cells = (row[position].strip() for row in header.sample if position < len(row))
+    return [cell for cell in cells if cell not in MISSING]
 
 
 def _missing(header: Header, missing: list[str], taken: set[int]) -> ByreError:

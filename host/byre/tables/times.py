@@ -1,6 +1,7 @@
 """Reads dates and times as they are written: the wall-clock time, and its UTC offset if it has one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from pandas import factorize
 
 from byre.tables.cells import NO_VALUE, Cells, by_shape
+from byre.tables.names import key
 from byre.tables.order import FIRST_YEAR, LAST_YEAR, DateOrder, Numbered, days_since_1970
 from byre.tables.spec import Order
 
@@ -41,6 +43,10 @@ _DUMMY_DATE = re.compile(
     r"^((1899-12-3[01]|19(00|04|70)-01-0[01]|0001-01-01)|(3[01][./-]12|12[/-]3[01])[./-]1899"
     r"|0?[01][./-]0?[01][./-]19(00|04|70))[ T]"
 )
+_ANY_DATE = re.compile(r"^\d{1,4}([-/.])\d\d?\1\d{1,4}([ T]|$)")
+_DAY_NUMBER = re.compile(r"[3-6]\d{4}")
+_PART_OF_A_DAY = re.compile(r"0[.,]\d+")
+_DIGITS_OF_A_CLOCK = re.compile(r"([01]\d|2[0-3])[0-5]\d([0-5]\d)?|0([.,]\d+)?")
 _CLOCK_ALONE = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*([a-z]{1,4}|[+-][\d:]+)?", re.I)
 _TO_SHAPE = str.maketrans("123456789", "0" * 9)
 _COUNT = re.compile(r"(0+)([.,]0+)?")
@@ -76,14 +82,48 @@ def is_clock_alone(value: str) -> bool:
     return bool(_CLOCK_ALONE.fullmatch(_DUMMY_DATE.sub("", value)))
 
 
+def is_date_or_day_number(value: str) -> bool:
+    return is_date_alone(value) or bool(_DAY_NUMBER.fullmatch(value))
+
+
+def are_clock_numbers(header: str, clocks: Sequence[str]) -> bool:
+    """Whether they are all times of day as 0630, as a spreadsheet's part of a day, or as the hour."""
+    if key(header) in ("hour", "stunde", "uur"):
+        return bool(clocks) and all(
+            clock.isdecimal() and len(clock) < 3 and int(clock) <= 24 for clock in clocks
+        )
+    return bool(clocks) and all(map(_DIGITS_OF_A_CLOCK.fullmatch, clocks))
+
+
+def has_one_other_date(clocks: Sequence[str], dates: Sequence[str]) -> bool:
+    """Whether times of day carry some fixed date, such as that of the export, in place of their own."""
+    carried = {match[0].strip(" T") if (match := _ANY_DATE.match(clock)) else None for clock in clocks}
+    own = {_MIDNIGHT.sub("", date) for date in dates}
+    return (
+        len(carried) == 1 and None not in carried and carried != own and any(":" in each for each in clocks)
+    )
+
+
 def join_halves(date: Cells, clock: Cells) -> tuple[NDArray[np.intp], NDArray[np.object_]]:
     """The codes and values of a date and a clock together. With either half missing, so is the time."""
-    dates = [_MIDNIGHT.sub("", value) for value in date.values]
-    # A workbook gives the dummy date alone for midnight.
-    clocks = [_DUMMY_DATE.sub("", f"{value} ").strip() or (value and "00:00") for value in clock.values]
+    dates, clocks = list(map(_as_date, date.values)), list(map(_as_clock, clock.values))
     codes, pairs = factorize(date.codes * len(clocks) + clock.codes)
     halves = ((dates[pair // len(clocks)], clocks[pair % len(clocks)]) for pair in pairs.tolist())
     return codes, np.array([f"{day} {time}" if day and time else "" for day, time in halves], object)
+
+
+def _as_date(value: str) -> str:
+    if _DAY_NUMBER.fullmatch(value):
+        return str(np.datetime64(int(value) - _SPREADSHEET_EPOCH_DAYS, "D"))
+    return "" if NO_VALUE.fullmatch(value) else _MIDNIGHT.sub("", value)
+
+
+def _as_clock(value: str) -> str:
+    if _PART_OF_A_DAY.fullmatch(value):
+        seconds = round(float(value.replace(",", ".")) * DAY_MS / 1000)
+        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+    # A workbook gives the dummy date alone for midnight.
+    return "" if not value or NO_VALUE.fullmatch(value) else _ANY_DATE.sub("", value) or "00:00"
 
 
 class _Fields:

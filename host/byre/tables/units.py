@@ -56,6 +56,7 @@ _REWRITES = [
         (r"\b(a|per|pro|je)\b", "/"),
         (r"/ ?24 ?h\b", "/day"),
         (r"^[x\u00d7*] ?(?=\d)|^in ", ""),
+        (r"^(.+?) ?[x\u00d7*] ?(1[,. ]?000|10\^?[36])$", r"\2 \1"),
         (r"^'?000s?\b|\b1[,. ]000\b", "1000"),
         (r"\b10(?:\^|e)?([36])\b", r"1e\1"),
         (r"\.(?!\d)", ""),
@@ -160,6 +161,8 @@ def _terms(unit: str) -> tuple[tuple[str, int, bool], ...]:
         if match[1]:
             sign = -1
         elif match[2]:
+            if terms and not text[: match.start()].endswith("/") and not terms[-1][0][0].isdigit():
+                return ()  # as in "h 30 min"
             terms.append((match[2], sign, True))
         else:
             terms.append((_WORDS.get(match[3], match[3]), sign * int(match[4] or 1), match[3] in _WORDS))

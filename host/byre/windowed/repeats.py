@@ -83,7 +83,8 @@ def join_repeats(
             column = channel.column or name
             fact = "another row has the same animal and time but a different value"
             place = findings.where(int(readings.rows[clashes[0]]), column)
-            findings.stop(column, len(clashes), f"{place}: {fact}; {_fix(int(times[clashes[0]]), findings)}")
+            fix = _fix(int(times[clashes[0]]), bool(compiled.task.table.subject), findings)
+            findings.stop(column, len(clashes), f"{place}: {fact}; {fix}")
         is_last = np.r_[~is_same_group, True][: len(at)]
         joined.values[groups[at[is_last]], i] = values[is_last]
     if readings.bursts is None:
@@ -125,14 +126,14 @@ def _check_one_animal(
             raise several_animals(f"{place}: another file has other readings for the same hours")
 
 
-def _fix(time_ms: int, findings: Findings) -> str:
+def _fix(time_ms: int, has_subject: bool, findings: Findings) -> str:
     time, format = pd.Timestamp(time_ms, unit="ms"), findings.format
     # Early on a Sunday in a month when some country's clocks go back.
     if time.weekday() == 6 and time.month in (4, 10, 11) and 1 <= time.hour <= 3 and not format.timezone:
         return (
             f"if the clocks went back then, name the zone, as in {format.advice('timezone', 'Europe/Dublin')}"
         )
-    fix = "keep one, or name the animals' column as table.subject"
+    fix = "keep one" + ", or name the animals' column as table.subject" * (not has_subject)
     if time == time.normalize() and not format.milking:
-        fix += f", or a column of milking numbers with {format.advice('milking', 'HEADER')}"
+        fix += f", or name a column of milking numbers with {format.advice('milking', 'HEADER')}"
     return fix

@@ -39,6 +39,12 @@ SAVED = {
     "a zone in a title": "Time Zone:,W. Europe Standard Time\n" + HEADER + ROWS.replace("06:", "07:"),
     "a dummy date": "cow,date,time,temp\n" + ROWS.replace(" ", ",1899-12-30 "),
     "a german dummy date": "cow,Termin,Zeit,temp\n" + ROWS.replace(" ", ",30.12.1899 "),
+    "the export's date in the clock": "cow,date,time,temp\n" + ROWS.replace(" ", ",2027-01-02 "),
+    "a clock of digits": "cow,date,time,temp\n" + ROWS.replace(" 06:00", ",0600"),
+    "an hour": "cow,date,hour,temp\n" + ROWS.replace(" 06:00", ",6"),
+    "a spreadsheet's numbers": "cow,date,time,temp\n7,46095,0.25,38.5\n7,46096,0.25,39\n",
+    "names between a title and units": "Logger,A,B\n" + HEADER + "-,yyyy-mm-dd,degC\n" + ROWS,
+    "a closing label": HEADER + ROWS + "\nNumber of records:,2,\n",
     "nuls between rows": HEADER + ROWS.replace("\n", "\n\0\0\0\0"),
     "nuls after half a row": HEADER + ROWS.replace("\n", "\n7,2026-03-14 07:00,3\0\0\0\0", 1),
     "nuls after a last half row": HEADER + ROWS + "7,2026-03-16 06:00,3\0\0\0\0",
@@ -121,6 +127,8 @@ def test_stray_quotation_marks_do_not_swallow_rows(save):
         ("x (h)", "8.5", "min a day", 510),
         ("x (h)", "8:30", "min a day", 510),
         ("x", "8:30:00", "min a day", 510),
+        ("x", "8h 30min", "h", 8.5),
+        ("x (cells/mL x1000)", "450", "thousand a mL", 450),
         ("x (m/s²)", "9.80665", "g", 1),
         ("x (kg)", "10.3", "L a day", 10),
         ("x", "72%", "%", 72),
@@ -180,6 +188,16 @@ def test_the_animal_from_a_title_or_the_files_name(tmp_path):
         table = read_table(tmp_path, [COW, TEMP], Format(**settings))
         assert table.frame.to_numpy().tolist() == [["Daisy", 38.5], ["Rosie", 38.5]]
     assert table.where(1, "temp") == f"{tmp_path / 'bolus_Rosie_2026.csv'}, line 4, column 'temp'"
+
+
+def test_a_column_that_only_the_first_row_has(save):
+    path = save("cow,time,temp,serial\n7,2026-03-13,38,1001\n" + ROWS * 9)
+    assert rows_of(path)[-2:] == CLEAN
+    assert read_table(path, [Column("serial", "number")]).frame["serial"].count() == 1
+
+
+def test_a_last_row_with_few_cells_is_no_footer(save):
+    assert rows_of(save("cow,temp,note\nDaisy,38,\n\nRosie,39,\n"), [TEMP]) == [[38], [39]]
 
 
 def test_a_name_that_is_written_once(save):
