@@ -13,13 +13,14 @@ import numpy as np
 
 from byre.coordinator.events import pack_subject
 from byre.spectra.rows import Network, Row, draft
+from byre.task import compile_task, load_task
 from byre_emulation.spectra.synthetic import synthetic_spectra
 from byre_node import frames
 from byre_node.kernels.readings import BAD, MISSING, TOP
 from byre_node.privacy.noise import Noise
 from byre_node.spectra import sums, trainer
 from byre_node.spectra.rows import ROW_FORMAT
-from byre_node.windowed.training.releases import GRADIENT_FORMAT
+from byre_node.windowed.training.releases import COMPARISON_FORMAT, CORRECTING, GRADIENT_FORMAT
 from support import pictures, rig, spectra_rig
 
 
@@ -29,6 +30,8 @@ def pick(rng, *choices):
 
 class Gated:
     """`plain` is the kind and arguments of a sound request, once `begin` has been called."""
+
+    may_fail = True  # after it has paid, for a request that makes no sense
 
     def send(self, frame):
         """The answer, if it has one."""
@@ -52,7 +55,10 @@ class Gated:
 
     def begin(self, step, **fields):
         """Whatever must come before `plain`. Returns what that cost."""
-        return 0
+        return sum(bool(self.send(frame)) for frame in self.opening(step, **fields))
+
+    def opening(self, step, **fields):
+        return ()
 
     def whole(self, payload):
         """The frame that makes this the draft."""
@@ -62,6 +68,7 @@ class Gated:
 class Windowed(Gated):
     plain = 0, b""
     settings = ()
+    may_fail = False
 
     def __init__(self, folder, settings=None):
         self.compiled = self._compile(*self.settings)
@@ -78,16 +85,22 @@ class Windowed(Gated):
         table = rig.small_table(1, start + 40).assign(cells=np.nan)[start:]
         if changed:  # the last, which the node also holds as the animal's latest
             table.loc[table.index[-1], ["temp", "ph", "ill"]] = 34.5, 7.9, 1 - table["ill"].iloc[-1]
+        table.loc[table.index[-1], "cells"] = 90 if changed else 10
         self.farm.feed(table)
         return self
 
     def take(self, frame):
         if frame.kind == frames.RECORD:
             return self.node.take_record(frame.body)
+        if frame.kind == frames.REVIEW:
+            return self.node.take_review(frame.body)
         return self.farm.receive(frames.encode(frame.kind, frame.task, frame.body, 0, frame.model))
 
     def hostile_release(self, rng):
-        kind = rng.integers(9)
+        kind = pick(rng, *range(11), 4, 4, 5)
+        if kind == CORRECTING + 1:
+            mean, clip = pick(rng, -32768, 0, 32767), pick(rng, 1, 2048, 65535)
+            return kind, struct.pack(COMPARISON_FORMAT, mean, clip, pick(rng, 0, 255, 255), 255)
         if kind in (1, 2):
             return kind, bytes(rng.integers(0, self.node.task.features, pick(rng, 1, 2, 3, 12)).tolist())
         clip, steps = pick(rng, 1, 2, 16, 128, 256), pick(rng, 1, 1, 2, 3)
@@ -98,9 +111,12 @@ class Windowed(Gated):
 
     def hostile_frame(self, rng):
         task = self.node.task
+        time_ms = rig.START_MS + pick(rng, 0, 20, 38, 39, 39, 40, 900) * task.period_ms
+        if rng.random() < 0.1:
+            return frames.encode(frames.REVIEW, task.id, struct.pack("<q", time_ms))
         if rng.random() < 0.5:
-            time_ms = rig.START_MS + pick(rng, 0, 38, 39, 39, 40, 900) * rig.PERIOD_MS
-            about = pick(rng, pack_subject("herd"), bytes(16)), rng.integers(4), rng.integers(5)
+            channel = rng.integers(len(self.compiled.channels) + 1)
+            about = pick(rng, pack_subject("herd"), bytes(16)), rng.integers(4), channel
             record = struct.pack(
                 frames.EVENT_FORMAT, time_ms, *about, pick(rng, 0, 1, TOP, BAD, BAD, MISSING)
             )
@@ -126,7 +142,25 @@ class Windowed(Gated):
 
 
 class Attention(Windowed):
-    settings = "model.kind=attention", "model.hidden=4"
+    settings = "model.kind=attention", "model.hidden=4", "window.train_on=every", "window.min_readings=1"
+
+
+class Daily(Windowed):
+    """The task whose model corrects a first-week score. Its labels are outcomes."""
+
+    @staticmethod
+    @cache
+    def _compile():
+        return compile_task(load_task("dairy-herd", ["privacy.share=alerts", "model.trees=32"]))
+
+    def read(self, changed=False, start=0):
+        for day in range(start, start + 60):
+            milk, conductivity = (2, 11) if changed and day == 20 else (30 + day % 3, 5)
+            for cow in ("herd", "1", "2", "3"):  # of whom some are held out, to judge the correction
+                self.farm.take(day, cow, milk_yield=milk, conductivity=conductivity)
+                milk, conductivity = 30 + day % 3, 5
+        self.node.pipeline.finish()
+        return self
 
 
 class Spectra(Gated):
@@ -151,16 +185,18 @@ class Spectra(Gated):
     def take(self, frame):
         self.node.take_model(frame)
 
-    def begin(self, step, **fields):
-        self.send(self.whole(draft(Row(offset=1).pack(1024))))
-        self.send(self.request(step, 1, (trainer.PROJECT, b"\1"), **fields))
-        return 1
+    def opening(self, step, **fields):
+        """The first row is near -1 for a usual fat, and near 1 for the changed sample's."""
+        points = np.eye(self.compiled.points) / 2**20
+        rows = Row(target=0, gain=0.4 / 3277, offset=-2.6), Row(points[0]), Row(points[9])
+        yield self.whole(draft(b"".join(row.pack(1024) for row in rows)))
+        yield self.request(step, 1, (trainer.PROJECT, b"\3"), **fields)
 
     def hostile_release(self, rng):
-        kind = pick(rng, *range(8), *[trainer.PROJECT, trainer.GRAM, trainer.UPDATE] * 4)
+        kind = pick(rng, *range(8), trainer.PROJECT, *[trainer.GRAM, trainer.UPDATE] * 8)
         if kind == trainer.GRAM:
-            columns = pick(rng, (1, 1, 0), (2, 2, 1), (0, 0, 1), (2, 1, 9))
-            rest = pick(rng, 255, 255, 255, 0), pick(rng, 0, 1, 3000, 65535)
+            columns = pick(rng, (1, 1, 0), (1, 1, 0), (2, 2, 1), (0, 0, 1), (2, 1, 9))
+            rest = pick(rng, 255, 255, 255, 0), pick(rng, 0, 1, 1, 3000, 65535)
             return kind, struct.pack(trainer.GRAM_FORMAT, *columns, *rest)
         if kind == trainer.UPDATE:
             steps, rate, clip = pick(rng, 1, 3), pick(rng, 1, 16384), pick(rng, 0, 1, 2048, 32768)
@@ -169,7 +205,7 @@ class Spectra(Gated):
         return kind, bytes([3])
 
     def hostile_frame(self, rng):
-        if rng.random() < 0.4:
+        if rng.random() < 0.6:
             weights = rng.normal(0, pick(rng, 4096, 1e6), 9)
             return self.whole(draft(Network(2, weights, 0, 1).pack()))
         rows = b""

@@ -21,7 +21,7 @@ def print_summary(facts: Facts, folder: Path) -> None:
         ),
         (
             "Privacy",
-            f"epsilon {privacy['epsilon']:.2f}, delta {privacy['delta']:g}, in total"
+            f"epsilon {privacy['epsilon']:.2f}, delta {privacy['delta']:g}, in total for each reading"
             if privacy
             else _NO_NOISE[facts["protection"]],
         ),

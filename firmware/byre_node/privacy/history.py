@@ -53,7 +53,7 @@ class History:
         task = self._task
         if not self._open_units:
             self._first_minute = minute
-        elif task.late_minutes and 0 < task.block_minutes < minute - self._first_minute and not self.in_use:
+        elif 0 < task.block_minutes < minute - self._first_minute and task.late_minutes and not self.in_use:
             self.seal()  # or old readings would wait for the labels of new ones
             self._first_minute = minute
         key = subject_key(subject)

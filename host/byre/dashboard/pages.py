@@ -1,5 +1,6 @@
 """The pages, and the files that they offer."""
 
+import json
 import math
 import sqlite3
 import tempfile
@@ -23,6 +24,7 @@ from byre.status import fleet as farms
 from byre.status import herd
 from byre.status import learning as training
 from byre.store import animal_rows, chain, node_rows, record_rows, scores
+from byre.task.privacy import GROUPS
 
 routes = Blueprint("pages", __name__)
 
@@ -215,6 +217,20 @@ def _days() -> tuple[date, date]:
 def compliance(farm: str) -> report.Report:
     period = report.period(*_days(), hub().zone, view().now_ms)
     return report.build(chain.entries(view().db, farm), farm, *period, view().now_ms)
+
+
+@routes.get("/farms/<name:farm>/privacy")
+def privacy(farm: str) -> str:
+    compiled = hub().compiled
+    herds = (json.loads(row["status"]).get("animals") for row in node_rows.in_service(view().db, farm))
+    epsilons = compiled.group_epsilons(min(filter(None, herds), default=compiled.most_animals))
+    return render_template(
+        "privacy.html",
+        farm=farms.one(view(), farm),
+        task=compiled.task,
+        protection=compiled.protection,
+        groups=[(GROUPS[name], epsilon) for name, epsilon in epsilons.items()],
+    )
 
 
 @routes.get("/farms/<name:farm>/audit")

@@ -9,7 +9,7 @@ from byre.coordinator.phases import Outcome, Standing
 from byre.report.runs import FORMAT, Run
 from byre.store import alert_rows, training_rows
 from byre.store.store import Store
-from byre.task import privacy
+from byre.task import Compiled, privacy
 
 _MASKING_ASSUMES = "a coordinator that follows the protocol"
 
@@ -23,6 +23,7 @@ def gather(run: Run[Any]) -> dict[str, Any]:
             training_rows.traffic_by_node_and_round(store.db),
         )
         refusals, alerts = training_rows.refusals(store.db), alert_rows.counts_by_kind(store.db)
+        herds = [json.loads(row["status"]).get("animals") for row in store.nodes().values()]
 
     history: dict[int, dict[str, Any]] = {}
     for phase in phases:
@@ -53,6 +54,7 @@ def gather(run: Run[Any]) -> dict[str, Any]:
         "privacy": {"epsilon": _epsilon(spent, settings.delta), "delta": settings.delta}
         if compiled.budget
         else None,
+        "privacy_of_groups": _groups(compiled, [size for size in herds if size]),
         "protection": compiled.protection,
         **({"protection_assumes": _MASKING_ASSUMES} if compiled.protection == "masking" else {}),
         "bytes": {
@@ -66,6 +68,16 @@ def gather(run: Run[Any]) -> dict[str, Any]:
         "alerts": alerts,
         "history": list(history.values()),
     }
+
+
+def _groups(compiled: Compiled, herds: list[int]) -> list[dict[str, Any]]:
+    """For a full herd, and for the run's smallest, in which more of each animal's readings are kept."""
+    sizes = dict.fromkeys([compiled.most_animals, min(herds, default=compiled.most_animals)])
+    return [
+        {"of": name, "title": privacy.GROUPS[name], "animals": size or None, "epsilon": epsilon}
+        for size in sizes
+        for name, epsilon in compiled.group_epsilons(size).items()
+    ]
 
 
 def _epsilon(spent: int, delta: float) -> float:

@@ -28,6 +28,7 @@ MAX_MODALITIES = 8
 MAX_PARAMETERS = 16384
 MAX_UNITS = 32768  # so that no sum leaves 30 bits
 BASELINE_SHARE = 0.03
+_WEEK_MS = 7 * DAY_MS
 _LISTING = ("lister", "listed", "averages", "stage_at", "signs", "terms", "conditions")
 _LABEL_SOURCES = {"column": firmware.COLUMN, "outcomes": firmware.OUTCOMES, "breach": firmware.BREACHES}
 
@@ -67,9 +68,30 @@ class Compiled(base.Compiled):
     @property
     def history_days(self) -> float:
         """How long a full herd's history lasts."""
+        return self.history_units * self._unit_every_ms(self.most_animals) / self.most_animals / DAY_MS
+
+    def _unit_every_ms(self, animals: int) -> int:
+        """How often a training unit of one animal is kept."""
         task = self.node
-        keep_every = task.keep_every + (task.max_subjects * task.thinning >> 10)
-        return self.history_units * keep_every / task.max_subjects * task.size * task.period_ms / DAY_MS
+        return (task.keep_every + (animals * task.thinning >> 10)) * task.size * task.period_ms
+
+    @property
+    def most_animals(self) -> int:
+        return self.task.herd.max_animals
+
+    def reading_groups(self, animals: int) -> dict[str, list[float]]:
+        """With a campaign each week. An illness is taken to show for two days."""
+        target, every_ms = self.task.target, self._unit_every_ms(animals)
+        spans = {"illness": 2 * DAY_MS}
+        if target.source == "outcomes":
+            spans["diagnosis"] = target.before + target.after + target.recovery
+        spans["year"] = 52 * _WEEK_MS
+        step_ms = max(_WEEK_MS, every_ms)
+        return {
+            name: [max(1, min(step_ms, span_ms - at) / every_ms) for at in range(0, span_ms or 1, step_ms)]
+            for name, span_ms in spans.items()
+            if self.table.time
+        }
 
     @property
     def table(self) -> Table:
@@ -216,7 +238,7 @@ def compile_windowed(task: Task) -> Compiled:
     model, model_tables = _model(task, features, modalities)
 
     has_baseline = any(channel.has_baseline for channel in animal.values())
-    spans = [target.before, target.after, target.recovery, target.silence]
+    spans = [target.before, target.after, target.recovery]
     late_ms = target.late + target.before if target.source == "outcomes" else 0
     conditions = Conditions.of(task)
     listing, listing_tables = conditions.form(task, list(channels), animal_starts, features)
