@@ -60,6 +60,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         _complain(
             f"the database failed ({error}). Nothing acknowledged is lost; check the disk, and start again."
         )
+    except sqlite3.DatabaseError as error:
+        if type(error) is not sqlite3.DatabaseError:  # the others are faults of Byre's
+            raise
+        _complain(f"a database is damaged ({error}); `byre doctor SITE` says which, and how to restore it.")
     except KeyboardInterrupt:
         _complain("stopped.")
         return _INTERRUPTED

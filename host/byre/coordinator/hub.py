@@ -42,6 +42,7 @@ class Hub:
         self.compiled, self.folder, self.zone = coordinator.compiled, folder, zone
         coordinator.store.zone = zone
         self.notice = ""  # for the top of every page
+        self.upkeep = ""  # the same, for operators alone
         self.url = ""
         self.progress = ""  # what training waits for
         self.revision = 0  # changes with the database

@@ -4,24 +4,34 @@ import json
 import sqlite3
 from typing import Any
 
+from byre.coordinator import quotas
+from byre.coordinator.inbox import MESSAGES_A_SECOND
 from byre.store import chain, node_rows
 from byre.store.store import Store, model_number
 from byre.task import Compiled
 from byre.task.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
-_MAX_STATUS_BYTES = 4096
-_COUNTS = (
-    "task",
-    "model",
-    "limits",
-    "readings",
-    "animals",
-    "turned_away",
-    "alerts_lost",
-    "spent",
-    "uptime_s",
-)
+_COMPLAINT_MS = 60 * 60_000  # for how long a node is shown as past a quota, since it last was
+_MEND = "Check its sensors and tags, or shut it out with `byre enroll --revoke`."
+
+# The troubles that only the coordinator sees, and so notes in a node's stored status.
+COMPLAINTS = {
+    "bad status": ("sends a status that can't be read", "The server's log says why. Flash it again."),
+    "flood": (
+        f"is past its quota of {MESSAGES_A_SECOND:,} messages a second",
+        f"Some are being dropped. {_MEND}",
+    ),
+    **{
+        quota.what: (f"is past its quota of {quota}", f"{result}. {_MEND}")
+        for quota, result in (
+            (quotas.ALERTS, "Its further alerts wait on the node"),
+            (quotas.ALERTS_OF_ONE, "Its further alerts wait on the node"),
+            (quotas.NAMES, "Further tags are not scored here"),
+            (quotas.STATUSES, "What is shown of it may be out of date"),
+        )
+    },
+}
 
 # Why a node is not watching, and what to try.
 TROUBLES = {
@@ -34,24 +44,9 @@ TROUBLES = {
     ),
     "other task": ("runs another task", "Its scores can't be read. Run `byre update`."),
     "no readings": ("reports no readings", "It is online. If this lasts ten minutes, check its sensors."),
+    **COMPLAINTS,
     "retired": ("is out of service", "Enroll a node for this farm."),
 }
-
-
-def read_status(payload: bytes) -> dict[str, Any]:
-    """Raises ValueError for anything but a status."""
-    try:
-        status = json.loads(payload) if len(payload) <= _MAX_STATUS_BYTES else None
-        json.dumps(status, allow_nan=False, ensure_ascii=False).encode()  # SQLite would refuse it
-    except RecursionError:
-        status = None
-    if not isinstance(status, dict):
-        raise ValueError("it is not a status")
-    for name in (*_COUNTS, "heap_free", "rssi"):
-        value, least = status.get(name), 0 if name in _COUNTS else -1000
-        if value is not None and not (isinstance(value, int) and least <= value < 1 << 62):
-            raise ValueError(f"its {name} is not a count")
-    return status
 
 
 def stale_ms(compiled: Compiled) -> int:
@@ -64,12 +59,15 @@ def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_m
     heard_ms = node["heard_ms"]
     if not node["active"]:
         return "retired", heard_ms or now_ms
+    complaint, complained_ms = status.get("complaint") or ("", 0)
+    if complaint and abs(now_ms - complained_ms) < _COMPLAINT_MS:
+        return complaint, complained_ms
     if heard_ms is None:
         return "never", now_ms
     if status.get("online") is False:
         return "offline", heard_ms
-    if now_ms - heard_ms > SILENT_MS:
-        return "silent", heard_ms
+    if abs(now_ms - heard_ms) > SILENT_MS:  # either way, as the clock may have been ahead
+        return "silent", min(heard_ms, now_ms)
     if status.get("safe_mode"):
         return "safe mode", heard_ms
     if status.get("task", compiled.id) != compiled.id and not status.get("understood"):
@@ -85,6 +83,15 @@ class Presence:
         self._limits = compiled.limits_checksum
         self._heard: dict[str, bool] = {}  # since the last flush, and whether it had new readings
         self._sessions: dict[str, int] = {}  # the coordinator's, in which each node's last status came
+        self._complaints: dict[tuple[str, str], int] = {}  # when each was last stored
+
+    def complain(self, node: str, code: str) -> None:
+        """`code` is one of `COMPLAINTS`."""
+        now_ms = self._store.clock()
+        if abs(now_ms - self._complaints.get((node, code), 0)) > 60_000:
+            self._complaints[node, code] = now_ms
+            self._store.set_status(node, {"complaint": (code, now_ms)})
+            self._review(self._store.node(node))
 
     def heard(self, node: str, reading: bool = False) -> None:
         self._heard[node] = reading or self._heard.get(node, False)
@@ -93,7 +100,8 @@ class Presence:
         """Returns whether the node was online before."""
         store, row = self._store, self._store.node(node)
         old = json.loads(row["status"])
-        store.set_status(node, status)
+        is_mended = old.get("complaint", [""])[0] == "bad status"
+        store.set_status(node, status | {"complaint": None} if is_mended else status)
         # On each new connection the broker repeats the status that it retains, however old.
         same = all(old.get(key) == value for key, value in status.items() if key != "online")
         repeated = same and row["heard_ms"] and self._sessions.get(node) != session

@@ -14,6 +14,7 @@ from byre.dashboard.formats import counted
 from byre.errors import ByreError
 from byre.status import herd
 from byre.store import alert_rows, animal_rows, chain, record_rows, tag_rows
+from byre.store.store import setting
 
 
 def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
@@ -102,19 +103,39 @@ def steer_training(action: str, model: int | None) -> str:
 
 
 def _steer(coordinator: Coordinator, action: str, model: int) -> str:
+    db = coordinator.store.db
+    was_pinned, was_training = setting(db, "pinned"), coordinator.is_training
     match action:
         case "pause" | "resume":
             coordinator.pause(action == "pause")
+            if was_pinned and action == "resume":
+                return f"The pause is lifted, but nothing trains while model {was_pinned} is pinned."
             return f"Training is {action}d."
         case "pin":
             coordinator.pin(model)
-            return f"Model {model} is pinned."
+            return (
+                f"Model {model} is pinned."
+                + " The unfinished training waits until it is unpinned." * was_training
+            )
         case "unpin":
             coordinator.pin(None)
-            return "The model is unpinned."
+            then = (
+                " Training is still paused."
+                if coordinator.paused
+                else " The unfinished training goes on." * was_training
+            )
+            return f"Model {was_pinned} is unpinned.{then}" if was_pinned else "No model was pinned."
         case "roll-back":
             coordinator.roll_back(model)
-            return f"Model {model} is the current model again."
+            done = f"Model {model} is the current model again"
+            done += (
+                f", and is pinned in place of model {was_pinned}." if was_pinned not in (None, model) else "."
+            )
+            return (
+                done
+                + " The unfinished training is given up; the privacy that it spent stays spent."
+                * was_training
+            )
         case "train":
             if coordinator.paused or coordinator.engine.phase:
                 raise ByreError("Training is paused, pinned or under way; resume it, or wait for it.")

@@ -1,1 +1,1 @@
-"""A live view of any MQTT broker: `traffic` counts, `decode` reads payloads, and `screen` draws."""
+"""A live view of a broker: `listening` subscribes, `traffic` counts, `decode` reads, `screen` draws."""

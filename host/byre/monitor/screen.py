@@ -46,7 +46,7 @@ def _header(facts: dict[str, Any], address: str, connected: bool) -> Panel:
     def rate(key: str) -> str:
         return f"{broker[key] / 60:,.1f}" if isinstance(broker.get(key), int | float) else "?"
 
-    load = Text("The broker has sent no $SYS figures yet.", "dim")
+    load = Text("The broker has sent no $SYS figures.", "dim")
     if broker:
         load = Text(f"clients {broker.get('clients', '?')}   ")
         load.append(f"dropped {broker.get('dropped', '?')}", "bold red" if broker.get("dropped") else "")
@@ -57,6 +57,8 @@ def _header(facts: dict[str, Any], address: str, connected: bool) -> Panel:
     )
     seen.append(f"{facts['foreign']:,} not Byre's, ")
     seen.append(f"{facts['corrupt']:,} corrupt", "bold red" if facts["corrupt"] else "")
+    if facts["refused"]:
+        seen.append(f"; may not read {printable(', '.join(facts['refused']))}", "yellow")
     progress = Text("No training round has been seen.", "dim")
     if round_:
         done = 20 * (round_["answered"] + round_["refused"]) // round_["asked"]

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from byre.coordinator.presence import SILENT_MS, read_status
+from byre.coordinator.presence import SILENT_MS
 from byre.monitor.decode import describe_foreign, describe_frame, printable
+from byre.store.status import read_status
 from byre.system import topics
 from byre_node import frames
 
-TOPICS = ("#", "$SYS/#")
 MAX_NAMES = 50_000  # of topics, and of nodes; further topics are counted together
 OTHERS = "(other topics)"
 TAIL = 100
@@ -73,6 +73,8 @@ class Traffic:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock, self._lock = clock, threading.Lock()
         self._started = clock()
+        self.subscribed: list[str] = []
+        self.refused: list[str] = []  # filters that the broker would not grant
         self._topics: dict[str, Topic] = {}
         self._nodes: dict[str, Node] = {}
         self._broker: dict[str, float | str] = {}
@@ -125,6 +127,8 @@ class Traffic:
                 }
                 if round_.step
                 else None,
+                "subscribed": self.subscribed,
+                "refused": self.refused,
                 "foreign": self._foreign,
                 "corrupt": sum(topic.corrupt for topic in self._topics.values()),
             }

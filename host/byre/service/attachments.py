@@ -38,6 +38,7 @@ def attach(
     coordinator: Coordinator, folder: Path, settings: DashboardSettings, host: str = ""
 ) -> Iterator[Attachments]:
     """`host` is this machine's name, for the dashboard's address."""
+    coordinator.guarded = True
     hub, housekeeping = Hub(coordinator, folder, settings.zone), Housekeeping(coordinator)
     with ExitStack() as stack:
         housekeeping.hourly.append(stack.enter_context(server.serving(hub, settings, host)))

@@ -1,7 +1,9 @@
 """Look for what would stop a site or a flashing, and say how to mend it."""
 
+import json
 import os
 import socket
+import sqlite3
 import ssl
 import stat
 import subprocess
@@ -15,16 +17,18 @@ from pathlib import Path
 from typing import Literal
 
 from byre.build.compile import compile_module
+from byre.coordinator import presence
 from byre.errors import ByreError
 from byre.flashing import ports
 from byre.flashing.plan import NodeImage
-from byre.service.serving import clock_is_plausible
 from byre.site.authority import read_certificate
 from byre.site.folder import DOCTOR, Site
-from byre.site.pause import is_served
+from byre.site.pause import is_served, paused
+from byre.site.recovery import daily_backups
 from byre.site.roster import PASSWORD_LIFE_S, Roster
 from byre.site.settings import is_loopback
-from byre.store.store import is_whole
+from byre.store.clock import CLOCK_ADVICE
+from byre.store.damage import absence, damage
 from byre.system import programs
 from byre.system.mqtt import Link
 from byre.updates.orders import obstacle, statuses
@@ -59,6 +63,8 @@ def examine(folder: Path | None) -> Iterator[tuple[str, Finding]]:
     }
     if site:
         checks |= {
+            "databases": lambda: _databases(site),
+            "backups": lambda: _backups(site),
             "nodes": lambda: _nodes(site),
             "secrets": lambda: _secrets(site),
             "certificates": lambda: _certificates(site),
@@ -70,8 +76,16 @@ def examine(folder: Path | None) -> Iterator[tuple[str, Finding]]:
             yield from ((name, finding) for finding in check())
         except ByreError as error:
             yield name, Finding("FAILED", str(error))
+        except sqlite3.DatabaseError as error:
+            yield name, Finding("FAILED", f"A database can't be read ({error}); mend that first.")
         except OSError as error:
             yield name, Finding("FAILED", f"{error}; restore the file or its permissions.")
+
+
+def trust_clock(site: Site) -> None:
+    """The operator vouches for this machine's clock."""
+    with paused(site.folder), closing(site.store()) as store, store.db:
+        site.clock(store).keep(believe=True)
 
 
 def _tools(site: Site | None) -> Findings:
@@ -95,9 +109,15 @@ def _serial() -> Findings:
 def _clock(site: Site | None) -> Findings:
     now = datetime.now(UTC)
     shown, mend = f"{now:%Y-%m-%d %H:%M} UTC", "run `sudo timedatectl set-ntp true`"
-    if now.timestamp() * 1000 < EARLIEST_MS or (site and not clock_is_plausible(site)):
+    if now.timestamp() * 1000 < EARLIEST_MS:
         yield Finding("FAILED", f"It says {shown}, which is in the past; {mend}.")
         return
+    if site and not damage(site.database, thorough=False):
+        with closing(site.store()) as store:
+            clock = site.clock(store)
+            if clock.doubt:
+                yield Finding("FAILED" if clock.jump_ms < 0 else "warning", f"{clock.doubt} {CLOCK_ADVICE}")
+                return
     try:
         command = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
         synchronised = subprocess.run(
@@ -119,9 +139,31 @@ def _nodes(site: Site) -> Findings:
             NodeImage(site, name)
         except ByreError as error:
             yield Finding("FAILED", str(error))
-    with closing(site.store()) as store:
-        if not is_whole(store.db):
-            yield Finding("FAILED", f"{site.folder / 'site.db'} is damaged; restore it from a backup.")
+    if not absence(site.database):
+        with closing(site.store()) as store:
+            for name, row in store.nodes().items():
+                code, _ = presence.trouble(site.compiled, row, json.loads(row["status"]), store.clock())
+                if code in presence.COMPLAINTS:
+                    yield Finding("warning", "{} {}. {}".format(name, *presence.COMPLAINTS[code]))
+
+
+def _databases(site: Site) -> Findings:
+    found = [Finding("FAILED", f"{each}; {site.way_back()}.") for each in site.damage()]
+    yield from found or [Finding("ok", "none is damaged")]
+
+
+def _backups(site: Site) -> Findings:
+    kept = daily_backups(site.backups)
+    if not site.settings.backups.keep:
+        yield Finding("warning", "Daily backups are off; run `byre backup` yourself, or set backups.keep.")
+    elif not kept:
+        yield Finding("warning", "There is no daily backup yet; `byre serve` makes one when it starts.")
+    elif datetime.now(UTC).timestamp() - kept[-1].stat().st_mtime > 2 * 86400:
+        yield Finding(
+            "warning", f"The latest is {kept[-1]}; start `byre serve`, or see why it made no other."
+        )
+    else:
+        yield Finding("ok", f"{len(kept)} kept; the latest is {kept[-1]}")
 
 
 def _secrets(site: Site) -> Findings:
@@ -137,7 +179,7 @@ def _certificates(site: Site) -> Findings:
     renews = "`byre serve` renews it, so run that"
     mend = "put the next one in that file beside it, and `byre serve` sends it to the nodes"
     watched = [(site.trusted, 365, mend) if site.settings.broker.ca else (site.trusted, 4 * 365, renews)]
-    if not site.settings.broker.ca:
+    if not site.settings.broker.ca and site.authority.broker_certificate.exists():  # or `serve` makes it
         watched.append((site.authority.broker_certificate, 170, renews))
     now = datetime.now(UTC)
     for path, days, mend in watched:

@@ -5,9 +5,12 @@ import time
 from collections.abc import Callable
 
 from byre.coordinator.service import Coordinator
-from byre.store import retention
+from byre.store import retention, verdict_rows
+from byre.store.clock import SiteClock
+from byre.task.fields import MINUTE_MS
 
 _REVIEW_S = 5
+_RECKON_S = 60
 _PRUNE_S = 3600
 
 
@@ -16,18 +19,27 @@ class Housekeeping:
 
     def __init__(self, coordinator: Coordinator) -> None:
         self.hourly: list[Callable[[], None]] = []  # other jobs, which are run after each pruning
+        self.clock = SiteClock(coordinator.store)
         self._coordinator = coordinator
-        self._review_at = self._prune_at = -math.inf
+        self._review_at = self._reckon_at = self._prune_at = -math.inf
+        self._reviewed_ms = math.inf
         coordinator.presence.review()
         coordinator.store.commit()
 
     def poll(self) -> None:
-        coordinator, now = self._coordinator, time.monotonic()
+        coordinator, store, now = self._coordinator, self._coordinator.store, time.monotonic()
         if now >= self._review_at:
             self._review_at = now + _REVIEW_S
             coordinator.presence.review()
-        if now >= self._prune_at and not retention.prune(coordinator.store):
+            if store.clock() < self._reviewed_ms - MINUTE_MS:  # the clock may have been ahead until now
+                verdict_rows.unsettle_ahead(store.db, store.clock())
+            self._reviewed_ms = store.clock()
+        if now >= self._reckon_at:
+            self._reckon_at = now + _RECKON_S
+            self.clock.keep()
+        if now >= self._prune_at and (self.clock.jump_ms or not retention.prune(store)):
             self._prune_at = now + _PRUNE_S
+            coordinator.tally.forget_whole(store.clock())
             for job in self.hourly:
                 job()
         if coordinator.paused:  # nothing else then gives a pinned model to a node that was away

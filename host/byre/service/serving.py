@@ -2,19 +2,26 @@
 
 import itertools
 import json
+import math
+import sqlite3
 import struct
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 from byre.coordinator.service import Coordinator
 from byre.errors import ByreError
 from byre.service.attachments import attach
+from byre.service.daily_backups import DailyBackups
 from byre.service.schedule import Schedule
 from byre.site import pause
+from byre.site.authority import RENEW_WITHIN
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import SiteBroker
 from byre.site.roster import Roster
 from byre.site.settings import DashboardSettings
+from byre.store.clock import CLOCK_ADVICE, SiteClock
+from byre.store.damage import absence
 from byre.system import Say
 from byre.task import Compiled
 from byre.updates.dispatcher import Dispatcher
@@ -26,17 +33,12 @@ _CERTIFICATE_S = 3600
 _LOCK_S = 0.5  # other commands take the lock for a moment, to see whether it is free
 
 
-def clock_is_plausible(site: Site) -> bool:
-    """A Pi with no battery wakes in the past. It can't be earlier than the day the site was made."""
-    return time.time() > site.authority.certificate.stat().st_mtime - 86400
-
-
 def serve(site: Site, say: Say, train_now: bool = False) -> None:
     """Until interrupted."""
     folder = site.folder
     with pause.alone(folder / "serve.lock", f"{folder} is being served already; stop that first.", _LOCK_S):
         for turn in itertools.count():
-            with pause.serving(folder), ExitStack() as stack:
+            with pause.serving(folder), _naming_damage(site), ExitStack() as stack:
                 site = _read_again(site, say) if turn else site
                 broker = _open(site, stack)
                 while new_task := _serve(site, broker, say, train_now):
@@ -46,17 +48,35 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
             say("pausing for another command")
 
 
+@contextmanager
+def _naming_damage(site: Site) -> Iterator[None]:
+    site.refuse_damage(thorough=False)
+    try:
+        yield
+    except sqlite3.DatabaseError:
+        site.refuse_damage()
+        raise
+
+
 def _open(site: Site, stack: ExitStack) -> SiteBroker | None:
     """The broker, which outlasts a change of task so that nodes stay connected."""
     _ = site.compiled  # a faulty task is reported before anything starts
-    if clock_is_plausible(site):
-        site.authority.renew()
     Roster(site).publish()
     with closing(site.store()) as store:
+        clock = site.clock(store)
+        clock.keep()
         for node in store.nodes():  # until each says otherwise
             store.set_status(node, {"online": False})
         store.commit()
+        _renew_certificates(site, clock)
     return None if site.settings.broker.url else stack.enter_context(SiteBroker(site))
+
+
+def _renew_certificates(site: Site, clock: SiteClock) -> None:
+    """On a clock in doubt the broker's is replaced only once that clock has ended it, and TLS would fail."""
+    if not clock.jump_ms:
+        site.authority.renew()
+    site.authority.certify_broker(site.settings.broker.public[0], RENEW_WITHIN * (not clock.jump_ms))
 
 
 def _read_again(site: Site, say: Say) -> Site:
@@ -75,12 +95,12 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
         store = stack.enter_context(closing(site.store()))
         coordinator = Coordinator(site.compiled, store, *settings.broker.local, **site.login(COORDINATOR))
         store.commit()
-        _answer_statuses(site, coordinator, say)
-        dispatcher = Dispatcher(
-            site, stack.enter_context(closing(OrderQueue(site))), coordinator, broker, say
-        )
         host = settings.broker.public[0]
         dashboard = stack.enter_context(attach(coordinator, site.folder, _dashboard_settings(site), host))
+        clock, backups = dashboard.housekeeping.clock, stack.enter_context(closing(DailyBackups(site, say)))
+        _answer_statuses(site, coordinator, clock, say)
+        queue = stack.enter_context(closing(OrderQueue(site)))
+        dispatcher = Dispatcher(site, queue, coordinator, broker, say, lambda: not clock.jump_ms)
         password_file = dashboard.first_account()
         stack.enter_context(coordinator)
         say(f"broker: {settings.broker.public_url}")
@@ -90,7 +110,7 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
         )
         schedule = Schedule(coordinator, settings.training.every / 1000, train_now)
         news = _News(coordinator, say)
-        chores_at = certificate_at = time.monotonic()
+        chores_at, certificate_at = -math.inf, time.monotonic()
         while True:
             coordinator.poll()
             dashboard.poll()
@@ -99,14 +119,20 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
                 chores_at = time.monotonic()
                 if dispatcher.new_task or pause.is_wanted(site.folder):
                     return dispatcher.new_task
+                if lack := absence(site.database):  # SQLite would go on writing to a file that has no name
+                    raise ByreError(f"{site.database} {lack}; {site.way_back()}.")
+                if clock.doubt and not dashboard.hub.notice:
+                    say(f"clock: {clock.doubt} {CLOCK_ADVICE}")
+                dashboard.hub.notice = clock.doubt and f"{clock.doubt} Times shown here may be wrong."
+                dashboard.hub.upkeep = backups.trouble
+                backups.poll(clock.now_ms)
                 dispatcher.poll()
                 schedule.poll()
                 if broker:
                     broker.poll()
             if time.monotonic() - certificate_at > _CERTIFICATE_S:
                 certificate_at = time.monotonic()
-                site.authority.renew()
-                site.authority.certify_broker(settings.broker.public[0])
+                _renew_certificates(site, clock)
 
 
 def _dashboard_settings(site: Site) -> DashboardSettings:
@@ -119,8 +145,11 @@ def _dashboard_settings(site: Site) -> DashboardSettings:
     return settings.model_copy(update=own)
 
 
-def _answer_statuses(site: Site, coordinator: Coordinator, say: Say) -> None:
-    """A node gets the time in answer to each status, so it needs no NTP server, and can trust it."""
+def _answer_statuses(site: Site, coordinator: Coordinator, clock: SiteClock, say: Say) -> None:
+    """A node gets the time in answer to each status, so it needs no NTP server, and can trust it.
+
+    A time that may be ahead goes only to a node that has no readings, as it may be waiting for a clock.
+    """
     store_status = coordinator.handlers["status"]
 
     def on_status(node: str, payload: bytes) -> None:
@@ -129,7 +158,7 @@ def _answer_statuses(site: Site, coordinator: Coordinator, say: Say) -> None:
         status = json.loads(coordinator.store.node(node)["status"])
         if (state := describe(status, site.compiled.id)) != before:
             say(f"{node}: {state}")
-        if status.get("online") and clock_is_plausible(site):
+        if status.get("online") and (not clock.jump_ms or (clock.jump_ms > 0 and not status.get("readings"))):
             now = struct.pack("<q", time.time_ns() // 1_000_000)
             coordinator.send(node, bytes(frames.encode(frames.CLOCK, site.compiled.id, now)))
 

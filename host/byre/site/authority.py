@@ -1,7 +1,6 @@
 """The site's certificate authority, and the broker's certificate."""
 
 import ipaddress
-import os
 import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -49,10 +48,11 @@ class Authority:
         held = read_certificate(self.certificate)
         if held.not_valid_after_utc > datetime.now(UTC) + AUTHORITY_RENEWS_WITHIN:
             return False
-        made = self.certificate.stat()
         self._certify_self(held.subject, self._signer(held))
-        os.utime(self.certificate, (made.st_atime, made.st_mtime))  # the clock is checked against this date
         return True
+
+    def check(self) -> None:
+        self._signer(read_certificate(self.certificate))
 
     def _signer(self, issuer: x509.Certificate) -> ec.EllipticCurvePrivateKey:
         signer = _read_key(self.key)
@@ -69,12 +69,12 @@ class Authority:
         write_private(self.certificate, builder.sign(key, hashes.SHA256()).public_bytes(_PEM))
         self.certificate.chmod(0o644)
 
-    def certify_broker(self, address: str) -> bool:
-        """Issue the broker's certificate, unless it has a good one for `address`. True if it did."""
+    def certify_broker(self, address: str, within: timedelta = timedelta()) -> bool:
+        """Issue the broker's certificate, unless it has one for `address` that outlasts `within`."""
         hosts = dict.fromkeys((BROKER_NAME, "localhost", "127.0.0.1", address))
         names = x509.SubjectAlternativeName([_alternative_name(host) for host in hosts])
         issuer = read_certificate(self.certificate)
-        if self._broker_is_certified(issuer, names):
+        if self._broker_is_certified(issuer, names, within):
             return False
         signer = self._signer(issuer)
         builder = _builder(_name(BROKER_NAME), issuer.subject, _new_key(self.broker_key), _BROKER_LIFE)
@@ -88,7 +88,9 @@ class Authority:
         write_private(self.broker_certificate, builder.sign(signer, hashes.SHA256()).public_bytes(_PEM))
         return True
 
-    def _broker_is_certified(self, issuer: x509.Certificate, names: x509.SubjectAlternativeName) -> bool:
+    def _broker_is_certified(
+        self, issuer: x509.Certificate, names: x509.SubjectAlternativeName, within: timedelta
+    ) -> bool:
         try:
             held = read_certificate(self.broker_certificate)
         except ByreError:
@@ -99,7 +101,7 @@ class Authority:
             and key.public_key() == held.public_key()
             and held.issuer == issuer.subject
             and any(extension.value == names for extension in held.extensions)
-            and held.not_valid_after_utc > datetime.now(UTC) + RENEW_WITHIN
+            and held.not_valid_after_utc > datetime.now(UTC) + within
         )
 
 

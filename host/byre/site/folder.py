@@ -6,11 +6,13 @@ nodes/NODE.toml        each node's wiring
 secrets/               keys and passwords
 broker/                Mosquitto's configuration and log, which Byre writes
 site.db                the coordinator's store
+backups/               a backup of each of the last days
 """
 
 import secrets
 import shutil
 import socket
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,9 +20,11 @@ from typing import Any
 import tomlkit
 
 from byre.errors import ByreError
-from byre.site import settings
+from byre.site import recovery, settings
 from byre.site.authority import Authority
 from byre.site.files import read_toml
+from byre.store.clock import SiteClock
+from byre.store.damage import absence, damage
 from byre.store.store import Store
 from byre.system.files import read_text, write_private, write_whole
 from byre.system.processes import free_port
@@ -41,6 +45,8 @@ class Site:
         self.authority = Authority(self.folder)
         self.secrets = self.folder / "secrets"
         self.broker_folder = self.folder / "broker"
+        self.database = self.folder / "site.db"
+        self.backups = self.folder / self.settings.backups.folder
 
     @cached_property
     def compiled(self) -> Compiled:
@@ -54,7 +60,30 @@ class Site:
         return self.folder / (self.settings.broker.ca or self.authority.certificate)
 
     def store(self) -> Store:
-        return Store(self.folder / "site.db")
+        """Only a site that has never been used may lack one."""
+        return Store(self.database, create=self._is_unused(), remedy=self.way_back)
+
+    def clock(self, store: Store) -> SiteClock:
+        return SiteClock(store, self.authority.certificate.stat().st_mtime_ns // 1_000_000)
+
+    def damage(self, thorough: bool = True) -> Iterator[str]:
+        """What is wrong with each database that is not sound."""
+        paths = [path for path in sorted(self.secrets.glob("*.db")) if not absence(path)]
+        for path in [self.database, *paths]:
+            fault = damage(path, thorough)
+            is_needed = path == self.database and not self._is_unused()
+            if fault.startswith("is damaged") or (fault and is_needed):
+                yield f"{path} {fault}"
+
+    def refuse_damage(self, thorough: bool = True) -> None:
+        if found := next(self.damage(thorough), ""):
+            raise ByreError(f"{found}; {self.way_back()}.")
+
+    def way_back(self) -> str:
+        return recovery.way_back(self.folder, self.backups)
+
+    def _is_unused(self) -> bool:
+        return not ((self.broker_folder / "acl").exists() or any(self.secrets.glob("nodes/*.json")))
 
     def login(self, account: str) -> dict[str, Any]:
         """The arguments with which a `Link` connects as one of ACCOUNTS."""

@@ -226,6 +226,7 @@ class Roster:
     @contextmanager
     def _changing(self) -> Iterator[None]:
         with FileLock(self._site.folder / "roster.lock"):
+            self._site.store().close()  # nothing is changed in a site that has lost its database
             yield
             everyone = self.everyone()
             with closing(self._site.store()) as store:

@@ -43,6 +43,11 @@ port = {port}
 # How often to train on the readings that have come since. No reading is ever spent twice.
 every = "7d"
 
+[backups]
+# `byre serve` saves the site each day, and keeps this many. Choose a folder on another disk if you can.
+# folder = "backups"
+# keep = 14
+
 [dashboard]
 # It listens on loopback alone until you name an interface, and then it always uses TLS.
 # listen = "0.0.0.0"
@@ -127,6 +132,11 @@ class TrainingSettings(Section):
     every: Milliseconds = Field(default=7 * DAY_MS, ge=1000)
 
 
+class BackupSettings(Section):
+    folder: str = Field(default="backups", min_length=1)  # relative to the site's
+    keep: int = Field(default=14, ge=0)
+
+
 def _zone(name: str) -> str:
     if name not in available_timezones():
         raise ValueError(f"{name!r} is not a time zone; name one such as Europe/Dublin")
@@ -159,6 +169,7 @@ class Settings(Section):
     task: str
     broker: BrokerSettings = BrokerSettings()
     training: TrainingSettings = TrainingSettings()
+    backups: BackupSettings = BackupSettings()
     dashboard: DashboardSettings = DashboardSettings()
 
 

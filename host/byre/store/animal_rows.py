@@ -1,6 +1,7 @@
 """The table of animals. `scores` writes each one's latest score to it."""
 
 import sqlite3
+from collections.abc import Callable
 
 from byre.store import tag_rows
 
@@ -14,12 +15,14 @@ def animal_id(db: sqlite3.Connection, farm: str, subject: str) -> int:
     )
 
 
-def scored_id(db: sqlite3.Connection, farm: str, spelling: str) -> int:
-    """The same, by her tag as a node has it."""
+def scored_id(db: sqlite3.Connection, farm: str, spelling: str, admit: Callable[[], bool]) -> int | None:
+    """The same, by her tag as a node has it. A new tag must be admitted."""
     query = """SELECT id FROM tags JOIN animals USING (farm, subject)
         WHERE tags.farm = ? AND spelling = ? AND from_node"""
     row = db.execute(query, (farm, spelling)).fetchone()
-    return row[0] if row else animal_id(db, farm, tag_rows.enter(db, farm, spelling, from_node=True))
+    if row or not admit():
+        return row and row[0]
+    return animal_id(db, farm, tag_rows.enter(db, farm, spelling, from_node=True))
 
 
 def find(db: sqlite3.Connection, farm: str, subject: str) -> sqlite3.Row | None:

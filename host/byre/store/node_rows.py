@@ -87,11 +87,19 @@ def has_trained(db: sqlite3.Connection, farm: str, node: str) -> bool:
     return bool(db.execute(query, (farm, node)).fetchone())
 
 
+def skip_rounds(db: sqlite3.Connection, rounds: int) -> None:
+    """Have the next campaign begin this many rounds after the last that is known."""
+    last = "SELECT max(coalesce(max(step), 0), (SELECT max(claimed_step) FROM nodes)) FROM phases"
+    db.execute("UPDATE nodes SET claimed_step = ?", ((db.execute(last).fetchone()[0] or 0) + (rounds << 8),))
+
+
 def carry_over_steps(db: sqlite3.Connection, present: Path) -> None:
     """Take from the database at `present` how far each node has got, which no restore may turn back."""
     with closing(sqlite3.connect(present, timeout=30)) as now:
         step = now.execute("SELECT coalesce(max(step), 0) FROM phases").fetchone()[0]
         paid = now.execute("SELECT paid_step, claimed_step, status, name FROM nodes").fetchall()
+        reckoning = now.execute("SELECT * FROM site WHERE key IN ('reckoned_ms', 'doubted_ms')").fetchall()
+    db.executemany("REPLACE INTO site VALUES (?, ?)", reckoning)
     db.executemany(
         f"UPDATE nodes SET paid_step = max(paid_step, ?), claimed_step = max(?, {step:d}), "
         "status = ? WHERE name = ?",

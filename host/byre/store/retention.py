@@ -13,6 +13,7 @@ _SPENT_CAMPAIGN = """
         AND id < (SELECT max(id) FROM campaigns WHERE outcome NOT NULL)
         AND id < (SELECT campaign FROM phases ORDER BY step DESC LIMIT 1)
         AND id NOT IN (SELECT campaign FROM models ORDER BY number DESC LIMIT ?2)
+        AND id NOT IN (SELECT campaign FROM models JOIN site ON key = 'pinned' AND value = number)
         AND (outcome NOT NULL OR id IN (SELECT campaign FROM phases))
     LIMIT 1
 """

@@ -5,7 +5,8 @@ A day's peaks are a byte each, with 0 for no score. They merge by maximum, so sc
 
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from byre.store.animal_rows import scored_id
 from byre.store.store import Store
@@ -28,15 +29,20 @@ _LATEST = """
 
 
 class Scores:
-    """Gathers scores until `flush`, so that a burst costs one write for each animal."""
+    """Gathers scores until `flush`, so that a burst costs one write for each animal.
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    `admit(node)` says whether that node may bring one more animal.
+    """
+
+    def __init__(self, store: Store, admit: Callable[[str], bool] = lambda _: True) -> None:
+        self._store, self._admit = store, admit
+        self._senders: dict[str, str] = {}  # the node that each farm's last scores came from
         self._latest: dict[tuple[str, str], tuple[str, Score]] = {}
         self._peaks: dict[tuple[int, str, str], bytearray] = defaultdict(lambda: bytearray(SLOTS))
         store.db.create_function("highest", 2, _highest, deterministic=True)
 
     def take(self, farm: str, node: str, scores: Iterable[Score]) -> None:
+        self._senders[farm] = node
         for score in scores:
             time_ms, subject, _, probability, _ = score
             held = self._latest.get((farm, subject))
@@ -57,9 +63,11 @@ class Scores:
             return
         db, ahead_ms = self._store.db, self._store.clock() + CLOCK_SLACK_MS
         ids = {
-            key: scored_id(db, *key)
+            key: scored_id(db, *key, partial(self._is_admitted, key))
             for key in dict.fromkeys([*self._latest, *(key[1:] for key in self._peaks)])
         }
+        for refused in [key for key in self._peaks if ids[key[1:]] is None]:
+            del self._peaks[refused]
         db.executemany(
             _LATEST,
             (
@@ -80,6 +88,9 @@ class Scores:
         )
         self._latest.clear()
         self._peaks.clear()
+
+    def _is_admitted(self, key: tuple[str, str]) -> bool:
+        return self._admit(self._latest[key][0] if key in self._latest else self._senders.get(key[0], ""))
 
 
 def _highest(*days: bytes | bytearray) -> bytes:

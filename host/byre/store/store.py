@@ -12,6 +12,7 @@ from typing import Any
 
 from byre.errors import ByreError
 from byre.store import training_rows
+from byre.store.damage import absence
 from byre.store.outcome import NEWCOMER, Outcome
 from byre.store.schema import MIGRATIONS, migrate, version_of
 
@@ -61,19 +62,6 @@ def hold_still(db: sqlite3.Connection) -> None:
     db.execute("BEGIN")
 
 
-def is_whole(db: sqlite3.Connection) -> bool:
-    return db.execute("PRAGMA quick_check").fetchone()[0] == "ok"
-
-
-def is_sound(path: Path) -> bool:
-    """Whether any of a site's database files opens, has its tables, and is undamaged."""
-    try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, timeout=30)) as db:
-            return bool(version_of(db)) and is_whole(db)
-    except sqlite3.DatabaseError:
-        return False
-
-
 def copy_database(source: Path, target: Path) -> None:
     """One moment's view, whatever is being written."""
     with closing(sqlite3.connect(source, timeout=30)) as old, closing(sqlite3.connect(target)) as new:
@@ -90,19 +78,27 @@ def model_number(db: sqlite3.Connection, version: int) -> int | None:
     return row and row[0]
 
 
+def _restore() -> str:
+    return "restore it from a backup"
+
+
 class Store:
-    def __init__(self, path: Path | str) -> None:
+    """Without `create`, a file that is missing or empty is refused. `remedy` says what to do about that."""
+
+    def __init__(self, path: Path | str, create: bool = True, remedy: Callable[[], str] = _restore) -> None:
         self.path = Path(path)
         self.clock: Callable[[], int] = now_ms  # Unix milliseconds
         self.zone: tzinfo = UTC  # in which the audit log words a time
+        if not create and (lack := absence(self.path)):
+            raise ByreError(f"{path} {lack}; {remedy()}.")
         try:
             self.db = sqlite3.connect(path, timeout=30)
             self.db.row_factory = sqlite3.Row
             version = version_of(self.db)
         except sqlite3.DatabaseError as error:
-            raise ByreError(
-                f"Cannot open the database {path} ({error}); restore it from a backup."
-            ) from error
+            raise ByreError(f"{path} is damaged or can't be opened ({error}); {remedy()}.") from error
+        if not (version or create):
+            raise ByreError(f"{path} is empty; {remedy()}.")
         if version > len(MIGRATIONS):
             raise ByreError(f"{path} has format {version}, from a newer Byre; upgrade Byre to open it.")
         self.db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")

@@ -4,6 +4,7 @@ A matter is what a start and its end have in common, such as "limit body_temp_c"
 unsettled when its alerts must be worked out again, either now or at a time that is due.
 """
 
+import math
 import sqlite3
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -72,6 +73,19 @@ def unsettle(db: sqlite3.Connection, matter: Matter, due_ms: int = 0, node: str 
     )
 
 
+def unsettle_ahead(db: sqlite3.Connection, now_ms: int) -> None:
+    """Alerts whose end is yet to come were ended by a clock that was ahead, so they are worked out again."""
+    query = "SELECT DISTINCT farm, subject, matter FROM alerts WHERE until_ms > ? AND matter != ''"
+    for row in db.execute(query, (now_ms,)).fetchall():
+        unsettle(db, Matter(*row))
+
+
+def last_rows(db: sqlite3.Connection) -> tuple[int, ...]:
+    """Of each table that a node's events add to."""
+    each = (f"(SELECT coalesce(max(rowid), 0) FROM {table})" for table in ("verdicts", "tags", "records"))
+    return tuple(db.execute(f"SELECT {', '.join(each)}").fetchone())
+
+
 def release(db: sqlite3.Connection, farm: str, node: str) -> None:
     db.execute("UPDATE unsettled SET due_ms = 0 WHERE farm = ? AND node = ?", (farm, node))
 
@@ -84,8 +98,13 @@ def matters_of(db: sqlite3.Connection, farm: str, subject: str) -> list[Matter]:
 
 
 def take_due(db: sqlite3.Connection, now_ms: int, most: int) -> list[Matter]:
-    query = "SELECT farm, subject, matter FROM unsettled WHERE due_ms <= ? ORDER BY due_ms, rowid LIMIT ?"
-    due = [Matter(*row) for row in db.execute(query, (now_ms, most))]
+    """If more are due, the farms share the places, so that one with a backlog holds up no other."""
+    query = "SELECT farm, subject, matter FROM unsettled WHERE due_ms <= ? {} ORDER BY due_ms, rowid LIMIT ?"
+    due = [Matter(*row) for row in db.execute(query.format(""), (now_ms, most))]
+    if len(due) == most:
+        farms = db.execute("SELECT DISTINCT farm FROM unsettled WHERE due_ms <= ?", (now_ms,)).fetchall()
+        share, of_farm = math.ceil(most / len(farms)), query.format("AND farm = ?")
+        due = [Matter(*row) for (farm,) in farms for row in db.execute(of_farm, (now_ms, farm, share))]
     if due:
         db.executemany(f"DELETE FROM unsettled WHERE {_OF_MATTER}", due)
     return due

@@ -51,7 +51,7 @@ def private_file(path: Path) -> Iterator[BinaryIO]:
     """As `whole`, for a file that is never for a moment readable by anyone but its owner."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=".")
-    with _replacing(path, Path(name)), os.fdopen(handle, "wb") as file:
+    with _replacing(path, Path(name)), os.fdopen(handle, "w+b") as file:
         if os.name == "posix" and os.geteuid() == 0:  # under sudo, the service's user must still read it
             folder = path.parent.stat()
             os.fchown(handle, folder.st_uid, folder.st_gid)

@@ -22,8 +22,12 @@ _MAX_BACKLOG = 50_000  # MQTT has only 65,535 packet ids
 _HASTY_FLUSH_S = 1
 
 
+class SubscriptionRefused(ByreError):
+    """The broker took the login, and then refused a subscription or closed the connection on one."""
+
+
 class Link:
-    """A connection that mends itself. Entering it waits until `topics` are subscribed, at QoS 1.
+    """A connection that mends itself. Entering it waits until `topics` are subscribed, at `qos`.
 
     `on_message(topic, payload)` runs on the network thread, so it must be quick; it may publish.
     `ca` is a PEM file, and turns on TLS. `timeout_s` bounds each wait for the broker.
@@ -40,17 +44,18 @@ class Link:
         user: str | None = None,
         password: str | None = None,
         ca: Path | None = None,
+        qos: int = 1,
         keepalive_s: int = 60,
         timeout_s: float = 30,
     ) -> None:
         self._host, self._port = host, port
         self._broker = f"the MQTT broker at {host}:{port}"
-        self._topics = list(topics)
+        self._topics, self._qos = list(topics), qos
         self._handler = on_message
         self._keepalive_s, self._timeout_s = keepalive_s, timeout_s
         self.connected = False  # and subscribed
         self.sessions = 0
-        self._complaint = ""
+        self._complaint, self._logged_in = "", False
         self._answered = threading.Event()  # the first attempt has succeeded or failed
         self._down = threading.Event()
         self._closing = False
@@ -87,7 +92,8 @@ class Link:
             if not self._answered.wait(self._timeout_s):
                 self._complaint = f"no answer in {self._timeout_s} s; check that the port is MQTT's"
             if not self.sessions:
-                raise ByreError(f"Cannot use {self._broker}: {self._complaint}.")
+                kind = SubscriptionRefused if self._logged_in else ByreError
+                raise kind(f"Cannot use {self._broker}: {self._complaint}.")
         except BaseException:
             self._disconnect(0)
             raise
@@ -117,6 +123,14 @@ class Link:
             with self._backlog_lock:
                 self._backlog.append(info)
             self._oldest_beyond(0)
+
+    def follow(self, topics: Iterable[str]) -> None:
+        """Change the subscriptions, from any thread. The new come first, so that no message falls between."""
+        old, self._topics = set(self._topics), list(topics)
+        if added := [(topic, self._qos) for topic in self._topics if topic not in old]:
+            self._client.subscribe(added)
+        if dropped := sorted(old.difference(self._topics)):
+            self._client.unsubscribe(dropped)
 
     def flush(self, timeout_s: float | None = None) -> None:
         """Wait until the broker has every QoS 1 message. Raises if it takes none for `timeout_s`."""
@@ -158,7 +172,8 @@ class Link:
         if reason.is_failure:
             self._fail(f"it refused the login ({reason}); check the user and password")
         elif self._topics:
-            client.subscribe([(topic, 1) for topic in self._topics])
+            self._logged_in = True
+            client.subscribe([(topic, self._qos) for topic in self._topics])
         else:
             self._ready()
 
@@ -168,14 +183,17 @@ class Link:
         refused = [topic for topic, reason in zip(self._topics, reasons, strict=False) if reason.is_failure]
         if refused:
             self._fail(f"it refused a subscription to {refused[0]}; check its access list")
-        else:
+        elif not self.connected:
             self._ready()
 
     def _on_disconnect(self, *_: object) -> None:
         self.connected = False
         self._down.set()
         if not self._closing:
-            self._fail("it closed the connection; check that it runs, and whether it needs TLS")
+            advice = "its access list" if self._logged_in else "whether it needs TLS"
+            self._fail(
+                f"it closed the connection; check that it runs{'' if self.sessions else f', and {advice}'}"
+            )
 
     def _on_message(self, _client: object, _data: object, message: mqtt.MQTTMessage) -> None:
         try:

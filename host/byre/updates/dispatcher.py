@@ -38,7 +38,9 @@ class Dispatcher:
         coordinator: Coordinator,
         broker: SiteBroker | None,
         say: Callable[[str], object],
+        clock_is_believed: Callable[[], bool] = lambda: True,
     ) -> None:
+        self._clock_is_believed = clock_is_believed
         self._site, self._queue, self._coordinator, self._say = site, queue, coordinator, say
         self._roster, self._broker = Roster(site), broker
         self._offered: dict[str, float] = {}  # when each node was last sent anything
@@ -81,10 +83,9 @@ class Dispatcher:
         self._queue.mark(order, state, detail)
         if order["action"] == "update" and state != order["state"]:
             self._say(f"{order['node']}: update {state}" + (f": {detail}" if state in FAILED else ""))
-        if state == "done" and order["task"] not in (None, self._served):
-            latest = max(each["number"] for each in self._queue.updates().values() if each["task"])
-            if order["number"] == latest:
-                self.new_task = self._tasks.get(order["task"])
+        is_new = state == "done" and order["task"] not in (None, self._served)
+        if is_new and order["number"] == self._queue.latest_with_task():
+            self.new_task = self._tasks.get(order["task"])
 
     def _on_status(self, node: str, status: dict[str, Any]) -> None:
         if not status.get("online") or orders.obstacle(status) or status.get("trial"):
@@ -117,9 +118,9 @@ class Dispatcher:
             last["state"] in OPEN
             or (last["state"] in FAILED and time.time() - last["number"] < _RENEW_AGAIN_S)
         )
-        if patch and not is_busy:
+        if patch and not is_busy and self._clock_is_believed():
             with self._queue.db:
-                number = self._queue.next_number(status["release"])
+                number = self._queue.next_number({node: status["release"]})
                 update = orders.Update(enrolment, patch, {})
                 orders.add_update(self._queue, update, number, 0, orders.TRIAL_S, None)
 

@@ -2,6 +2,8 @@
 
 import json
 import secrets
+import statistics
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ from byre_node.updates import seal
 from byre_node.updates.install import PATCH
 
 TRIAL_S = 900
+_AHEAD_S = 86400
 _NETWORK = ("host", "port", "tls", "authority", "wifi")
 
 
@@ -44,6 +47,20 @@ def obstacle(status: Mapping[str, Any]) -> str:
     if isinstance(status.get("release"), int):
         return ""
     return "it takes no orders; look after it on the farm" if "task" in status else "it has never connected"
+
+
+def out_of_step(queue: OrderQueue, statuses: Mapping[str, Mapping[str, Any]]) -> set[str]:
+    """Those of the nodes whose last order is dated well after both the clock and most of the others'.
+
+    The nodes of one update share its number, which must be above each one's last. These would drag it ahead.
+    """
+    last = {
+        node: queue.last_number(node, each["release"])
+        for node, each in statuses.items()
+        if not obstacle(each)
+    }
+    usual = max(time.time(), statistics.median_low(last.values())) if last else 0
+    return {node for node, number in last.items() if number > usual + _AHEAD_S}
 
 
 def signed(enrolment: Enrolment, order: Mapping[str, Any]) -> bytes:
@@ -116,7 +133,9 @@ def roll_out(
     known = statuses(site)
     with queue.db:
         task = queue.keep_task(site.compiled)
-        number = queue.next_number(max(known[update.enrolment.node]["release"] for update in updates))
+        number = queue.next_number(
+            {each.enrolment.node: known[each.enrolment.node]["release"] for each in updates}
+        )
         for update in updates:
             add_update(queue, update, number, first not in (None, update.enrolment.farm), trial_s, task)
         queue.drop_unused_files()
@@ -126,7 +145,7 @@ def roll_out(
 def give(queue: OrderQueue, enrolment: Enrolment, action: str, installed: int) -> int:
     """Order "logs", "reboot" or "clear". Returns the order's number."""
     with queue.db:
-        number = queue.next_number(installed)
+        number = queue.next_number({enrolment.node: installed})
         order = signed(enrolment, {"do": action, "number": number})
         queue.add({"node": enrolment.node, "number": number, "action": action, "signed": order})
     return number

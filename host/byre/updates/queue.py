@@ -1,6 +1,7 @@
 """The orders that commands leave for `byre serve`, and what came of them. They hold secrets."""
 
 import hashlib
+import itertools
 import json
 import sqlite3
 import time
@@ -17,6 +18,7 @@ OPEN = ("waiting", "sending", "on trial")
 FAILED = ("refused", "rolled back")
 _FORMAT = 1
 _KEPT_TASKS = 20
+_NUMBERS = 0xFFFF_0000  # a frame has 32 bits for an order's number
 _TABLES = f"""
     BEGIN IMMEDIATE;
     -- An update's orders share its number. Those of wave 1 join wave 0 once all of that is done.
@@ -59,10 +61,23 @@ class OrderQueue:
     def close(self) -> None:
         self.db.close()
 
-    def next_number(self, above: int = 0) -> int:
-        """It follows the clock, so that a restored site still counts on from what nodes have seen."""
-        last = self.db.execute("SELECT max(number) FROM orders").fetchone()[0] or 0
-        return max(int(time.time()), last, above) + 1
+    def last_number(self, node: str, release: int) -> int:
+        """What the node's next order must be numbered above. `release` is from its status."""
+        query = "SELECT coalesce(max(number), 0) FROM orders WHERE node = ? AND number < ?"
+        return max(release, self.db.execute(query, (node, _NUMBERS)).fetchone()[0])
+
+    def next_number(self, releases: Mapping[str, int]) -> int:
+        """For an order to these nodes; no other node has a say in it.
+
+        It follows the clock, so that a restored site still counts on from what nodes have seen.
+        """
+        number = max(int(time.time()), *(self.last_number(*each) for each in releases.items())) + 1
+        taken = {row[0] for row in self.db.execute("SELECT number FROM orders WHERE number >= ?", (number,))}
+        return next(each for each in itertools.count(number) if each not in taken)
+
+    def latest_with_task(self) -> int | None:
+        row = self.db.execute("SELECT number FROM orders WHERE task NOT NULL ORDER BY rowid DESC").fetchone()
+        return row and row[0]
 
     def add(self, order: Mapping[str, Any]) -> None:
         """It replaces the node's last order of its kind."""

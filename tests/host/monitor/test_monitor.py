@@ -7,17 +7,24 @@ import subprocess
 import sys
 import time
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
 from byre.monitor import traffic as counting
 from byre.monitor.decode import KINDS
+from byre.monitor.listening import listening
 from byre.monitor.screen import draw
 from byre.monitor.traffic import Traffic
+from byre.system.broker import LocalBroker
 from byre.system.mqtt import Link
+from byre_cli.main import main
 from byre_node import frames
-from support import byre
+from support import byre, wait_until
+from support.mqtt import mock_broker
+
+__all__ = ["mock_broker"]
 
 NASTY = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e[bold]x[/nope]"
 
@@ -141,3 +148,57 @@ def test_endless_topics_are_counted_in_bounded_memory(monkeypatch):
     facts = traffic.snapshot()
     assert (len(facts["topics"]), len(facts["nodes"])) == (11, 10)
     assert facts["topics"][counting.OTHERS]["messages"] == 490
+
+
+def watch(capsys, port, *options):
+    code = main(["monitor", "--broker", f"mqtt://127.0.0.1:{port}", "--seconds", "0.5", "--json", *options])
+    out, error = capsys.readouterr()
+    return json.loads(out) if code == 0 else error
+
+
+def test_it_shows_every_retained_topic_of_a_stock_broker(tmp_path, monkeypatch):
+    monkeypatch.setattr("byre.system.broker._SETTINGS", ("log_dest stderr",))
+    with LocalBroker(tmp_path) as broker:
+        with Link(broker.host, broker.port, [], print) as link:
+            for number in range(3005):
+                link.publish(f"zigbee/lamp-{number}", bytes(300), retain=True)
+        with listening([], {"host": broker.host, "port": broker.port}) as (_, traffic):
+            wait_until(lambda: len(traffic.snapshot()["topics"]) == 3005, 20)
+            assert traffic.snapshot()["broker"]["version"].startswith("mosquitto")
+
+
+def strict(closes_on=(), denies=()):
+    """A broker that has one retained message for each filter that it grants."""
+
+    def play(peer):
+        peer.read()
+        peer.send(b"\x20\x02\0\0")
+        _, body = peer.read()
+        filters, at = [], 2
+        while at < len(body):
+            filters.append(body[at + 2 : at + 2 + body[at + 1]].decode())
+            at += 3 + body[at + 1]
+        if set(filters) & set(closes_on):
+            return peer.close()
+        peer.send(bytes([0x90, 2 + len(filters)]) + body[:2] + bytes(128 * (f in denies) for f in filters))
+        for topic in (f.replace("#", "x").replace("+", "x").encode() for f in filters if f not in denies):
+            peer.send(bytes([0x31, 3 + len(topic), 0, len(topic)]) + topic + b"!")
+        peer.read()
+        return peer.close()
+
+    return [play] * 20
+
+
+def test_it_carries_on_with_what_it_may_read(mock_broker, capsys, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    facts = watch(capsys, mock_broker(*strict(closes_on=["$SYS/#"])))
+    assert (list(facts["topics"]), facts["refused"], facts["connected"]) == (["x"], ["$SYS/#"], True)
+    facts = watch(capsys, mock_broker(*strict(denies=["#"])))
+    assert (list(facts["topics"]), facts["refused"]) == (["byre/x"], ["#"])
+    closed = strict(closes_on=["$SYS/#"], denies=["#", "barn/#"])
+    facts = watch(capsys, mock_broker(*closed), "--topic", "shed/+/t", "--topic", "barn/#")
+    assert (list(facts["topics"]), facts["refused"]) == (["shed/x/t"], ["$SYS/#", "barn/#"])
+    error = watch(capsys, mock_broker(*closed), "--topic", "barn/#")
+    assert "--topic" in error and "TLS" not in error
+    with pytest.raises(SystemExit):
+        watch(capsys, 1, "--topic", "a/#/b")

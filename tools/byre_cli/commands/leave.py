@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from byre.service import leaving
+    from byre.service import daily_backups, leaving
     from byre.site import pause
     from byre.site.folder import Site
     from byre.system.files import check_new
@@ -34,4 +34,5 @@ def run(arguments: argparse.Namespace) -> None:
         leaving.export(site, farm, arguments.out)
         print(f"Exported {farm} to {arguments.out}.", flush=True)
         leaving.erase(site, farm, int(time.time()))
-    print(f"Erased {farm}. Earlier backups still hold it: make a new one, and delete those.")
+        daily_backups.start_afresh(site, int(1000 * time.time()))
+    print(f"Erased {farm}, from the daily backups too. Other backups still hold it: replace and delete them.")

@@ -5,17 +5,17 @@ import contextlib
 import json
 import math
 import os
+import re
 import secrets
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from byre.errors import ByreError
-
 _PASSWORD = "BYRE_MQTT_PASSWORD"
 _UNATTENDED_S = 10
 _REDRAW_S = 0.5
+_FILTER = re.compile(r"((\+|[^/+#]*)/)*(\+|#|[^/+#]*)")
 
 
 def _seconds(text: str) -> float:
@@ -25,12 +25,22 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
+def _filter(text: str) -> str:
+    if text.isprintable() and 0 < len(text) < 10_000 and _FILTER.fullmatch(text):
+        return text
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is no topic filter: + stands for one level, and a last # for the rest"
+    )
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, source = parser.add_argument, parser.add_mutually_exclusive_group(required=True)
     source.add_argument("site", nargs="?", type=Path, metavar="SITE", help="watch this site's broker")
     source.add_argument("--broker", metavar="URL", help="mqtt://HOST:PORT, or mqtts://HOST:PORT for TLS")
     add("--user", help=f"log in as this user, with the password in {_PASSWORD}")
     add("--ca", type=Path, metavar="FILE", help="the authority of the broker's certificate")
+    text = "watch only these topics, such as 'byre/#'; give it once for each filter (default: all)"
+    add("--topic", type=_filter, action="append", default=[], metavar="FILTER", help=text)
     text = f"stop after this long (default: at Ctrl-C on a terminal, and otherwise {_UNATTENDED_S})"
     add("--seconds", type=_seconds, metavar="N", help=text)
     add("--json", action="store_true", help="print one JSON object at the end, in place of the live view")
@@ -40,25 +50,17 @@ def run(arguments: argparse.Namespace) -> None:
     from rich.console import Console, RenderableType
     from rich.live import Live
 
+    from byre.monitor.listening import listening
     from byre.monitor.screen import draw
-    from byre.monitor.traffic import TOPICS, Traffic
-    from byre.system.mqtt import Link
 
     address, options = _connection(arguments)
     live = sys.stdout.isatty() and not arguments.json
-    console, traffic = Console(), Traffic()
+    console = Console()
 
     def screen() -> RenderableType:
         return draw(traffic, address, link.connected, console.width, console.height - 1 if live else 60)
 
-    with contextlib.ExitStack() as stack:
-        try:
-            link = stack.enter_context(Link(topics=TOPICS, on_message=traffic.take, **options))
-        except ByreError as error:
-            if "subscription to $SYS" not in str(error):
-                raise
-            traffic = Traffic()  # many hosted brokers keep $SYS to themselves
-            link = stack.enter_context(Link(topics=TOPICS[:1], on_message=traffic.take, **options))
+    with listening(arguments.topic, options) as (link, traffic):
         end = time.monotonic() + (arguments.seconds or (math.inf if live else _UNATTENDED_S))
         with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as inner:
             view = (

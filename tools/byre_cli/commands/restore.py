@@ -11,13 +11,20 @@ from byre_cli import arguments as shared
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_site(parser)
-    parser.add_argument("file", type=Path, metavar="FILE.zip", help="from `byre backup`")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("file", nargs="?", type=Path, metavar="FILE.zip", help="a daily backup, or one from `byre backup`")
+    source("--blank", action="store_true", help="with no backup, replace a lost database with an empty one")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from byre.service.backup import restore
+    from byre.service.backup import restore, start_blank
+    from byre.site.folder import Site
     from byre.updates.progress import moment
 
+    if arguments.blank:
+        kept = start_blank(Site(arguments.site))
+        print(f"{arguments.site} has an empty database. What it replaced is saved in {kept}.")
+        return
     restored = restore(arguments.site, arguments.file)
     print(f"Restored {arguments.site} as of {moment(restored.made_s)} UTC.")
     if restored.kept:

@@ -76,11 +76,15 @@ def _begin(site: "Site", queue: "OrderQueue", arguments: argparse.Namespace) -> 
     roster, statuses = Roster(site), orders.statuses(site)
     named = [each.node for name in arguments.farms for each in roster.find_all(name)]
     key, updates = None if arguments.network_only else SigningKey(site, arguments.key), []
-    for node in dict.fromkeys(named or statuses):
-        if why := orders.obstacle(statuses.get(node, {})):
+    chosen = {node: statuses.get(node, {}) for node in named or statuses}
+    ahead = orders.out_of_step(queue, chosen)
+    for node, status in chosen.items():
+        if why := orders.obstacle(status):
             if named:
                 raise ByreError(f"{node} can't be updated from here: {why}.")
             print(f"{node}: left out, as {why}")
+        elif node in ahead:
+            print(f"{node}: left out, as its last update is dated in the future; update it by itself")
         else:
             updates.append(orders.prepare(site, node, statuses[node], key))
     if not updates:
