@@ -9,7 +9,7 @@ can replace the shared model. The result stays on the node. This code is loaded 
 import asyncio
 from struct import pack
 
-from byre_node.compat import const, zeros
+from byre_node.compat import const, ptr16, zeros
 from byre_node.spectra.directions import DIRECTIONS, Directions
 from byre_node.spectra.kernels import START, WIDE_ZERO
 from byre_node.spectra.model import CORRECTIONS, FOLDS, LIVE, MODEL_BYTES, OWN
@@ -30,6 +30,7 @@ _NEW = const("correcting")
 _DEVIATION_BITS = const(12)  # of a score in a record
 _PLAIN = const(3)  # candidates with no regression on the spectrum
 _PLAIN_ODDS = const(200)  # what each weighs beforehand. Any other weighs its samples' count, up to this.
+_CLEAR_PERCENT = const(60)  # of the shared model's squared error
 _MOST_SHARPNESS = const(8)  # the power of its error that a weight falls by
 
 
@@ -73,6 +74,7 @@ class Correction:
         self._folds = node.task.folds
         self._probes: list[int] = []  # their sums
         self._model_bytes = 0  # without its ending
+        self._is_alike = directions.is_typical(self._centre())
 
     async def record(self) -> None:
         """The shared model has seen these samples, so it is judged by the fits that left each fold out."""
@@ -116,7 +118,8 @@ class Correction:
                         value += candidate[j] * given
                     errors[i] += ((value >> BITS) - label) ** 2
             del candidates
-        if tried < _LEAST_SAMPLES:
+        # On an instrument like the others', a small gain is only this farm's few cows' chance.
+        if tried < _LEAST_SAMPLES or (self._is_alike and 100 * min(errors) > _CLEAR_PERCENT * errors[0]):
             return [0] * self._inputs + [1 << BITS, 0]
         sharpness, least = max(1, min(tried // 4, _MOST_SHARPNESS)), min(errors)
         weights = [
@@ -132,7 +135,6 @@ class Correction:
     def write(self, out: "IO[bytes]", fits: list[list[int]]) -> None:
         """The live model, with the corrections as its ending."""
         directions, end = self._directions, len(self._directions.mean)
-        shorts = zeros("H", end)
         with self._node.model.open(LIVE) as file:
             head = file.read(MODEL_BYTES)
             out.write(head[:3] + bytes((CORRECTIONS,)) + head[4:])
@@ -150,9 +152,7 @@ class Correction:
                 shift = 32
                 while shift and largest << shift >> down > 32766:
                     shift -= 1
-                file.seek(8 + MODEL_BYTES)
-                file.readinto(memoryview(shorts)[START:])  # type: ignore[attr-defined]
-                at_mean = 0
+                shorts, at_mean = self._centre(), 0
                 for i in range(START, end):
                     weight = (((vector[i] - WIDE_ZERO) * length << shift + 1 >> down) + 1) >> 1
                     weight = min(max(weight, -32767), 32767)
@@ -161,6 +161,14 @@ class Correction:
                 bias = (fit[-1] + (1 << BITS - 1) << shift >> BITS) - at_mean // 64
                 out.write(pack(ROW_FORMAT, 1, NONE, shift, NONE, 0, fit[-2], bias))
                 out.write(memoryview(shorts)[START:])
+
+    def _centre(self) -> ptr16:
+        """The shared model's."""
+        shorts = zeros("H", len(self._directions.mean))
+        with self._node.model.open(LIVE) as file:
+            file.read(MODEL_BYTES)
+            file.readinto(memoryview(shorts)[START:])  # type: ignore[attr-defined]
+        return shorts
 
     async def _candidates(self, target: int, fold: int) -> list[list[int]]:
         """Fitted without that fold. There are none if it leaves too few samples."""

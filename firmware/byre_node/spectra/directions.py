@@ -7,7 +7,7 @@ They are found by Lanczos's method, one for each two passes over the samples, an
 import asyncio
 import os
 
-from byre_node.compat import const, ptr32
+from byre_node.compat import const, ptr16, ptr32
 from byre_node.spectra.kernels import START, WIDE_ONE, WIDE_ZERO, fill, wide_add, wide_dot, widen
 from byre_node.spectra.sums import whole_root
 
@@ -22,6 +22,7 @@ _SPARE_BYTES = const(32768)  # left for the node's other files meanwhile
 _MOST_DIRECTIONS = const(64)
 _MOST_SAMPLES = const(1000)  # the newest
 DIRECTIONS = const("directions")  # the file
+_TELLING = const(20)  # directions by which instruments are told apart
 _AT_A_TIME = const(16)  # samples, between turns for the node's other work
 
 
@@ -80,6 +81,21 @@ class Directions:
     def scores(self, sample: ptr32) -> list[int]:
         gap = self._widened(sample)
         return [wide_dot(START, 0, gap, direction, 0, self._end) for direction in self._each()]
+
+    def is_typical(self, coarse: ptr16) -> bool:
+        """Whether a model's centre, in units of 256 levels, could be the mean of this instrument's spectra.
+
+        Another instrument's lies tens of deviations away, and other cows' a fraction of one.
+        """
+        sample, total = self._sample, 0
+        for i in range(START, self._end):
+            sample[i] = 256 * coarse[i] + 128
+            total += (sample[i] - self.mean[i]) ** 2
+        if whole_root(total) << 32 + self.shift >> 60:  # further than any sample, and too far to widen
+            return False
+        scores, count = self.scores(sample)[:_TELLING], len(self.folds)
+        total = sum(256 * score * score // self.deviations[i] ** 2 for i, score in enumerate(scores))
+        return total * count < 256 * len(scores) * (count + _TELLING)  # few samples understate their spread
 
     def mix(self, amounts: list[int]) -> tuple[ptr32, int]:
         """The sum of so much of each direction: a unit vector, and its length."""

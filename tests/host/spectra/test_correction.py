@@ -105,6 +105,15 @@ def test_ten_samples_mend_another_instrument_and_the_mending_lasts(shared, tmp_p
     assert predict(compiled, node, test) == before
 
 
+def test_an_instrument_like_the_others_keeps_the_shared_values(shared, tmp_path):
+    compiled, model = shared
+    spectra = synthetic_spectra(compiled, 80, seed=8)
+    node = newcomer(compiled, model, tmp_path, spectra[:60])
+    before = predict(compiled, node, spectra[60:])[0]
+    asyncio.run(node.correct())
+    assert predict(compiled, node, spectra[60:])[0] == before
+
+
 def test_many_samples_replace_a_model_that_is_no_use_here(shared, tmp_path):
     compiled, model = shared
     spectra = synthetic_spectra(compiled, 100, seed=6)
