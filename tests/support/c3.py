@@ -48,11 +48,11 @@ def flashed_c3(cli, site, folder):
     return folder / "node.bin"
 
 
-@pytest.fixture
-def site(tmp_path):
-    """The default site with one farm. It has a name, which only an emulated ESP32-C3 can look up."""
-    made = create_site(tmp_path / "co op", "dairy-risk", address="broker.test", port=free_port())
-    text = made.settings_file.read_text()
-    made.settings_file.write_text(text.replace("[broker]\n", '[broker]\nlisten = "127.0.0.1"\n', 1))
+def one_farm_site(folder, address="broker.test"):
+    """The default site with the farm hill. An emulated ESP32-C3 needs it to have an address; QEMU, none."""
+    made = create_site(folder / "co op", "dairy-risk", address=address, port=free_port())
+    if address:
+        text = made.settings_file.read_text()
+        made.settings_file.write_text(text.replace("[broker]\n", '[broker]\nlisten = "127.0.0.1"\n', 1))
     Roster(Site(made.folder)).add("hill", None, [("barn", "wifi-secret")], None)
     return Site(made.folder)

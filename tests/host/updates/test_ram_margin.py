@@ -1,0 +1,175 @@
+"""The default site's node, with 200 cows on its UART, must do all its jobs within an ESP32-C3's RAM.
+
+The same story runs on the official MicroPython and on the QEMU board's model of that chip's RAM.
+"""
+
+import itertools
+import json
+import random
+import re
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from byre.coordinator import records
+from byre.flashing.chips import CHIPS
+from byre.flashing.plan import NodeImage
+from byre.updates.orders import statuses
+from byre_emulation.boards.esp32c3 import Esp32c3Board
+from byre_emulation.boards.qemu import QemuBoard
+from support import require, wait_until
+from support.c3 import flashed_c3, one_farm_site, require_c3
+
+pytestmark = [pytest.mark.lifecycle, pytest.mark.board]
+
+MARGIN_BYTES = 20 * 1024
+AGREEMENT_BYTES = 2560  # the allocator rounds a large block by up to 2,048
+ROUNDING_BYTES = 256  # in the node's figure for its heap
+COWS = 200
+PERIOD_S, DAY_S = 300, 86400
+
+
+@pytest.fixture
+def site(target, tmp_path):
+    if target == "qemu":
+        return one_farm_site(tmp_path, address=None)
+    require_c3()
+    return one_farm_site(tmp_path)
+
+
+@pytest.fixture
+def flash(cli, site, tmp_path):
+    """Gives the node on a running board of either kind."""
+    boards = []
+
+    def run(target):
+        if target == "esp32c3":
+            board = Esp32c3Board(tmp_path / target, idle_speed=20)
+            board.write_image(flashed_c3(cli, site, tmp_path).read_bytes())
+        else:
+            require(QemuBoard.missing_tools())
+            board, image = QemuBoard(tmp_path / target, growing_heap=True, seed=bytes(32)), NodeImage(site, "hill")
+            image.settings["host"] = "127.0.0.1"  # whatever name TLS checks
+            board.write_files(image.files(CHIPS["esp32c3"]))
+        boards.append(board)
+        board.start()
+        return Node(board)
+
+    yield run
+    for board in boards:
+        board.stop()
+        print(board.console_log.read_text(errors="replace")[-6000:])
+
+
+class Node:
+    def __init__(self, board):
+        self.board, self._draws = board, random.Random(0)
+
+    def console(self):
+        text = self.board.console_log.read_text(errors="replace")
+        assert not re.search(r"MemoryError|ENOMEM|OSError\(12,|crashed|fatal error|safe mode|Traceback|refused a line", text)
+        return text
+
+    def until(self, condition):
+        return wait_until(lambda: self.console() is not None and condition(), 240)
+
+    def state(self):
+        """Ask the console. A node that is starting does not hear, so ask until it answers."""
+        seen, asked = len(self.console()), 0
+
+        def answer():
+            nonlocal asked
+            if time.monotonic() > asked + 2:
+                asked = time.monotonic()
+                self.board.type(b"\nstate\n")
+            return re.search(r"byre: state (.*)\n", self.console()[seen:])
+
+        return json.loads(self.until(answer)[1])
+
+    def linked(self):
+        """Its state, once the link is up and the time is known."""
+        self.until(lambda: "link up" in self.console())
+        return self.until(lambda: (state := self.state())["linked"] and state["time_ms"] and state)
+
+    def send(self, cows, times_s, warm=()):
+        """A line for each cow at each time, in a new order as from a parlour. The readings are synthetic."""
+        lines, taken, draw = [], self.state()["lines"][0], self._draws.uniform
+        for time_s in times_s:
+            lines.append(f"time={time_s},nh3_ppm={draw(5, 9):.1f}\n")
+            for cow in self._draws.sample(range(cows), cows):
+                celsius = draw(38.3, 38.9) + 0.5 * (cow in warm)
+                values = f"body_temp_c={celsius:.2f},activity_g={draw(1, 2):.1f},milk_ph={draw(6.6, 6.7):.2f}"
+                lines.append(f"cow={cow},time={time_s},{values}\n")
+        self.board.send_uart("".join(lines).encode())
+        self.until(lambda: self.state()["lines"][0] >= taken + len(lines))
+
+
+def gather_history(node, site, start_s):
+    """Enough labelled windows to train on. A small herd gives them soonest, as a large one keeps fewer."""
+    cows, ill = 19, range(6)
+    node.send(cows, [start_s + 4200 * run + PERIOD_S * step for run in range(20) for step in range(6)], ill)
+    with closing(site.store()) as store, store.db:
+        for cow in ill:
+            diagnosis = records.Record("hill", str(cow), (start_s + DAY_S) * 1000, "diagnosis", 1)
+            records.enter(site.compiled, store, diagnosis, may_be_old=True)
+
+
+@pytest.mark.parametrize("target", ["qemu", "esp32c3"])
+def test_the_node_does_every_job_and_keeps_its_margin(target, flash, cli, site, daemon, query, firmware):
+    node, states = flash(target), {}
+    now_s = int(time.time()) // PERIOD_S * PERIOD_S
+
+    def note(step):
+        state = states[step] = node.linked()
+        figures = {name: value for name, value in state.items() if name.startswith(("heap", "system"))}
+        print(f"{target}, {step}: {figures}", time.time()%1000, file=sys.__stderr__)
+        assert state["system_free"] >= MARGIN_BYTES
+        assert state["heap_bytes"] <= states["connected"]["heap_bytes"] + ROUNDING_BYTES
+
+    with daemon("serve", site.folder, ready="broker: "):
+        note("connected")
+        gather_history(node, site, now_s - 12 * DAY_S)
+        node.send(COWS, [now_s - 8 * PERIOD_S])
+        node.board.send_uart(f"cow=7,time={now_s - 7 * PERIOD_S},body_temp_c=40.6\n".encode())
+        node.until(lambda: query("SELECT 1 FROM alerts WHERE subject = '7' AND about = 'body_temp_c'"))
+        note("raised a fever")
+    node.until(lambda: not node.state()["linked"])
+
+    with daemon("serve", site.folder, ready="broker: "):
+        note("reconnected")
+        node.until(lambda: not query("SELECT 1 FROM records WHERE NOT delivered"))
+    with daemon("serve", site.folder, "--train-now", ready="broker: ") as said:
+        node.until(lambda: "training: finished" in said())
+        assert "waits" not in said()
+        node.until(lambda: statuses(site)["hill"]["model"])
+        note("trained")
+        node.send(COWS, range(now_s - 6 * PERIOD_S, now_s, PERIOD_S))
+        node.until(lambda: query("SELECT count(score) FROM animals") == [(COWS,)])
+        note("scored")
+
+        firmware("start.py", "_BEATS_A_SAVE = const(300)", "_BEATS_A_SAVE = const(299)")
+        before, cows = statuses(site)["hill"]["firmware"], itertools.cycle(range(COWS))
+        cli("update", site.folder, "--wait", 0)
+
+        def is_updated():  # the trial of an update wants to see readings come in
+            node.board.send_uart(f"cow={next(cows)},time={now_s},body_temp_c=38.6\n".encode())
+            time.sleep(0.5)
+            return "kept update" in node.console() and statuses(site)["hill"]["firmware"] != before
+
+        node.until(is_updated)
+        note("updated")
+        assert not statuses(site)["hill"].get("crash")
+
+
+@pytest.mark.parametrize("target", ["esp32c3"])
+def test_the_two_boards_agree_on_the_margin(flash, served):
+    free = []
+    for target in ("esp32c3", "qemu"):
+        node = flash(target)
+        node.linked()
+        node.send(COWS, [int(time.time())])
+        free.append(node.linked()["system_free"])
+        node.board.stop()
+    assert free[1] == pytest.approx(free[0], abs=AGREEMENT_BYTES)
