@@ -27,6 +27,9 @@ pytestmark = [pytest.mark.lifecycle, pytest.mark.board]
 MARGIN_BYTES = 20 * 1024
 AGREEMENT_BYTES = 2560  # the allocator rounds a large block by up to 2,048
 ROUNDING_BYTES = 256  # in the node's figure for its heap
+TROUBLE = re.compile(
+    r"MemoryError|ENOMEM|OSError\(12,|crashed|fatal error|safe mode|Traceback|wrong password|refused a line"
+)
 COWS = 200
 PERIOD_S, DAY_S = 300, 86400
 
@@ -72,10 +75,7 @@ class Node:
 
     def console(self):
         text = self.board.console_log.read_text(errors="replace")
-        assert not re.search(
-            r"MemoryError|ENOMEM|OSError\(12,|crashed|fatal error|wrong password|safe mode|Traceback|refused a line",
-            text,
-        )
+        assert not TROUBLE.search(text)
         return text
 
     def until(self, condition):
