@@ -9,7 +9,7 @@ from pathlib import Path
 _MOST = 8
 _LONGEST = 500
 _ROOM_BYTES = 3000  # of the 4,096 that a status may have
-_QUOTED = re.compile(r"(?<!\w)'[^']*'")
+_QUOTED = re.compile(r"(?<!\w)'[^']*'|missing = \[.*\]")
 _NUMBER = re.compile(r"(?<![^\W\d])(?<!\d)\d+")  # but not the end of a name, such as MY1
 _LEADING_NUMBER = re.compile(r"(?<=: )[-+]?\d[\d.e+-]*(?= )")
 

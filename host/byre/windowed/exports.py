@@ -81,6 +81,7 @@ class Exports:
         self._source_text: bytes | None = None
         self._source_problem, self._checksum = "", 0
         self._busy_since_ms: dict[str, float] = {}
+        self._logged: set[tuple[str, str, str]] = set()
         self._has_read = False
         self.problems: list[str] = []  # each with its cause, the gravest first
 
@@ -197,7 +198,8 @@ class Exports:
         for problem in readings.problems:
             if problem.kind == "unreadable":
                 file.notes[problem.column] = [now_ms, problem.message]
-            else:  # the node raises these as faults of the sensor
+            elif (kind := (name, problem.kind, problem.column)) not in self._logged:
+                self._logged.add(kind)  # once is enough, as the node raises these as faults of the sensor
                 _log.warning("%s", problem.message)
         if (ahead := readings.times_ms > now_ms).any():
             soonest_ms = max(now_ms + MINUTE_MS, int(readings.times_ms[ahead].min()))

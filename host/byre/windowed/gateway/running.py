@@ -23,7 +23,6 @@ from byre.windowed import Compiled
 from byre.windowed.exports import Exports
 from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.showing import Showing, pack_state
-from byre.windowed.gateway.status import PromptLink
 from byre.windowed.gateway.teaching import Teaching
 from byre.windowed.gateway.telling import Teller
 from byre.windowed.readings import Readings
@@ -47,7 +46,7 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
     write_private(folder / "task.json", compiled.json())  # an earlier Byre may have compiled it
     node, settings = start.load(str(folder), folder=str(folder / "data"))
     with closing((archive := Archive(compiled, folder / "data" / "rows.db")).db):
-        link = PromptLink(node.board, settings)
+        link = Link(node.board, settings)
         gateway = Gateway(compiled, node, settings, archive, folder / "data", link)
         source = SourceFile(folder / FILE_NAME, own_zone(settings.get("site_zone")))
         memory = folder / "data" / "exports"
@@ -63,12 +62,8 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
         def health() -> dict[str, Any]:
             return {"faults": "", "files": for_the_site(exports.problems, watched, folder)}
 
-        def news() -> dict[str, Any]:
-            return health() | {"day": gateway.newest_day}
-
-        jobs = [*start.jobs(gateway, link, health), link.keep_current(news), gateway.watch(exports, say)]
         with suppress(KeyboardInterrupt):  # it has left the loop by then, from the job that it fell in
-            await asyncio.gather(*jobs)
+            await asyncio.gather(*start.jobs(gateway, link, health), gateway.watch(exports, say))
 
 
 class Gateway(Node):
@@ -106,12 +101,8 @@ class Gateway(Node):
     def save(self) -> None:
         """Everything is in the archive already."""
 
-    @property
-    def newest_day(self) -> int:
-        return self._teaching.now_minute // (24 * 60)
-
     def status(self) -> dict[str, Any]:
-        counts = {"readings": self._readings, "animals": self._archive.herd_size(), "day": self.newest_day}
+        counts = {"readings": self._readings, "animals": self._archive.herd_size()}
         status: dict[str, Any] = self._shown.node.status()
         return status | counts | {"day": self._teaching.now_minute // 1440}
 
@@ -187,11 +178,14 @@ class Gateway(Node):
         self._archive.note(redo_ms=min(self._archive.fact("redo_ms", _NEVER), time_ms))
 
     async def _read(self, exports: Exports) -> Counter[str]:
-        counts, batches = Counter[str](), exports.fresh()
+        counts, batches, problems = Counter[str](), exports.fresh(), exports.problems
         while (readings := await asyncio.to_thread(next, batches, None)) is not None:
             counts[readings.source] += self._take(readings)
             self._archive.db.commit()
         exports.taken()
+        if exports.problems != problems:
+            self.news += 1
+            self.wake.set()
         return counts
 
     def _take(self, given: Readings) -> int:

@@ -48,8 +48,9 @@ class Preset(Section):
         taken = {key(each.column or name) for name, each in own.items()} & set(map(key, every))
         by_name = {key(name): name for name in offered}
         left = {name: each for name, each in own.items() if key(each.column or name) not in taken}
-        for name, channel in sorted(left.items(), key=lambda item: key(item[0]) not in by_name):
-            measure = by_name.get(key(name)) or measure_of(name, channel)
+        named = {name: by_name.get(key(each.column or name)) for name, each in left.items()}
+        for name, channel in sorted(left.items(), key=lambda item: not named[item[0]]):
+            measure = named[name] or measure_of(name, channel)
             given, stand_in = offered.get(measure), self.instead.get(measure)
             if not given and stand_in and has_all(headers, [stand_in.column]):
                 given = stand_in.column
