@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -12,9 +13,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from byre.errors import ByreError
+from byre.system.processes import refuse_windows
 from byre_cli import commands
 
 _INTERRUPTED = 130
+# They start a broker, MicroPython or an emulator.
+_NOT_ON_WINDOWS = ("bench", "demo", "emulate", "fleet", "serve", "study")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,11 +43,14 @@ def build_parser() -> argparse.ArgumentParser:
         summary = (module.__doc__ or "").partition("\n")[0]
         command = parsers.add_parser(found.name, help=summary, description=module.__doc__)
         module.add_arguments(command)
-        command.set_defaults(run=module.run)
+        command.set_defaults(run=module.run, command_name=found.name)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a console or a file may lack a letter of a farm's name
+            stream.reconfigure(errors="backslashreplace")
     parsed = build_parser().parse_args(arguments)
     # The matrices are small, and the nodes need the cores.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
@@ -51,6 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logging.basicConfig(format="byre: %(message)s")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if parsed.command_name in _NOT_ON_WINDOWS:
+            refuse_windows(f"`byre {parsed.command_name}`")
         return parsed.run(parsed) or 0
     except ByreError as error:
         _complain(str(error))
