@@ -20,6 +20,7 @@ class Task:
     period_ms: int  # between readings
     baseline_cost: int
     block_units: int
+    late_minutes = 0  # how long history waits for its labels
     block_minutes = 0  # the longest that a block spans, if labels come late
     max_blocks: int
     unit_words: int  # the size of one item of history

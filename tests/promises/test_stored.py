@@ -172,7 +172,11 @@ def test_a_node_whose_old_firmware_takes_an_update(site, flash, board):
     with served(site) as live:
         board.start()
         live.await_node("hill")
+        for path in (site / "secrets", *(site / "secrets").rglob("*")):  # the archive keeps no modes
+            path.chmod(path.stat().st_mode & 0o700)
+        assert "whoever holds this server" in command("doctor", site)
         command("update", site, "hill", "--wait", 2 * looking.PATIENCE_S)
+        assert "whoever holds this server" not in command("doctor", site)
         check_board(live, board, flash)
 
 

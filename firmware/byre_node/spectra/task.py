@@ -30,7 +30,6 @@ class Task(task.Task):
     lanes: int  # the most that a reply has
     waiting: int  # the most spectra that await the laboratory
     corrects = 0  # whether the node corrects the shared model from its own samples
-    late_minutes = 0  # a sample joins the history with its labels
 
     @seldom
     def __init__(self, compiled: "dict[str, Any]") -> None:

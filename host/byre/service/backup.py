@@ -34,7 +34,7 @@ from byre.system.scratch import scratch_folder
 
 _LABEL = "backup.json"
 _PASSING = ("*.lock", "*-wal", "*-shm", "*-journal", "broker/mosquitto.*", "*.zip")
-_PRESENT_WINS = ("secrets", "signing", "broker", "ca.pem")
+_PRESENT_WINS = ("secrets", "broker", "ca.pem")
 _DATABASE = Path("site.db")
 _JOURNALS = ("-wal", "-shm", "-journal")
 # More rounds than a site is likely to have run since its backup. If not, the nodes' refusals say so.

@@ -16,7 +16,7 @@ from byre.site.folder import Site
 from byre.system.files import read_text, write_private
 from byre_node.updates import seal
 
-KEY = Path("signing", "key.pem")
+KEY = Path("secrets", "signing.pem")
 FINGERPRINT = Path("secrets", "signer.txt")
 _MOST_BYTES = 16384  # of a key's file
 
@@ -50,7 +50,6 @@ def fingerprint(site: Site) -> str:
             if not kept.exists():
                 key = rsa.generate_private_key(seal.EXPONENT, 8 * seal.MODULUS_BYTES)
                 form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
-                write_private(kept.with_name(".gitignore"), "*\n")
                 write_private(kept, key.private_bytes(*form, serialization.NoEncryption()))
             write_private(noted, _fingerprint(_read(kept)) + "\n")
     return read_text(noted).strip()

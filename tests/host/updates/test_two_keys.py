@@ -4,11 +4,14 @@ import asyncio
 import json
 import struct
 import sys
+import zipfile
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
+from byre.errors import ByreError
+from byre.service.backup import back_up, restore
 from byre.site import signing
 from byre.site.folder import create_site
 from byre.site.roster import Roster
@@ -140,3 +143,24 @@ def test_no_update_ends_masking():
     check_patch(clear.permissions() | {"version": [0, 1]}, masked.permissions())
     with pytest.raises(Refused, match="loosen"):
         check_patch(masked.permissions() | {"version": [0, 1]}, clear.permissions())
+
+
+def test_a_key_that_is_moved_off_the_server_stays_off(site, key, tmp_path):
+    inside, stick = site.folder / signing.KEY, tmp_path / "key.pem"
+    back_up(site, tmp_path / "before.zip")
+    with zipfile.ZipFile(tmp_path / "before.zip") as archive:
+        assert signing.KEY.as_posix() in archive.namelist()
+    noted = signing.fingerprint(site)
+    inside.rename(stick)
+    try:
+        restore(site.folder, tmp_path / "before.zip")
+        secret = stick.read_text().splitlines()[5].encode()
+        assert not any(secret in path.read_bytes() for path in site.folder.rglob("*") if path.is_file())
+        assert signing.fingerprint(site) == noted
+        with pytest.raises(ByreError, match="give --key"):
+            SigningKey(site)
+        with pytest.raises(ByreError, match="is not a signing key"):
+            SigningKey(site, site.trusted)
+        assert SigningKey(site, stick).sign(b"a") == key.sign(b"a")
+    finally:
+        stick.rename(inside)

@@ -230,8 +230,10 @@ def test_safe_mode_takes_orders(cli, site, served, boot):
     wait_until(lambda: status(site)["safe_mode"])
     assert "KeyError" in cli("care", site.folder, "hill", "crash")
     assert "crashed: Traceback" in cli("care", site.folder, "hill", "logs")
-    cli("update", site.folder, "hill")
-    assert not status(site)["safe_mode"]
+    key = (site.secrets / "signing.pem").rename(site.folder.parent / "stick.pem")
+    assert "give --key" in cli("update", site.folder, "hill", status=1)
+    cli("update", site.folder, "hill", "--key", key)
+    assert not status(site)["safe_mode"] and status(site)["signer"]
     for action in ("reboot", "clear"):
         starts = board.console_log.read_text().count("link up")
         cli("care", site.folder, "hill", action)
