@@ -10,7 +10,7 @@ from byre.errors import ByreError
 from byre.tables.converter import Converter
 from byre.tables.header import Header, find_header
 from byre.tables.selection import headers_for
-from byre.tables.source import CHUNK_BYTES, Chunk, count_lines, fingerprint, load
+from byre.tables.source import CHUNK_BYTES, Chunk, fingerprint, load, measure
 from byre.tables.spec import DEFAULT_FORMAT, Ambiguous, Column, Format
 from byre.tables.table import Bookmark, Piece, Table
 
@@ -28,12 +28,14 @@ def read_table(path: Paths, columns: Sequence[Column], format: Format = DEFAULT_
     pieces: list[Piece] = []
     rows = 0
     for file in (files := table_files(path)):
-        size = file.stat().st_size if file.is_file() else 0
-        _check_limits(file, size, count_lines(file) - 1000 if 2 * MAX_ROWS < size <= MAX_BYTES else 0)
+        if file.is_file():  # a first, quick pass, so that a file past a limit is refused at once
+            _check_limits(file, file.stat().st_size, 0)
+            for size_bytes, lines in measure(file):
+                _check_limits(file, size_bytes, rows + lines - 1)
         header = open_header(file, columns, format)
         for piece in _pieces(header, columns, format, Bookmark()):
             pieces.append(piece)
-            _check_limits(file, piece.bookmark.offset, rows := rows + len(piece.lines))
+            rows += len(piece.lines)
     if not rows and not any(piece.faults for piece in pieces):
         others = f", nor have the other {len(files) - 1}" * (len(files) > 1)
         raise ByreError(

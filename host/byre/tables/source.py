@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import charset_normalizer
+import numpy as np
 
 from byre.errors import ByreError
 from byre.tables import icar, markup, workbook
@@ -136,9 +137,14 @@ def transposed(source: Source, delimiter: str) -> Source:
     return replace(turned, sheet=source.sheet, has_typed_numbers=source.has_typed_numbers)
 
 
-def count_lines(path: Path) -> int:
+def measure(path: Path) -> Iterator[tuple[int, int]]:
+    """The bytes and the lines so far, unpacked, as it runs through the file."""
+    size_bytes = lines = 0
     with _opened(path) as stream:
-        return sum(part.count(b"\n") for part in iter(lambda: stream.read(CHUNK_BYTES), b""))
+        while part := stream.read(CHUNK_BYTES):
+            size_bytes += len(part)
+            lines += np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n"))
+            yield size_bytes, int(lines)
 
 
 def fingerprint(path: Path, end: int) -> int:

@@ -23,6 +23,7 @@ _log = logging.getLogger(__name__)
 
 _LAST_MS = 4_102_444_800_000  # the year 2100
 _ROWS_AT_ONCE = 1 << 17
+_ROWS_TO_JUDGE = 1 << 19  # the period by
 _NO_TIME = np.iinfo(np.int64).min  # NaT, as an integer
 
 
@@ -141,14 +142,15 @@ def _convert(
     if task.burst and task.burst.column in table:
         bursts = bursts_of(table[task.burst.column], 3 * task.burst.samples, findings)
     nodes, subjects, times = _keys(compiled, table, node)
-    readings = Readings(findings.source, np.arange(count), nodes, subjects, times, values, bursts, None)
-    del values, bursts
+    rows: Any = np.arange(count, dtype=np.int32)  # half the size, while the table is held too
+    readings = Readings(findings.source, rows, nodes, subjects, times, values, bursts, None)
+    del values, bursts, rows, times
     readings = _placed(compiled, readings, findings).in_order()
     if not len(readings) and not findings.format.skip_bad:
         raise ByreError(f"{findings.source} has no data rows; give a table of readings.")
     readings = join_repeats(compiled, readings, findings, files)
     _screen(compiled, readings, table, findings)
-    return replace(readings, problems=tuple(findings.problems))
+    return replace(readings, rows=readings.rows.astype(np.intp), problems=tuple(findings.problems))
 
 
 def _keys(
@@ -205,10 +207,12 @@ def _screen(compiled: Compiled, readings: Readings, table: Table | pd.DataFrame,
         if len(at := order[is_read]):
             cells = cells[readings.rows[at]]
             screen(Sensor(column, channel, cells, series[is_read], readings, at, findings))
+        del cells, at
 
 
 def _check_period(compiled: Compiled, readings: Readings) -> None:
-    window, steps = compiled.task.window, readings.steps_ms()
+    start = max(len(readings) - _ROWS_TO_JUDGE, 0) // 2
+    window, steps = compiled.task.window, readings[start : start + _ROWS_TO_JUDGE].steps_ms()
     if not len(steps := steps[np.isfinite(steps)]):
         return
     median = np.median(steps, overwrite_input=True)
