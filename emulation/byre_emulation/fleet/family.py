@@ -91,7 +91,9 @@ class Family(ABC):
     def board(self, fleet: "Fleet", name: str, data: Any, folder: Path, seed: bytes | None) -> Board:
         """A node that is ready to start. By default it is the target's board, fed by `pack`."""
         compiled, options = fleet.run.compiled, fleet.options
-        board = board_class(options.target)(folder, seed=seed, **options.board)
+        board = board_class(options.target)(
+            folder, seed=seed, **self.board_options(compiled, options.target) | options.board
+        )
         source = fleet.feed.open()
         settings = fleet.settings(name) | {"board": TARGETS[options.target][1], "sources": [source]}
         settings |= options.settings
@@ -99,6 +101,10 @@ class Family(ABC):
         fleet.tokens[name] = source["feed"]
         fleet.feed.push(source["feed"], data, pause=True)
         return board
+
+    def board_options(self, compiled: Any, target: str, /) -> dict[str, Any]:
+        """What a board needs for this task, unless the fleet's options say otherwise."""
+        return {}
 
     def changes(self, compiled: Any, data: Any, /) -> dict[str, int]:
         """To the task.json of a node that is fed this data."""

@@ -16,6 +16,7 @@ from byre.windowed import Compiled
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.source import FarmFile
+from byre_emulation.boards.unix import DEFAULT_HEAP_BYTES
 from byre_emulation.fleet import holdout as holding
 from byre_emulation.fleet.family import Family, Progress
 from byre_emulation.windowed import scoring
@@ -93,6 +94,11 @@ class Windowed(Family):
 
     def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
         return bench(compiled, progress)
+
+    def board_options(self, compiled: Compiled, target: str) -> dict[str, Any]:
+        """A daily list holds something of each animal in the heap. On unix a node stands in for a gateway."""
+        is_roomy = target == "unix" and compiled.node.lister == "daily"
+        return {"heap_bytes": DEFAULT_HEAP_BYTES + 1024 * compiled.node.max_subjects} if is_roomy else {}
 
     def changes(self, compiled: Compiled, readings: Readings) -> dict[str, int]:
         # A file's labels have all come, and it is thinned only if the whole of it won't fit.
