@@ -10,7 +10,7 @@ from byre.windowed import Compiled
 from byre.windowed.learning.memory import Memory
 from byre.windowed.learning.statistics import Evidence
 
-_CASES_A_WEEK = 0.01  # for each animal, until the farms' own rate is known: one in two years
+_CASES_A_WEEK = 0.02  # for each animal, until the farms' own rate is known: one a year
 _TRUSTED_WEEKS = 4  # what that guess counts for
 
 Statuses = Mapping[str, Mapping[str, Any]]
