@@ -53,9 +53,8 @@ def main() -> None:
         folder = Path(scratch)
         table = pd.read_csv(days).assign(score=scores("mastitis", days, folder).set_index("row")["mastitis"])
         for day, rows in table[table["day"] >= -1].dropna(subset="mastitis").groupby("day"):
-            print(
-                f"mastitis, untrained, day {day}: AUC {roc_auc_score(rows['mastitis'], rows['score'].fillna(0)):.3f}"
-            )
+            auc = roc_auc_score(rows["mastitis"], rows["score"].fillna(0))
+            print(f"mastitis, untrained, day {day}: AUC {auc:.3f}")
 
         byre("task", "new", exports / "collars", "--out", folder / "collars.toml")
         found = scores(folder / "collars.toml", exports / "collars", folder)
