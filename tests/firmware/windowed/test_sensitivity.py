@@ -1,6 +1,7 @@
 """Changing one raw reading moves what a node sums by no more than the noise was made for."""
 
 import asyncio
+import struct
 from array import array
 
 import numpy as np
@@ -14,6 +15,7 @@ from byre_node.kernels.readings import COUNT, SUM
 from byre_node.windowed.model import DRAFT
 from byre_node.windowed.sensing import baseline
 from byre_node.windowed.training import releases
+from support.herds import herd_days, herd_task
 from support.rig import Farm, small_table, small_task
 
 SENSORS = "channels.temp.features=['mean', 'change', 'std']", "channels.temp.stuck_after=25min"
@@ -47,18 +49,28 @@ def herd_table(name):
 def sums_of(compiled, folder, table):
     """Each release's sums before noise, in units of its sensitivity."""
     declared = Scaling.declared(compiled)
-    farm = Farm(compiled, folder).feed(table).give_model(scaling=Scaling(declared.centre, declared.scale / 4))
+    farm = (
+        Farm(compiled, folder)
+        .feed(table)
+        .give_model(
+            scaling=Scaling(declared.centre, declared.scale / 4), weight=0.8 * compiled.scores_untrained
+        )
+    )
     node, everything = farm.node, bytes(range(compiled.node.features))
     node.task.late_minutes = 0
     node.trainer.select(1, 0)
     gradient = gradient_release(compiled, 1, 1, 1, [255] * compiled.task.classes).arguments
     found = {}
-    for kind in releases.RELEASES:
+    correcting = releases.CORRECTING_RELEASES if compiled.scores_untrained else ()
+    own = {releases.Gradient: gradient, releases.Comparison: struct.pack("<hHBB", 0, 200, 255, 255)}
+    for kind in (*correcting, *releases.RELEASES):
         code, zero = ("H", SHORT_ZERO) if kind is releases.Gradient else ("I", ZERO)
         sums = array(code, [zero] * 2000)
-        release = kind(node.task, node.learner, sums, gradient if kind is releases.Gradient else everything)
+        release = kind(node.task, node.learner, sums, own.get(kind, everything))
         asyncio.run(node.trainer.add_up(release, DRAFT))
-        found[kind.name] = (np.array(sums, dtype=float) - zero) / release.sensitivity_squared**0.5
+        found[kind.__name__ if kind in correcting else kind.name] = (
+            np.array(sums, dtype=float) - zero
+        ) / release.sensitivity_squared**0.5
     return found | {"errors": np.array([release.errors / 255])}
 
 
@@ -125,3 +137,25 @@ def test_baselines_have_noise_and_blocks_pay_for_it(tmp_path):
     farm.node.history.seal()
     assert len(levels) == 3
     assert farm.node.ledger.most_spent() == compiled.node.baseline_cost > 0
+
+
+def test_the_first_week_score_carries_no_reading_into_training(tmp_path):
+    """Her usual, the herd's change and the scales all move with one reading, and training must not."""
+    compiled = herd_task("window.size=4", "privacy.clip=2")
+    table = herd_days(cows=9, days=12)
+    table = pd.concat([table, table.assign(time=table["time"] + pd.Timedelta("3h"))], ignore_index=True)
+    table["diagnosis"] = np.where(table.index % 37 == 20, 1, np.nan)
+    before, rng, moves = sums_of(compiled, tmp_path / "before", table), np.random.default_rng(0), []
+    memory = (tmp_path / "before" / "herd" / "list").read_bytes()
+    for row in rng.choice(len(table), 25, replace=False):
+        changed = table.copy()
+        changed.loc[row, ["milk_yield", "conductivity", "activity"]] = rng.choice([0, 120]), 20, np.nan
+        after = sums_of(compiled, tmp_path / str(row), changed)
+        assert (tmp_path / str(row) / "herd" / "list").read_bytes() != memory
+        moves.append({kind: np.linalg.norm(after[kind] - before[kind]) for kind in before})
+        units = [
+            np.fromfile(next((tmp_path / name / "history").iterdir()), "<u2") for name in ("before", str(row))
+        ]
+        assert len(set(np.flatnonzero(units[0] != units[1]) // compiled.node.unit_words)) == 1
+    worst = pd.DataFrame(moves).max()
+    assert (worst <= 1 + 1e-9).all() and worst["Comparison"] > 0 and worst["gradient"] > 0, worst

@@ -69,3 +69,15 @@ def test_a_campaign_whose_nodes_have_gone_does_not_block_the_next(years):
     years.connect("vale")
     years.run(2 * WEEK_S)
     assert [plan["nodes"] for plan in years.plans() if plan["train"]] == [["hill"], ["vale"], ["vale"]]
+
+
+def test_it_trains_again_once_a_gateway_has_loaded_its_exports(years):
+    years.connect("hill")
+    years.store.set_status("hill", {"day": 0})
+    years.run(600, step_s=10)
+    for day in range(20000, 20200, 20):
+        years.store.set_status("hill", {"day": day})
+        years.run(30, step_s=10)
+    assert len(years.plans()) == 1, "it was still loading"
+    years.run(WEEK_S // 2, step_s=600)
+    assert len(years.plans()) == 2

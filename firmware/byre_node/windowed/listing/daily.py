@@ -8,14 +8,13 @@ from array import array
 
 from byre_node.compat import const, ptr16
 from byre_node.kernels.readings import BASE, COUNT, FILLED, HEAD, MISSING, PERIODS, RING, RULE, TOP
-from byre_node.windowed.listing.lister import CENTRE, HERD, LEAST_HERD, SIGN, STEP
+from byre_node.windowed.listing.lister import CENTRE, HERD, LEAST_HERD, SCALE, SIGN, STEP
 from byre_node.windowed.listing.lister import Lister as Prompt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from byre_node.windowed.node import Node
 
-_DOUBT = const(10)  # the median of n animals counts for n / (n + this) of itself
 _RECENT_HOURS = const(20)
 
 # In place of a sign's step. Both are worded in steps of 5% of her usual.
@@ -72,7 +71,10 @@ class Lister(Prompt):
             rows = [row for row in recent.values() if row[2 * i] != MISSING]
             herd, count = 0, len(rows)
             if count >= LEAST_HERD:
-                herd = (_median([row[2 * i] for row in rows]) - CENTRE) * count // (count + _DOUBT)
+                # A median that chance could explain counts for nothing, and a clear one in full.
+                herd = _median([row[2 * i] for row in rows]) - CENTRE
+                chance = (self.memory[i * SIGN + SCALE] >> 12) ** 2 * 3 // (2 * count)
+                herd = herd - chance // herd if herd * herd > chance else 0
                 self._usuals[i] = _median([row[2 * i + 1] for row in rows])
             self.memory[i * SIGN + HERD] = CENTRE + herd
             for name in names if rows else ():

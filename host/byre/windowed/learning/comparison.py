@@ -61,6 +61,8 @@ def pooled(gains: list[Gain]) -> Gain:
 
 def safe_share(gain: Gain) -> float:
     """The most of the correction that, a standard error to the bad, still loses no more than the margin."""
+    if gain.slope < -gain.error:  # it looks harmful
+        return 0
     shares = np.linspace(0, 1, 21)
     worst = shares * (gain.slope - gain.error) - shares**2 * gain.bend / 2
     return float(shares[worst >= -MARGIN].max())
