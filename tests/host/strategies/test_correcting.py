@@ -12,7 +12,7 @@ from byre.windowed.learning.statistics import Evidence
 from support.herds import DAY, START, change, herd_days, herd_task
 from support.rig import Farm, Site
 
-FAST = "strategy.rounds=14", "window.size=8", "model.trees=16"
+FAST = "strategy.rounds=14", "window.size=8"
 
 
 def with_cases(table, count, seed=0, **factors):
@@ -54,11 +54,9 @@ def test_the_bar_does_not_rise_with_each_census():
 
 def test_what_the_first_week_score_lacks_is_learnt_and_shown_on_held_out_units(tmp_path):
     """Here illness raises yield, which the built-in conditions take for good news."""
-    site = Site(
-        herd_task(*FAST, "privacy.epsilon=30"), tmp_path, with_cases(herd_days(60, 60), 200, milk_yield=1.3)
-    )
+    site = Site(herd_task(*FAST), tmp_path, with_cases(herd_days(60, 60), 200, milk_yield=1.3))
     gain = site.train().gain
-    assert gain.share >= 0.5 and gain.slope > gain.error
+    assert gain.share == 1 and gain.slope > 2 * gain.error
 
 
 @pytest.mark.parametrize(
@@ -75,9 +73,7 @@ def test_a_harmful_correction_is_not_adopted(tmp_path, monkeypatch):
     monkeypatch.setattr(
         Strategy, "_remember", lambda *given: {key: -model for key, model in remember(*given).items()}
     )
-    site = Site(
-        herd_task(*FAST, "privacy.epsilon=30"), tmp_path, with_cases(herd_days(60, 60), 200, milk_yield=1.3)
-    )
+    site = Site(herd_task(*FAST), tmp_path, with_cases(herd_days(60, 60), 200, milk_yield=1.3))
     assert site.train().gain.share == 0
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from byre_node.windowed.node import Node
 
 _RECENT_HOURS = const(20)
+_CARRY = const(6)  # the change in the slot before counts for one in this many
 
 # In place of a sign's step. Both are worded in steps of 5% of her usual.
 RELATIVE = const(0)  # her change is judged as a share of her usual
@@ -32,6 +33,11 @@ def _median(values: list[int]) -> int:
     return values[len(values) >> 1] + values[len(values) - 1 >> 1] >> 1
 
 
+def _change(value: int, usual: int, is_relative: bool) -> int:
+    """Half of it, plus CENTRE. A relative one is a share of their mean, so it is bounded either way."""
+    return CENTRE + (CENTRE * (value - usual) // (value + usual + 1) if is_relative else value - usual >> 1)
+
+
 class Lister(Prompt):
     hours_listed = 23  # a day, when the clocks go forward
     most_samples = 1024
@@ -40,10 +46,10 @@ class Lister(Prompt):
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         super().__init__(node, shares_scores)
         self._waiting: dict[bytes, int] = {}  # the time of each animal's reading
-        # For each sign, her change plus CENTRE (or MISSING) and her usual. The last word is their hour.
+        # For each sign, her change as it is judged (or MISSING) and as it is worded; then their hour.
         self._recent: dict[bytes, ptr16] = {}
         self._reviewed = 0
-        self._usuals = [0] * self.count  # hers, or the herd's
+        self._shown = [CENTRE] * self.count  # hers, or the herd's
 
     def take(self, subject: bytes, time_ms: int, state: ptr16, values: ptr16, steps: int) -> bool:
         if steps >= 0:
@@ -75,7 +81,7 @@ class Lister(Prompt):
                 herd = _median([row[2 * i] for row in rows]) - CENTRE
                 chance = (self.memory[i * SIGN + SCALE] >> 12) ** 2 * 3 // (2 * count)
                 herd = herd - chance // herd if herd * herd > chance else 0
-                self._usuals[i] = _median([row[2 * i + 1] for row in rows])
+                self._shown[i] = _median([row[2 * i + 1] for row in rows])
             self.memory[i * SIGN + HERD] = CENTRE + herd
             for name in names if rows else ():
                 if recent[name][2 * i] != MISSING:
@@ -89,7 +95,7 @@ class Lister(Prompt):
             if place >= 0:
                 for i in range(self.count):
                     self.changes[i] = None if row[2 * i] == MISSING else row[2 * i] - CENTRE
-                    self._usuals[i] = row[2 * i + 1]
+                    self._shown[i] = row[2 * i + 1]
                 state = pipeline.herd.state(place)
                 self.judge(name, waiting[name], state, pipeline.extract(state))
 
@@ -112,7 +118,7 @@ class Lister(Prompt):
                 state[at + _COUNTS] = before << 8 | count
 
     def _compare(self, state: ptr16, sign: int, row: ptr16) -> None:
-        """Put her change and her usual in `row`, if she has both a reading and earlier ones."""
+        """Put her change in `row`, if she has both a reading and earlier ones."""
         task = self._node.task
         at = task.signs[sign * SIGN]
         if state[at + RING + state[HEAD]] > TOP:
@@ -123,13 +129,16 @@ class Lister(Prompt):
             earlier = [slot for slot in slots[1:] if slot <= TOP]
         if earlier:
             value, usual = state[at + _LATELY] if task.averages else slots[0], _median(earlier)
-            is_relative = task.signs[sign * SIGN + STEP] == RELATIVE
-            change = CENTRE * (value - usual) // (value + usual + 1) if is_relative else value - usual >> 1
-            row[2 * sign], row[2 * sign + 1] = CENTRE + change, usual
+            step, lasting = task.signs[sign * SIGN + STEP], value
+            if len(earlier) > 1 and slots[1] <= TOP:  # a change that has lasted counts for a little more
+                lasting = max(0, min(TOP, value + (slots[1] - usual) // _CARRY))
+            row[2 * sign] = _change(lasting, usual, step == RELATIVE)
+            row[2 * sign + 1] = _change(value, usual, step in (RELATIVE, IN_PERCENT))
 
     def size(self, row: int, change: int) -> int:
-        step = self._node.task.signs[row + STEP]
-        if step not in (RELATIVE, IN_PERCENT):
-            return super().size(row, change)
-        whole = CENTRE - change if step == RELATIVE else self._usuals[row // SIGN]
-        return min(127, 80 * abs(change) // max(1, whole) + 1 >> 1)
+        shown = self._shown[row // SIGN] - CENTRE
+        if (shown < 0) != (change < 0):
+            return 0
+        if self._node.task.signs[row + STEP] not in (RELATIVE, IN_PERCENT):
+            return super().size(row, shown)
+        return min(127, 80 * abs(shown) // max(1, CENTRE - shown) + 1 >> 1)

@@ -162,7 +162,9 @@ class Gradient(Census):
         best = self._learner.score(unit, at, turn)
         if best >= 0 and not (self._learner.corrects and is_held_out(unit)):
             weight = self._weights[label]
-            self._learner.accumulate(label, weight, turn, self._clip // ways, self._sums)
+            # Clipping alone would level a unit's residuals, and with them what the first-week score has done.
+            share = (weight + (ways >> 1)) // ways or 1 if self._learner.corrects else weight
+            self._learner.accumulate(label, share, turn, self._clip // ways, self._sums)
             if best != label:
                 self.errors += weight // ways
 
