@@ -28,7 +28,6 @@ class Node(node.Node):
 
     task: Task
     model: Model
-    day = 0  # of the readings that are being listed
 
     @seldom
     def __init__(

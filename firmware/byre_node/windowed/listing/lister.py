@@ -233,8 +233,7 @@ class Lister(Scorer):
             found = max(_LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
             # The first day may have been a few hours only, so it moves the threshold half way.
             memory[_LISTED_FROM] = found + memory[_LISTED_FROM] >> 1 if total == latest else found
-        memory[_DAY] = self._node.day = self.hour // 24
-        memory[_MODEL] = model
+        memory[_DAY], memory[_MODEL] = self.hour // 24, model
         self.remember()
 
     @seldom
