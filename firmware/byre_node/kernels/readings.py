@@ -114,8 +114,13 @@ def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, bac
         row = i * RULE
         at = rules[row]
         value = values[first + i]
-        fast = rules[row + _FAST]
         age = state[at + AGE]
+        if value == MISSING and (
+            age == 0 or rules[row + SILENT_AFTER] + rules[row + RISE] + rules[row + FALL] == 0
+        ):
+            i += 1
+            continue
+        fast = rules[row + _FAST]
         holds = state[at + HOLDS]
         fault = 0
         breach = 0

@@ -129,6 +129,9 @@ class Node(node.Node):
     def _stamp(self) -> bytes:
         return pack("<II", self.model.live_version, self.history.edition())
 
+    def take_review(self, body: memoryview) -> None:
+        self.scorer.say_what_is_open()
+
     @seldom
     def status(self) -> "dict[str, Any]":
         return {
@@ -137,4 +140,5 @@ class Node(node.Node):
             "corrected": bool(self.model.corrected()),
             "readings": self._readings,
             "unmatched": self._unmatched,
+            "reviews": True,
         }

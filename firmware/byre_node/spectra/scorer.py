@@ -4,9 +4,10 @@ The probes are directions in which those spectra vary independently, each scaled
 of their squares is a Mahalanobis distance, with UNIT for a typical spectrum.
 """
 
-from binascii import hexlify
+from binascii import hexlify, unhexlify
 from struct import unpack
 
+from byre_node import alerts
 from byre_node.alerts import BREACHED
 from byre_node.compat import const, ptr32, seldom, zeros
 from byre_node.spectra.kernels import START, centre
@@ -14,6 +15,7 @@ from byre_node.spectra.model import CORRECTIONS, MODEL_BYTES, MODEL_FORMAT, NETW
 from byre_node.spectra.network import MAX_UNITS, Network
 from byre_node.spectra.rows import LARGEST, UNIT, Row
 from byre_node.spectra.task import NONE, TOP_VALUE
+from byre_node.tags import NAME_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,6 +94,17 @@ class Scorer:
             self._node.scores.add(
                 subject.rstrip(b"\0"), time_ms, self.unusual, self.distance, bytes(self.values)
             )
+
+    @seldom
+    def say_what_is_open(self) -> None:
+        """For a site that was restored or away. No value goes with it."""
+        add, barn = self._node.alerts.add, bytes(NAME_BYTES)
+        add(0, barn, alerts.REVIEWING, 0, 0)
+        for name in self._raised.names():
+            if name.count("-") == 2:
+                subject, kind, target = name.split("-")
+                add(0, unhexlify(subject), alerts.STILL_OPEN, int(target), int(kind))
+        add(0, barn, alerts.REVIEWED, 0, 0)
 
     def alert(self, subject: bytes, time_ms: int, kind: int, target: int, value: int, holds: bool) -> None:
         """Raise or end it, if it has changed. A file for each that is raised outlasts a restart."""

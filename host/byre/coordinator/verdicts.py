@@ -32,7 +32,6 @@ class Verdicts:
         self._ask_at: dict[str, float] = {}
         self._next_ask_at = 0.0
         self._still_open: dict[str, set[Matter]] = {}  # of each node whose review is coming in
-        self._last_frames: dict[str, int] = {}
         self._spellings: dict[str, bytes] = defaultdict(bytes)
 
     def heard_status(self, node: str, has_returned: bool) -> None:
@@ -55,10 +54,10 @@ class Verdicts:
 
     def take_frame(self, task: Compiled | None, farm: str, node: str, frame: frames.Frame) -> None:
         """`task` is None if the frame's is unknown. Its `model` field is 1 if more events wait behind it."""
-        if self._last_frames.get(node) == frame.checksum:
-            return  # sent again, as its receipt was lost
         packed = list(struct.iter_unpack(frames.EVENT_FORMAT, frame.body))
         for time_ms, subject, code, index, level in packed:
+            if not time_ms and code in (kinds.STILL_OPEN, kinds.REVIEWED):  # it keeps no times
+                time_ms = self._store.clock()
             if code == kinds.SPELT:
                 self._spell(farm, node, struct.pack("<q", time_ms), index, level)
             elif code == kinds.REVIEWING:
@@ -74,7 +73,6 @@ class Verdicts:
             elif event := events.unpack_alert(task, time_ms, subject, level, index, None):
                 handle = self._confirm if code == kinds.STILL_OPEN else self._retract
                 handle(self._matter(farm, event), node, event, bool(frame.model))
-        self._last_frames[node] = frame.checksum
         if not frame.model:
             verdict_rows.release(self._store.db, farm, node)
 

@@ -4,7 +4,7 @@ import struct
 
 from byre.coordinator.engine import REFUSALS
 from byre.coordinator.events import ALERT_KINDS, unpack_subject
-from byre_node import frames
+from byre_node import alerts, frames
 from byre_node.frames import SCORE_FORMAT
 from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed.training.releases import RELEASES
@@ -13,6 +13,15 @@ MAX_TEXT = 200
 _NAMES = "ASK ADOPT DELTA CHUNK SCALING RECORD CLOCK REPLY BEHIND REFUSED SCORES ALERTS RECEIPT"
 _NAMES += " ORDER PIECE SUMMARY"
 KINDS: dict[int, str] = {getattr(frames, name): name for name in _NAMES.split()}
+_OTHER_EVENTS = {
+    alerts.STILL_OPEN: "an alert is still open",
+    alerts.RETRACTED: "an event is taken back",
+    alerts.REVIEWING: "a review begins",
+    alerts.REVIEWED: "the review ends",
+    alerts.SPELT: "part of her tag",
+    alerts.COUNTING: "a withdrawal is running",
+    alerts.TREATED_BEFORE: "an earlier treatment",
+}
 
 
 def printable(text: str, most: int = MAX_TEXT) -> str:
@@ -60,14 +69,19 @@ def _body(kind: int, body: bytes) -> str:
         case frames.ALERTS:
             events = struct.iter_unpack(frames.EVENT_FORMAT, body[: 8 * frames.EVENT_BYTES])
             return "; ".join(
-                f"{unpack_subject(subject) or 'barn'}: {ALERT_KINDS.get(code & ~1, code)} "
-                + ("over" if code & 1 else f"#{index}")
+                f"{unpack_subject(subject) or 'barn'}: {_event(code, index)}"
                 for _, subject, code, index, _ in events
             )
         case frames.RECORD:
             _, subject, _, index, level = struct.unpack(frames.EVENT_FORMAT, body)
             return f"{unpack_subject(subject) or 'barn'}: channel #{index} = {level}"
     return ""
+
+
+def _event(code: int, index: int) -> str:
+    if code in _OTHER_EVENTS:
+        return _OTHER_EVENTS[code]
+    return f"{ALERT_KINDS.get(code & ~1, code)} " + ("over" if code & 1 else f"#{index}")
 
 
 def _first_score(body: bytes) -> str:

@@ -100,6 +100,12 @@ def test_a_late_breach_alerts_only_if_nothing_since_has_cleared_her(wired):
     assert alerts == [["3", NOW - 6 * 3600000, BREACHED, "body_temp_c"]] and alarm
 
 
+@pytest.mark.parametrize(("hours_ago", "sounds"), [(70, True), (74, False)])
+def test_a_node_with_no_link_sounds_for_a_treatment_that_is_running(wired, hours_ago, sounds):
+    text = f"cow=1,milk_ph=6.6\ncow=2,treatment=penicillin,time={NOW - hours_ago * 3600000}\n"
+    assert bool(hear(wired, text)[3]) == sounds
+
+
 def test_nothing_enters_from_the_future(wired):
     text = f"cow=1,milk_ph=6.6,time={NOW + 3600000}\ncow=2,milk_ph=6.6,time={NOW + 90000}\n"
     taken, _, health, _ = hear(wired, text)

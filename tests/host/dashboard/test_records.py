@@ -1,6 +1,7 @@
 import struct
 from array import array
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -71,6 +72,31 @@ def test_correcting_an_outcome_takes_the_wrong_one_off_the_node(site, farm):
     operator.post("/farms/hill/records", corrects=right, withdraw="")
     deliver(site, farm)
     assert not farm.node.labels.outcomes()
+
+
+def test_a_node_ages_a_slow_value_from_its_own_time_and_sounds_for_a_treatment(site, farm):
+    operator, sounded = site.visitor("op"), []
+    farm.node.alerts.keeper = SimpleNamespace(on_alert=sounded.append)
+    blank = array("H", [65535] * len(farm.compiled.channels))
+    farm.node.pipeline.take(pack_subject("c1"), site.now_ms(), blank)
+
+    def record(channel, value, **more):
+        made = operator.api(
+            "/farms/hill/records", {"animal": "C1", "channel": channel, "value": value} | more
+        )
+        deliver(site, farm)
+        return made["id"]
+
+    newer = record("somatic_cells", 150, time=ago(days=1))
+    record("somatic_cells", 900, time=ago(days=9))
+    assert held(farm, "c1", "somatic_cells") == 150
+    record("somatic_cells", None, corrects=newer)
+    assert held(farm, "c1", "somatic_cells") == 900 and not sounded
+    treated = record("withdrawal_h", "Penicillin", time=ago(days=2))
+    assert held(farm, "c1", "withdrawal_h") == penicillin_h(site.compiled) - 48 and sounded
+    record("withdrawal_h", 50, time=ago(days=2), corrects=treated)
+    assert held(farm, "c1", "withdrawal_h") == 50 - 48
+    assert farm.node.pipeline.herd.count == 1 and not farm.alerts()
 
 
 def test_a_calving_restarts_her_baseline_alone(site, farm):

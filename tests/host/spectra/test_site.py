@@ -60,6 +60,19 @@ def test_spectra_and_late_laboratory_values_arrive_as_lines(tmp_path, piece):
     assert stored(node) == [[16384, 16384], [8192, 8192], [32767, 65535]]
 
 
+def test_a_node_says_what_is_open_to_a_site_that_never_heard_it(tmp_path, broker):
+    compiled = small("targets.fat.limits.max=1")
+    node = boot(compiled, tmp_path)
+    node.scorer.alert(b"214", NOW, 0, 0, 9000, True)
+    node.alerts.delivered(node.alerts.oldest())
+    node.take_review(memoryview(bytes(8)))
+    with serving(compiled, broker, tmp_path) as site:
+        site.send("n1", "alerts", frames.encode(frames.ALERTS, compiled.id, node.alerts.oldest()))
+        assert site.rows("SELECT subject, about, value FROM alerts WHERE until_ms IS NULL") == [
+            ("214", "fat", None)
+        ]
+
+
 def test_values_limits_and_flags_show_and_laboratory_values_go_back(tmp_path, broker):
     compiled = small("targets.fat.limits.max=1")
     spectra = synthetic_spectra(compiled, 90, 3)
