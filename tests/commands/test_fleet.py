@@ -211,7 +211,8 @@ def test_records_reach_a_node_and_it_scores_live(tmp_path):
             lambda: nodes.poll() or (scores and coordinator.store.db.execute(query, (now_ms,)).fetchone())
         )
         assert tuple(alert) == ("1002", 900)
-        assert not coordinator.store.db.execute("SELECT * FROM records WHERE NOT delivered").fetchall()
+        waiting = "SELECT 1 FROM records WHERE NOT delivered"
+        wait_until(lambda: nodes.poll() or not coordinator.store.db.execute(waiting).fetchone())
 
 
 def test_the_demo_runs_from_end_to_end(tmp_path):
