@@ -5,6 +5,7 @@ They are found by Lanczos's method, one for each two passes over the samples, an
 """
 
 import asyncio
+import gc
 import os
 
 from byre_node.compat import const, ptr16, ptr32
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 LEAST_ROOM_BYTES = const(98304)  # what a board's flash is sure to have for the work; with more, it uses more
 _SPARE_BYTES = const(32768)  # left for the node's other files meanwhile
 _MOST_DIRECTIONS = const(64)
+_ROOMY_HEAP_BYTES = const(160000)  # with less free, as on a board with no PSRAM, half as many are used
 _MOST_SAMPLES = const(1000)  # the newest
 DIRECTIONS = const("directions")  # the file
 _TELLING = const(20)  # directions by which instruments are told apart
@@ -40,7 +42,9 @@ class Directions:
         # Half of the room is for the directions, and half for a record of each sample.
         flash, task = os.statvfs("."), node.task
         half_bytes = max(LEAST_ROOM_BYTES, flash[1] * flash[4] - _SPARE_BYTES) // 2
-        self._most = min(_MOST_DIRECTIONS, task.points, half_bytes // (4 * self._end))
+        gc.collect()
+        is_cramped = hasattr(gc, "mem_free") and gc.mem_free() < _ROOMY_HEAP_BYTES
+        self._most = min(_MOST_DIRECTIONS >> is_cramped, task.points, half_bytes // (4 * self._end))
         record_bytes = 4 * (self._most + task.targets * (task.folds + 2) + 1)
         self._skipped = max(0, len(folds) - min(_MOST_SAMPLES, half_bytes // record_bytes))
         self.folds = folds[self._skipped :]  # of each sample
