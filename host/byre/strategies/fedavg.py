@@ -22,6 +22,7 @@ from byre.coordinator.phases import (
     Steps,
     Vector,
 )
+from byre.task import privacy
 from byre.windowed import Compiled
 from byre.windowed.learning import comparison, statistics, waiting
 from byre.windowed.learning.benefit import measure_fit
@@ -101,6 +102,8 @@ class Strategy:
             self._outcome.waiting = "newer firmware on its nodes; run `byre update`"
             return False
         census = yield from statistics.census(compiled, self._ask_all, costs["census"], memory.corrects)
+        if not (census.error or memory.count_error):  # no node had any history, but the bar is known
+            memory.count_error = privacy.deviation(np.sqrt(len(self._nodes)), costs["census"])
         # Each block is counted once; with privacy off, every time.
         evidence = waiting.count_in(memory, census, self._statuses) if compiled.budget else census
         self._outcome.waiting = waiting.shortfall(compiled, evidence, memory, self._statuses)

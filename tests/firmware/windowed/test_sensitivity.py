@@ -159,3 +159,21 @@ def test_the_first_week_score_carries_no_reading_into_training(tmp_path):
         assert len(set(np.flatnonzero(units[0] != units[1]) // compiled.node.unit_words)) == 1
     worst = pd.DataFrame(moves).max()
     assert (worst <= 1 + 1e-9).all() and worst["Comparison"] > 0 and worst["gradient"] > 0, worst
+
+
+def test_a_comparison_of_a_model_that_corrects_nothing_tells_nothing_of_the_last_live_score(tmp_path):
+    farm = (
+        Farm(herd_task("window.size=4"), tmp_path, late_minutes=0)
+        .feed(herd_days(cows=9, days=12))
+        .give_model()
+    )
+    farm.node.trainer.select(1, 0)
+    found = set()
+    for last_score in (0, 9000):
+        farm.node.learner.uncorrected, sums = last_score, array("I", [ZERO])
+        release = releases.Comparison(
+            farm.node.task, farm.node.learner, sums, struct.pack("<hHBB", 0, 200, 255, 255)
+        )
+        asyncio.run(farm.node.trainer.add_up(release, DRAFT))
+        found.add(sums[0])
+    assert len(found) == 1 and found != {ZERO}

@@ -64,7 +64,7 @@ def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Pr
         for method, each in values.items()
     ]
     progress("Comparing", 1, 1)
-    evaluation = {"windows": len(at), "left_out": aside, **rows[0], "results": rows}
+    evaluation: dict[str, Any] = {"windows": len(at), "left_out": aside, **rows[0], "results": rows}
     del evaluation["method"]
     if yes_no and compiled.task.table.time:
         evaluation["lists"] = lists.compare(flags)

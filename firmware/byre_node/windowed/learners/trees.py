@@ -55,6 +55,7 @@ class Learner:
             self._parts, self._shape, present, self._weights, self._scaling, 2 * self._features, logits
         )
         self.corrects = self._scaling[READY] >> 1
+        self.uncorrected = 0  # or one animal's live score could reach a release
         if self.start and self.corrects:
             offset = (self.start(self.levels) if distance < 0 else distance) * self.corrects >> 3
             logits[1] += offset
