@@ -266,3 +266,10 @@ def test_an_animal_keeps_her_baseline_however_her_name_is_cased(tmp_path):
         byre("score", tmp_path / "run", "--data", tmp_path / "new.csv", "--out", tmp_path / "pred.csv")
         scored.append((tmp_path / "pred.csv").read_text())
     assert scored[0] == scored[1] != scored[2]
+
+
+def test_the_report_says_what_follows_for_an_illness_and_a_year(trained):
+    folder, facts = trained[:2]
+    groups = {group["of"]: group["epsilon"] for group in facts["privacy_of_groups"]}
+    assert facts["privacy"]["epsilon"] < groups["illness"] < groups["year"]
+    assert f"<td>{groups['year']:,.0f}" in (folder / "report.html").read_text()

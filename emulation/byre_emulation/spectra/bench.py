@@ -73,7 +73,8 @@ def fits(compiled: CompiledSpectra, heap_bytes: int) -> bool:
         "strategy": task.strategy.model_copy(update={"rounds": 1, "local_steps": 1}),
     }
     compiled = replace(compiled, task=task.model_copy(update=short))
-    spectra = synthetic_spectra(compiled, 3 * (24 if wide else 8), farms=3)
+    crowd = task.model.folds * (len(task.targets) + 3)  # on each node, so that a masked fit surely starts
+    spectra = synthetic_spectra(compiled, 3 * max(crowd, 24 * wide), farms=3)
     with tempfile.TemporaryDirectory(prefix="byre-bench-") as scratch:
         run = Run.create(Path(scratch), compiled, spectra.nodes.categories)
         try:

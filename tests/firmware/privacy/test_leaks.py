@@ -11,7 +11,7 @@ from byre_node import frames
 from byre_node.kernels.explain import NO_FEATURE
 from byre_node.kernels.readings import BAD, TOP
 from byre_node.windowed.training import releases
-from support.rig import PERIOD_MS, START_MS, Farm, small_table, small_task
+from support.rig import PERIOD_MS, START_MS, Farm, Site, small_table, small_task
 
 HERD = "table.subject=cow", "herd.max_animals=8"
 CELLS = "channels.cells={range=[0, 100], usual=[20, 60], valid_for='3h', features=['latest']}"
@@ -101,3 +101,16 @@ def test_causes_leave_only_during_an_alert_and_as_coarse_as_their_words(tmp_path
     assert told and all(np.searchsorted(edges, told, "right") % 2)
     assert {abs(part - 128) for *_, drivers in sent for part in drivers[2:]} <= {0, 12, 32}
     assert {probability for _, probability, _ in sent} <= {32767 * each // 100 for each in range(101)}
+
+
+@pytest.mark.parametrize("declared", [[], ["Vale"]])
+def test_a_farm_that_is_declared_to_keep_no_records_teaches_nothing(tmp_path, declared):
+    target = f"targets.ill={{source='outcomes', before='0s', recovery='0s', not_recorded_by={declared}}}"
+    site = Site(small_task(target, "strategy.rounds=8"), tmp_path, small_table(2, 400))
+    farms = {"f00": "Hill", "f01": "Vale"}
+    site.engine.begin({"nodes": list(farms), "farms": farms, "seed": 0, "insist": True, "train": True})
+    taught = set()
+    while site.engine.phase:
+        taught |= set(site.engine.phase.asks) if site.engine.phase.label == "gradient" else set()
+        site.exchange()
+    assert taught == ({"f00"} if declared else set(farms)) and "f01" in site.engine.outcome.holdings
