@@ -1,6 +1,5 @@
 """Distil any fitted classifier into a node's trees: their leaves are fitted to its probabilities."""
 
-import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from scipy import optimize, sparse, special
 
 from byre.coordinator.phases import CONSENSUS, NEWCOMER, Outcome, Vector
 from byre.errors import ByreError
+from byre.system.scratch import scratch_folder
 from byre.task import compile_task, load_task
 from byre.task.rows import YES_NO
 from byre.windowed import Compiled
@@ -136,5 +136,5 @@ def _convert(compiled: Compiled, scaling: Scaling, leaves: Vector, bias: Vector)
 
 
 def _score(conversion: Conversion, readings: Readings) -> Scores:
-    with tempfile.TemporaryDirectory(prefix="byre-distil-") as scratch:
+    with scratch_folder("distil") as scratch:
         return score(conversion.save(scratch), readings, lambda *_: None, with_features=True)

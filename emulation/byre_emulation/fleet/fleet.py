@@ -1,11 +1,9 @@
 """A fleet of emulated nodes, with a real broker and the real coordinator."""
 
 import hashlib
-import tempfile
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Self
 
 from byre.build import image
@@ -15,6 +13,7 @@ from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.store.store import Store
 from byre.system.broker import LocalBroker, PrivateBroker
+from byre.system.scratch import scratch_folder
 from byre.task.base import Compiled
 from byre_emulation.boards import board_class
 from byre_emulation.boards.base import Board
@@ -78,7 +77,7 @@ class Fleet:
     def __enter__(self) -> Self:
         compiled, options = self.run.compiled, self.options
         with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="byre-fleet-")))
+            scratch = stack.enter_context(scratch_folder("fleet"))
             self.broker = stack.enter_context(
                 (LocalBroker if options.is_open else PrivateBroker)(scratch / "broker")
             )

@@ -1,7 +1,6 @@
 """One campaign of the real engine, strategy, nodes and frames, with no broker between them."""
 
 import hashlib
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -19,6 +18,7 @@ from byre.images.reading.examples import Examples
 from byre.images.shapes import Weights
 from byre.images.task import Compiled
 from byre.store.store import Store
+from byre.system.scratch import scratch_folder
 from byre.task import privacy
 from byre_node import frames
 
@@ -56,7 +56,7 @@ def federate(
     def send(node: str, frame: bytes) -> None:
         outbox.setdefault(node, []).append(frame)
 
-    with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch, closing(Store(":memory:")) as store:
+    with scratch_folder("study") as scratch, closing(Store(":memory:")) as store:
         nodes = {}
         for number, (name, own) in enumerate(examples.by_node()):
             entropy = partial(bytes, hashlib.sha256(f"{seed} {name}".encode()).digest())

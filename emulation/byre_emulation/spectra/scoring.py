@@ -3,7 +3,6 @@
 import math
 import os
 import struct
-import tempfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from byre.report.runs import Run
 from byre.report.trained import trained_outcome
 from byre.spectra.compiler import CompiledSpectra
 from byre.spectra.table import Spectra
+from byre.system.scratch import scratch_folder
 from byre_emulation.boards import TARGETS, board_class
 from byre_emulation.boards.script import run_on
 from byre_emulation.fleet.family import Progress
@@ -112,8 +112,8 @@ def score(run: Run[CompiledSpectra], spectra: Spectra, progress: Progress, corre
 def _run(
     compiled: CompiledSpectra, script: str, files: dict[str, bytes], target: str = "unix"
 ) -> dict[str, bytes]:
-    with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
-        board = board_class(target)(Path(scratch))
+    with scratch_folder("score") as scratch:
+        board = board_class(target)(scratch)
         run_on(board, script, files, timeout_s=900, linked=True, program=compiled.program)
         return board.read_files()
 

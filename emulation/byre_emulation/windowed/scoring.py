@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.report.trained import trained_outcome
+from byre.system.scratch import scratch_folder
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.boards.script import run_on
@@ -90,8 +90,8 @@ def score(
         if outcome:
             files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(outcome.vector(node))
         files["readings"] = pack_readings(compiled, own)
-        with tempfile.TemporaryDirectory(prefix="byre-score-") as scratch:
-            flash = _replay(Path(scratch), _SCRIPT.format(with_features), files, 60 + len(own) / 100)
+        with scratch_folder("score") as scratch:
+            flash = _replay(scratch, _SCRIPT.format(with_features), files, 60 + len(own) / 100)
             return (flash / "scores").read_bytes(), (flash / "events").read_bytes()
 
     parts = list(readings.by_node())

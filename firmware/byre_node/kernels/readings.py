@@ -42,11 +42,20 @@ LOW = const(2)
 HIGH = const(3)
 _PERCENT = const(4)  # the limit relative to the baseline, or 0
 _HOLD = const(5)
-_STUCK = const(6)  # equal readings that make a fault, or 0
+_STUCK = const(6)  # equal readings that make a fault, or 0 for the rule below
 SILENT_AFTER = const(7)  # slots without a reading that make a fault, or 0
 RISE = const(8)  # what the value gains in a slot, in 4096ths
 FALL = const(9)
 TOLERANCE = const(10)  # the baseline's clip, or 0 for no baseline
+
+# With no _STUCK, a sensor is stuck once it has been lively and stays the same for _FROZEN minutes, unless
+# it is at an end of its range. Then _RUN has the minutes in its low 12 bits, and above them the changes in a
+# row that each came within _STILL minutes. A sensor with limits starts as lively.
+_LIVELY = const(0x5000)
+_STILL = const(195)  # after this long and eight readings, its values are no longer learned from or scored
+_FROZEN = const(1560)
+_LONGEST = const(223)  # what a slot counts for at most, so that eight readings are always needed
+_REPEAT = const(60)  # and what a further reading counts for, in a slot of hours
 
 # What `check` reports. Each is followed by its own end: BREACHED + 1 is "within limits again".
 BREACHED = const(0)
@@ -101,12 +110,14 @@ def store(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, slo
 
 
 @micropython.viper
-def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, back: int, events: ptr16) -> int:
+def check(
+    state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, back: int, events: ptr16, minutes: int
+) -> int:
     """Apply the limits and sensor checks. Write `channel << 3 | event` for each change; return how many.
 
     The reading is `back` slots before the newest. A channel's value replaces only an older one. A sensor's
     second value in a slot, or a late one within the window, can start an alert but not end one. Each
-    treatment is BREACHED, however late, and has no end: the site works that out.
+    treatment is BREACHED, however late, and has no end: the site works that out. A slot lasts `minutes`.
     """
     found = 0
     i = 0
@@ -132,9 +143,34 @@ def check(state: ptr16, rules: ptr16, count: int, values: ptr16, first: int, bac
                 new = 0 if age == back + 1 else 1
                 state[at + AGE] = back + 1 if back < 65535 else back
             if fast:
-                if new:
-                    run = state[at + _RUN]
-                    state[at + _RUN] = 0 if value != state[at + LAST] else run + 1 if run < 65535 else run
+                run = state[at + _RUN]
+                if rules[row + _STUCK]:
+                    if new:
+                        state[at + _RUN] = 0 if value != state[at + LAST] else run + 1 if run < 65533 else run
+                elif judged and rules[row + SILENT_AFTER]:  # which a label does not have
+                    step = _REPEAT if minutes >= 360 else 0
+                    if new:
+                        step = _LONGEST if minutes > _LONGEST else minutes
+                    if age == 0:
+                        if minutes <= 60 and rules[row + HIGH] - rules[row + LOW] < TOP:
+                            run = _LIVELY
+                    elif value != state[at + LAST]:
+                        run = (
+                            0
+                            if run & 4095 >= _STILL
+                            else ((run >> 12) + 1) << 12
+                            if run < _LIVELY
+                            else _LIVELY
+                        )
+                    elif run & 4095 < _FROZEN:
+                        run += step
+                    state[at + _RUN] = run
+                    run -= _LIVELY
+                    if run >= _STILL and run >= 7 * step and run < 4096 and value and value < TOP:
+                        if back == 0:
+                            state[at + RING + state[HEAD]] = MISSING
+                        if run >= _FROZEN:
+                            fault = STUCK
                 if judged:
                     state[at + LAST] = value
                 elif back < state[FILLED]:

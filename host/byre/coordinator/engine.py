@@ -28,7 +28,8 @@ REFUSALS = {
     frames.MALFORMED: "it could not use the request",
 }
 _PLANNED_BY = ("animals", "day", "keep_every")
-_MAX_CLAIM = 1 << 22  # steps by which one node's word can move the round number on
+# A node's word moves the round number on by so many steps at once, and never beyond a quarter of them all.
+_MAX_CLAIM, _LAST_CLAIM = 1 << 22, 1 << 30
 _BACK_OFF, _MOST_BACK_OFF = 1.1, 20
 
 Planner = Callable[[dict[str, Any], Outcome | None], Steps[Outcome]]
@@ -119,7 +120,13 @@ class Engine:
         now = self._clock()
         while self.phase and self._may_close(now):
             self._absent.update(self._pending)
-            self._advance(self._replies)
+            if self._is_outrun and not (self._has_reply or self._campaign.plan.get("again")):
+                _log.warning(
+                    "The nodes have answered later rounds than this site knows of, so it begins again."
+                )
+                self.begin(self._campaign.plan | {"again": True})
+            else:
+                self._advance(self._replies)
         for node, pending in self._pending.items():
             if self.phase and now >= pending.due:
                 ask = self.phase.asks[node]
@@ -149,14 +156,15 @@ class Engine:
         if frame.kind == frames.REFUSED:
             reason, step = struct.unpack("<BI", frame.body)
             result = REFUSALS.get(reason, "it gave an unknown reason")
-            self._store.note_claimed_step(node, min(step, self.step + _MAX_CLAIM))
+            self._store.note_claimed_step(node, min(step, self.step + _MAX_CLAIM, _LAST_CLAIM))
+            self._is_outrun |= reason == frames.OLD_ROUND
         elif frame.kind == frames.REPLY and (frame.task, frame.model) == (
             self._compiled.id,
             self._version(ask),
         ):
             self._replies[node] = _decode(ask, frame)
             self._whereabouts[node] = Whereabouts(self._delivery.version(ask.model), zlib.crc32(ask.scaling))
-            result = "ok"
+            self._has_reply, result = True, "ok"
         else:
             raise ValueError("it does not answer the request")
         self._store.add_answer(self.step, node, data, result)
@@ -170,6 +178,8 @@ class Engine:
         self._steps = self._planner(campaign.plan, self.outcome)
         self.phase, self.step = None, (campaign.first_round << 8) - 1
         self._selection = self._need = 0
+        # An old copy of the database counts rounds that nodes refuse. If none has paid, nothing is lost.
+        self._is_outrun = self._has_reply = False
         self._advance(None)
 
     def _advance(self, replies: dict[str, Reply] | None) -> None:

@@ -1,5 +1,6 @@
 """The JSON API, the health check and Prometheus's metrics. docs/reference/api.md describes them."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, TypeVar
 
@@ -19,7 +20,8 @@ routes = Blueprint("api", __name__)
 
 _ROOT = "/api/v1"
 _FARM = f"{_ROOT}/farms/<name:farm>"
-_ROWS = 500
+_ROWS = 500  # of alerts or records
+_PAGE_ROWS = 5000  # of any other list
 Json = dict[str, Any]
 
 
@@ -47,6 +49,7 @@ class _Steer(_Body):
 
 
 Body = TypeVar("Body", bound=_Body)
+Row = TypeVar("Row")
 
 
 def _read(kind: type[Body]) -> Body:
@@ -55,6 +58,20 @@ def _read(kind: type[Body]) -> Body:
     except ValidationError as failure:
         first = failure.errors()[0]
         raise ByreError(f"{first['loc'][0] if first['loc'] else 'The body'}: {first['msg']}.") from None
+
+
+def _paged(answer: Json, *lists: Sequence[Any]) -> Json:
+    """Call it with the whole of each list that `_part` has cut."""
+    offset = _offset() + _PAGE_ROWS
+    return answer | {"next_offset": offset if any(len(each) > offset for each in lists) else None}
+
+
+def _part(rows: Sequence[Row]) -> Sequence[Row]:
+    return rows[_offset() : _offset() + _PAGE_ROWS]
+
+
+def _offset() -> int:
+    return request.args.get("offset", 0, type=pages.identifier)
 
 
 def _history(owner: int | str | None) -> Json:
@@ -81,22 +98,22 @@ def prometheus() -> Response:
 @routes.get(f"{_ROOT}/farms")
 def farms() -> Json:
     ranked = fleet.ranked(view(), account().farm)
-    return {
-        "farms": [vars(fleet.explain(view(), farm)) | {"nodes": [*map(vars, farm.nodes)]} for farm in ranked]
-    }
+    explained = (fleet.explain(view(), farm) for farm in _part(ranked))
+    return _paged({"farms": [vars(farm) | {"nodes": [*map(vars, farm.nodes)]} for farm in explained]}, ranked)
 
 
 @routes.get(_FARM)
 def farm(farm: str) -> Json:
     summary, alerts = fleet.one(view(), farm), herd.current_alerts(view(), farm)
     animals = herd.animals(view(), summary, alerts)
-    return asdict(summary) | {
-        "animals": [asdict(animal) for animal in animals],
-        "warnings": herd.lookalikes(animal.name for animal in animals),
-        "current_alerts": alerts,
+    answer = asdict(summary) | {
+        "animals": [asdict(animal) for animal in _part(animals)],
+        "warnings": herd.lookalikes(animal.name for animal in animals)[:_ROWS],
+        "current_alerts": _part(alerts),
         "undelivered": herd.undelivered(view(), farm),
         "history": _history(farm),
     }
+    return _paged(answer, animals, alerts)
 
 
 @routes.get(f"{_FARM}/animals/<name:animal>")
@@ -120,8 +137,7 @@ def answer_alert(farm: str, alert: int) -> Json:
 
 @routes.get(f"{_FARM}/records")
 def records(farm: str) -> Json:
-    offset = request.args.get("offset", 0, type=pages.identifier)
-    return {"records": herd.records(view(), farm, request.args.get("animal"), _ROWS, offset)}
+    return {"records": herd.records(view(), farm, request.args.get("animal"), _ROWS, _offset())}
 
 
 @routes.post(f"{_FARM}/records")
@@ -142,7 +158,9 @@ def record(farm: str) -> ResponseReturnValue:
 @routes.get(f"{_FARM}/audit")
 def audit(farm: str) -> Json:
     report = pages.compliance(farm)
-    return vars(report) | {"checkpoint": report.checkpoint and report.checkpoint.model_dump()}
+    answer = vars(report) | {"checkpoint": report.checkpoint and report.checkpoint.model_dump()}
+    answer["sections"] = {name: _part(lines) for name, lines in report.sections.items()}
+    return _paged(answer, *report.sections.values())
 
 
 @routes.get(f"{_ROOT}/learning")
@@ -151,7 +169,8 @@ def training() -> Json:
         view(), account().farm, request.args.get("campaign", type=pages.identifier)
     )
     steps = facts.pop("steps")
-    return facts | {"nodes": [learning.participation(view(), member, steps) for member in members]}
+    nodes = [learning.participation(view(), member, steps) for member in _part(members)]
+    return _paged(facts | {"nodes": nodes}, members)
 
 
 @routes.post(f"{_ROOT}/learning")

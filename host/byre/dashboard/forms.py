@@ -1,6 +1,5 @@
 """Where the pages' forms are sent."""
 
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from byre.dashboard import access, actions, entry, pages
 from byre.dashboard.formats import counted
 from byre.errors import ByreError
 from byre.status import herd
+from byre.system.scratch import scratch_folder
 from byre.tables import Format
 from byre.task import words
 
@@ -64,7 +64,7 @@ def upload(farm: str) -> ResponseReturnValue:
     table = hub.compiled.table
     day_first = {"day": True, "month": False}.get(request.form.get("order", ""), table.day_first)
     layout = Format(day_first, request.form.get("decimal") or table.decimal, table.timezone or hub.zone.key)
-    with tempfile.TemporaryDirectory(prefix="byre-upload-") as scratch:
+    with scratch_folder("upload") as scratch:
         try:
             if not file:
                 raise ByreError("No file came; choose one.")

@@ -3,12 +3,10 @@
 import json
 import math
 import sqlite3
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
@@ -24,11 +22,13 @@ from byre.status import fleet as farms
 from byre.status import herd
 from byre.status import learning as training
 from byre.store import animal_rows, chain, node_rows, record_rows, scores
+from byre.system.scratch import scratch_folder
 from byre.task.privacy import GROUPS
 
 routes = Blueprint("pages", __name__)
 
 PAGE_ROWS = 50
+_REPORT_ROWS = 1000  # of each section, so that a usual report prints from one page
 SPANS = {1: "Day", 7: "Week", 30: "Month"}
 Item = TypeVar("Item")
 
@@ -42,10 +42,10 @@ class Page(Generic[Item]):
     last: int
 
     @classmethod
-    def of(cls, items: Sequence[Item]) -> "Page[Item]":
-        last = max(1, math.ceil(len(items) / PAGE_ROWS))
+    def of(cls, items: Sequence[Item], rows: int = PAGE_ROWS) -> "Page[Item]":
+        last = max(1, math.ceil(len(items) / rows))
         number = min(_page_number(), last)
-        return cls(items[(number - 1) * PAGE_ROWS :][:PAGE_ROWS], number, last)
+        return cls(items[(number - 1) * rows :][:rows], number, last)
 
 
 def identifier(text: str) -> int:
@@ -72,7 +72,9 @@ def _matches(name: str) -> bool:
 def _for_every_page() -> dict[str, Any]:
     def with_query(**changes: Any) -> str:
         kept: dict[str, Any] = {
-            key: request.args[key] for key in ("q", "state", "days", "campaign", "all") if key in request.args
+            key: request.args[key]
+            for key in ("q", "state", "days", "campaign", "all", "from", "to")
+            if key in request.args
         }
         return url_for(request.endpoint or "", **(kept | changes | (request.view_args or {})))
 
@@ -235,13 +237,15 @@ def privacy(farm: str) -> str:
 
 @routes.get("/farms/<name:farm>/audit")
 def audit(farm: str) -> str:
-    return render_template("audit.html", farm=farms.one(view(), farm), report=compliance(farm), days=_days())
+    built = compliance(farm)
+    page = Page.of(range(max(map(len, built.sections.values()), default=0)), _REPORT_ROWS)
+    return render_template("audit.html", farm=farms.one(view(), farm), report=built, days=_days(), page=page)
 
 
 @routes.get("/farms/<name:farm>/audit.csv")
 def audit_csv(farm: str) -> Response:
-    with tempfile.TemporaryDirectory(prefix="byre-report-") as scratch:
-        report.save_csv(compliance(farm), hub().zone, path := Path(scratch, "report.csv"))
+    with scratch_folder("report") as scratch:
+        report.save_csv(compliance(farm), hub().zone, path := scratch / "report.csv")
         return _download(path.read_bytes(), "text/csv", "{}-{}-to-{}.csv".format(farm, *_days()))
 
 

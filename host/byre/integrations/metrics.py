@@ -63,5 +63,6 @@ class _Fleet(Collector):
                 ("training_round", "Rounds so far, in all campaigns", training_rows.last_round(db)),
             ):
                 yield _gauge(name, meaning, [({}, value)])
+            yield _gauge("backup_failing", "Whether the daily backup failed", [({}, bool(self._hub.upkeep))])
             held = bool(setting(db, "paused") or setting(db, "pinned"))
             yield _gauge("training_paused", "Whether training is paused, or a model pinned", [({}, held)])

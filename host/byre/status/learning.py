@@ -13,7 +13,7 @@ from byre.coordinator.hub import View
 from byre.coordinator.phases import Standing
 from byre.store import alert_rows, node_rows, training_rows
 from byre.store.retention import KEPT_MODELS
-from byre.store.store import setting
+from byre.store.store import model_number, setting
 from byre.task import privacy, words
 from byre.task.fields import DAY_MS
 
@@ -64,12 +64,15 @@ def overview(
     holding = Counter(numbers.get(member.status.get("model")) for member in members)
     for model in models:
         model["nodes"] = holding[model["number"]]
+    pinned = setting(db, "pinned")
+    lacking = [each.node for each in members if pinned and numbers.get(each.status.get("model")) != pinned]
     rounds, steps = _rounds(view, campaign, only)
     spent = setting(db, "spent") or 0  # by the run that the site began from
     return {
         "model": current,
         "auc": made and made["auc"],
-        "pinned": setting(db, "pinned"),
+        "pinned": pinned,
+        "lacking_pinned": lacking,
         "paused": bool(setting(db, "paused")),
         "training": training,
         "waiting": outcome.get("waiting"),
@@ -96,6 +99,7 @@ def participation(view: View, member: Member, steps: dict[str, int]) -> dict[str
     return {
         "farm": member.farm,
         "node": member.node,
+        "model": model_number(view.db, member.status.get("model", 0)),
         "cluster": standing.cluster,
         "set_aside": standing.excluded,
         "rounds": rounds,

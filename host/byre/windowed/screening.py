@@ -166,7 +166,7 @@ def _stuck(sensor: Sensor, plausible: NDArray[np.bool_]) -> Problem | None:
         is_long = lengths >= _STUCK_READINGS
         if len(values) - lengths[is_long].sum() > 4 * ((~same).sum() - is_long.sum()):
             return None  # a coarse sensor, or a state such as lying, repeats itself as a rule
-        outcome = "they are used as they are, unless you give the channel a `stuck_after`: check the sensor"
+        outcome = "a node stops using a sensor that stays the same for hours: check the sensor"
     stuck = np.zeros(len(values), np.bool_)
     for start, end in zip(starts[is_long], ends[is_long], strict=True):
         stuck[start : end + 1] = plausible[start : end + 1]

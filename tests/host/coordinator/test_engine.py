@@ -186,8 +186,22 @@ def test_a_restored_database_moves_on_past_the_rounds_that_nodes_have_seen(site,
     for name in site.farms:
         site.store.add_node(name, name)
     site.feed(small_table(4, 1700).groupby("farm").tail(800))
-    assert site.train().waiting, "the nodes refuse rounds that they have answered"
     assert site.train().waiting is None
+    assert site.store.db.execute("SELECT count(*) FROM campaigns").fetchone()[0] == 2
+
+
+def test_a_node_that_always_claims_later_rounds_neither_restarts_training_nor_uses_them_up(site):
+    def claim(node, data):
+        frame = frames.Frame(data)
+        if node != "f00" or frame.kind != frames.REPLY:
+            return data
+        body = struct.pack("<BI", frames.OLD_ROUND, 2**32 - 1)
+        return bytes(frames.encode(frames.REFUSED, frame.task, body, frame.step))
+
+    site.tamper = claim
+    site.store.note_claimed_step("f00", 1 << 30)
+    assert site.train().waiting is None and site.store.node("f00")["claimed_step"] == 1 << 30
+    assert site.store.db.execute("SELECT count(*) FROM campaigns").fetchone()[0] == 1
 
 
 def test_a_database_from_a_newer_byre_or_a_damaged_one_is_refused(tmp_path):

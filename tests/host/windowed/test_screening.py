@@ -49,7 +49,7 @@ def test_a_dead_sensor_does_not_stop_the_others(load):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "words"), [((), "used as they are"), (["channels.ph.stuck_after=3h"], "neither")]
+    ("overrides", "words"), [((), "stops using"), (["channels.ph.stuck_after=3h"], "neither")]
 )
 def test_a_stuck_sensor_is_reported(load, overrides, words):
     table = small_table(3, 300)

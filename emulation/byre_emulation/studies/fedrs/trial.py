@@ -1,9 +1,7 @@
 """Train one design with a real fleet, and measure it on the sound farms' last days."""
 
-import tempfile
 from array import array
 from dataclasses import replace
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -16,6 +14,7 @@ from sklearn.neural_network import MLPClassifier
 from byre.coordinator.phases import Phase
 from byre.report.facts import gather
 from byre.report.runs import Run
+from byre.system.scratch import scratch_folder
 from byre.task import compile_task, load_task
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings
@@ -51,8 +50,8 @@ def run(setup: Setup, name: str, seed: int) -> dict[str, Any]:
         if label == "Training" and phase and phase.label == "gradient":
             phases[done + 1] = phase
 
-    with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
-        trained = job.prepare(compiled, farms.train, Path(scratch), options, False)
+    with scratch_folder("study") as scratch:
+        trained = job.prepare(compiled, farms.train, scratch, options, False)
         with Fleet(trained, farms.train, options, watch) as fleet:
             fleet.start()
             fleet.train()

@@ -1,10 +1,8 @@
 """The study's runs for a task on a table: a real fleet at each level, with a node for each place."""
 
-import tempfile
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from byre.images.reading.scenes import LEVELS
 from byre.report.facts import gather
 from byre.store import training_rows
 from byre.store.store import Store
+from byre.system.scratch import scratch_folder
 from byre.tables import Column, read_header, read_table
 from byre.task.rows import table_format
 from byre.windowed import Compiled
@@ -73,9 +72,9 @@ def at_level(setup: Setup, level: str, private: bool) -> dict[str, Any]:
         compiled = sources.task_for(setup, forced=(*forced, f"table.node='{level}'"))
         train, test = family.split(compiled, family.load(compiled, setup.data), "animal")
     sizes = balance.measure([len(own) for _, own in train.by_node()])
-    with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
+    with scratch_folder("study") as scratch:
         try:
-            run = job.prepare(compiled, train, Path(scratch), options, False)
+            run = job.prepare(compiled, train, scratch, options, False)
             job.train(run, train, options, _quiet)
             figures = family.evaluate(run, test, train, _quiet)
         except ByreError as error:  # such as too few nodes to mask, which is itself an answer

@@ -1,9 +1,7 @@
 """The study's jobs. Byre's own methods run on MicroPython nodes; the paper's baselines run in NumPy."""
 
 import importlib.util
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from byre.report.facts import gather
 from byre.report.trained import trained_outcome
 from byre.spectra.compiler import PAPERS_PCA_ERROR, CompiledSpectra
 from byre.spectra.table import Spectra, prepared
+from byre.system.scratch import scratch_folder
 from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Options
 from byre_emulation.spectra.evaluation import Matrix, alone, evaluate, figures, own_pls, pooled_pls
@@ -32,8 +31,8 @@ def fleet(data: DataSet, settings: tuple[str, ...], clients: int, uneven: bool, 
     """The held-out cows are no client's, so this measures the shared model."""
     compiled, (spectra, test) = data.compiled("model.correct=false", *settings), data.deal(clients, uneven)
     options = Options(seed=seed)
-    with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
-        run = job.prepare(compiled, spectra, Path(scratch), options, False)
+    with scratch_folder("study") as scratch:
+        run = job.prepare(compiled, spectra, scratch, options, False)
         job.train(run, spectra, options, _quiet)
         facts = gather(run)
         if not facts["ready"]:
@@ -51,8 +50,8 @@ def instruments(data: DataSet, settings: tuple[str, ...], seed: int) -> Result:
         data.on_instruments(seed),
         Options(seed=seed),
     )
-    with tempfile.TemporaryDirectory(prefix="byre-study-") as scratch:
-        run = job.prepare(compiled, spectra, Path(scratch), options, False)
+    with scratch_folder("study") as scratch:
+        run = job.prepare(compiled, spectra, scratch, options, False)
         job.train(run, spectra, options, _quiet)
         return {"nodes": evaluate(run, test, spectra, _quiet)["nodes"] if gather(run)["ready"] else []}
 

@@ -156,7 +156,9 @@ class Pipeline:
                 readings.store(state, rules, count, values, first, (state[HEAD] - back) % task.size)
             else:
                 self.count_late(values, rules, first)
-            if found := readings.check(state, rules, count, values, first, back, self._events):
+            # A shorter slot counts as a minute whenever the low word of its time wraps.
+            minutes = task.period_minutes or state[0] < task.period_ms
+            if found := readings.check(state, rules, count, values, first, back, self._events, minutes):
                 self._tell(subject, state, time_ms, back, values, rules, first, found)
 
     @seldom

@@ -44,7 +44,8 @@ def rules(channels: dict[str, Channel], window: Window, unchecked: str = "") -> 
         tolerance = min(TOP, math.ceil((channel.tolerance or 0) / (high - low) * TOP))
         rows += [at, not channel.is_record, *channel.level_limits()]
         rows += [limits.within_percent or 0, 1 if channel.is_record else hold]
-        rows += [(channel.stuck_after and max(2, _slots(channel.stuck_after, window))) or 0, silent]
+        stuck = max(2, _slots(channel.stuck_after, window)) if channel.stuck_after else 0
+        rows += [_MAX_SLOTS + 1 if channel.stuck_after == 0 else stuck, silent]
         rows += [drift * (channel.counts == "up"), drift * (channel.counts == "down")]
         rows += [tolerance * channel.has_baseline]
     return rows
