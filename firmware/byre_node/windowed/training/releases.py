@@ -41,6 +41,7 @@ class Census:
     name = "census"
     steps = 1
     unlabelled = False  # whether a unit with no label counts too, as one more class
+    is_long = False  # whether it has a sum for each parameter; a plug-in may hold its own copy of Gradient
     top_k = 0
     feedback = 0  # how much of what the last reply left out is added to this one, in 4096ths
 
@@ -139,6 +140,7 @@ class Gradient(Census):
     """The clipped descent direction. `errors` is the weight of the windows that the model gets wrong."""
 
     name = "gradient"
+    is_long = True
 
     def _prepare(self, task: Task, arguments: bytes) -> None:
         if len(arguments) != _GRADIENT_BYTES + task.classes:

@@ -48,7 +48,7 @@ class Trainer(Gate):
 
             kinds += KINDS
         self.permit(kinds[kind].name)
-        room = self.sums if issubclass(kinds[kind], Gradient) else self._wide
+        room = self.sums if kinds[kind].is_long else self._wide
         release = kinds[kind](node.task, node.learner, room, arguments)
         self._asked: Any = release
         self._limit_bytes = limit_bytes - frames.OVERHEAD - frames.REPLY_BYTES
