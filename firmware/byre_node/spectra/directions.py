@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LEAST_ROOM_BYTES = const(98304)  # what a board's flash is sure to have for the work; with more, it uses more
 _SPARE_BYTES = const(32768)  # left for the node's other files meanwhile
 _MOST_DIRECTIONS = const(64)
-_ROOMY_HEAP_BYTES = const(160000)  # with less free, as on a board with no PSRAM, half as many are used
+_ROOMY_HEAP_BYTES = const(110000)  # with less free, as on a board with no PSRAM, half as many are used
 _MOST_SAMPLES = const(1000)  # the newest
 DIRECTIONS = const("directions")  # the file
 _TELLING = const(20)  # directions by which instruments are told apart

@@ -68,7 +68,7 @@ def write(text: Text, found: Columns, label: str | None) -> None:
         text.set(max_components=tuning.MOST_COMPONENTS)
     text.section("privacy")
     text.comment(
-        "With noise, the shared model is rough, and each farm does about as well as with its own samples "
+        "With noise, the shared model is rough, and each farm has to rely on its own laboratory samples "
         'alone. With three farms or more, epsilon = "off" and masking = true give the exact model, and the '
         "coordinator sees only totals. See docs/reference/spectra.md."
     )
