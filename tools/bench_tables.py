@@ -46,7 +46,10 @@ def _follow(path: Path) -> None:
 
 
 def _measure(title: str, *arguments: object) -> None:
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stderr=subprocess.DEVNULL)
+    shown = None if __file__ in arguments else subprocess.DEVNULL
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=shown, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"{title} failed; run it alone: {process.args!r}")

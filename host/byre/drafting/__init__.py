@@ -13,6 +13,7 @@ from byre.drafting.text import Text
 from byre.errors import ByreError
 from byre.spectra.table import load_spectra
 from byre.tables import Column, Paths, read_header, table_files
+from byre.tables.heap import give_back
 from byre.tables.names import Names
 from byre.tables.units import is_same
 from byre.task import compile_task, load_task
@@ -56,6 +57,7 @@ def draft_task(
         windowed.write(text, found, label, has_outcomes=outcomes is not None)
     source, table = found.source, found.rows.table
     del found  # a season's rows are large
+    give_back()
 
     compiled = _compiled(text, source)
     is_labelled = is_spectra or bool(outcomes) or compiled.task.target_name in table

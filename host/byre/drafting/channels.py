@@ -52,7 +52,7 @@ def draft_channels(found: Columns, columns: list[str]) -> list[Drafted]:
     )
     drafts = []
     for column in columns:
-        values, (title, unit) = found.rows[column].dropna().to_numpy(), found.title_and_unit(column)
+        values, (title, unit) = found.rows.filled(column)[1], found.title_and_unit(column)
         for known, least_share, origin in _readings_of(words(title), unit, profile, is_bolus):
             limits = {end: known["limits"][end] for end in ("min", "max") if end in known.get("limits", {})}
             draft = Drafted(

@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from byre.drafting import vocabulary
 from byre.drafting.channels import generous_range
@@ -72,13 +71,13 @@ def write_channels(text: Text, found: Columns, measured: list[str], taken: set[s
             text.section("channels", name := free_name(words(title).replace(" ", "_") or "channel", taken))
             text.comment("The range is your readings' with a wide margin. To make it a sign, add `measures`.")
             text.set(title=title, column=column if column != name else None, unit=unit)
-            text.set(range=generous_range(_values(found, column)), features=["change"], required=False)
+            text.set(range=generous_range(found.rows.filled(column)[1]), features=["change"], required=False)
 
 
 def _write_known(
     text: Text, found: Columns, name: str, column: str, measure: str, settings: dict[str, Any]
 ) -> None:
-    settings, unit, values = dict(settings), found.title_and_unit(column)[1], _values(found, column)
+    settings, unit, values = dict(settings), found.title_and_unit(column)[1], found.rows.filled(column)[1]
     wanted = settings.get("unit", "")
     factors = (
         conversion(unit, wanted, 1.03 if measure == "milk_yield" else None) if unit and wanted else (1.0, 0.0)
@@ -101,10 +100,6 @@ def _write_known(
     text.set(
         column=column if column != name else None, measures=measure if name != measure else None, **settings
     )
-
-
-def _values(found: Columns, column: str) -> NDArray[np.float64]:
-    return found.rows[column].dropna().to_numpy()
 
 
 def _by_measure(columns: list[str]) -> dict[str, list[str]]:

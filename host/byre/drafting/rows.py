@@ -25,6 +25,7 @@ class Rows:
             is_first[1:] |= np.diff(codes[order]) != 0
         self.series: NDArray[np.int32] = np.cumsum(is_first, dtype=np.int32)  # a number for each animal
         self.times_ms = times[order].view(np.int64)
+        self._filled: dict[str, tuple[NDArray[np.bool_], NDArray[np.float64]]] = {}
 
     def __len__(self) -> int:
         return len(self._order)
@@ -32,9 +33,17 @@ class Rows:
     def __getitem__(self, name: str) -> "pd.Series[Any]":
         return pd.Series(self.table[name].array.take(self._order), name=name, copy=False)
 
-    def steps(self, values: NDArray[Any], chosen: NDArray[np.bool_] | slice = slice(None)) -> NDArray[Any]:
-        """From each of the chosen rows' values to the same animal's next."""
-        return np.diff(values[chosen])[np.diff(self.series[chosen]) == 0]
+    def filled(self, name: str) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        """Which rows have a number in this column, and those numbers."""
+        if name not in self._filled:
+            cells = self.table[name].to_numpy()
+            is_filled = (~np.isnan(cells))[self._order]
+            self._filled[name] = is_filled, cells[self._order[is_filled]]
+        return self._filled[name]
+
+    def steps(self, values: NDArray[Any], chosen: NDArray[np.bool_] | slice) -> NDArray[Any]:
+        """From each of the chosen rows' `values` to the same animal's next."""
+        return np.diff(values)[np.diff(self.series[chosen]) == 0]
 
     def clash_share(self, numbers: list[str]) -> float:
         """Of rows that have the animal and time of another, but a different number in some column."""

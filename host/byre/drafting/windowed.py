@@ -67,7 +67,7 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
         size, breach = 1, None
     else:
         size, features = _write_window(text, period_ms, bool(names.time))
-        periods = [_period_ms(found, rows[each.column].notna().to_numpy()) for each in channels]
+        periods = [_period_ms(found, rows.filled(each.column)[0]) for each in channels]
         sensors = [each for each, own_ms in zip(channels, periods, strict=True) if own_ms <= 4 * period_ms]
         if not sensors:  # each column has rows of its own
             sensors, periods = channels, [period_ms] * len(channels)
@@ -158,10 +158,10 @@ def _write_label(text: Text, found: Columns, label: str) -> None:
 
 
 def _is_measured(found: Columns, name: str) -> bool:
-    values = found.rows[name].to_numpy()
-    if len(values) > 2 and not np.nanmin(values, initial=np.inf) < np.nanmax(values, initial=-np.inf):
+    is_filled, values = found.rows.filled(name)
+    if not len(values) or (len(is_filled) > 2 and values.min() == values.max()):
         return False
-    steps = found.rows.steps(values, ~np.isnan(values))
+    steps = found.rows.steps(values, is_filled)
     is_counter = len(steps) > 2 and (steps == 1).mean() > 0.9
     return not is_counter or bool(vocabulary.measure_of_header(name))  # days in milk count up too
 
@@ -170,7 +170,7 @@ def _period_ms(found: Columns, chosen: NDArray[np.bool_] | slice = slice(None)) 
     """The usual step between the chosen rows, as a round duration."""
     if not found.names.time:
         return 1000
-    steps = found.rows.steps(found.rows.times_ms, chosen)
+    steps = found.rows.steps(found.rows.times_ms[chosen], chosen)
     if not (steps > 0).any():
         return DAY_MS
     step = min(float(np.median(steps[steps > 0])), 366.0 * DAY_MS)

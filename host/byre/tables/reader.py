@@ -9,6 +9,7 @@ from pathlib import Path
 from byre.errors import ByreError
 from byre.tables.converter import Converter
 from byre.tables.header import Header, find_header
+from byre.tables.heap import give_back
 from byre.tables.selection import headers_for
 from byre.tables.source import CHUNK_BYTES, Chunk, fingerprint, load, measure
 from byre.tables.spec import DEFAULT_FORMAT, Ambiguous, Column, Format
@@ -19,6 +20,7 @@ MAX_BYTES = 2 << 30
 MAX_ROWS = 30_000_000
 SUFFIXES: tuple[str, ...] = (".csv", ".tsv", ".txt", ".dat", ".gz", ".json", ".jsonl", ".htm", ".html")
 SUFFIXES += (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_CHUNKS_BETWEEN_TRIMS = 16
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -114,7 +116,7 @@ def open_header(path: Path, columns: Sequence[Column], format: Format) -> Header
 def _pieces(header: Header, columns: Sequence[Column], format: Format, after: Bookmark) -> Iterator[Piece]:
     converter = Converter(header, columns, format, after)
     held: Chunk | None = None
-    for chunk in header.source.chunks(after.offset, after.line):
+    for count, chunk in enumerate(header.source.chunks(after.offset, after.line), 1):
         chunk = held + chunk if held else chunk
         piece, ends_in_doubt = _settled(converter, chunk, after)
         # Only the rows around it tell which pass of the repeated hour a row is in, so the hour stays whole.
@@ -123,6 +125,8 @@ def _pieces(header: Header, columns: Sequence[Column], format: Format, after: Bo
             mark = replace(piece.bookmark, offset=after.offset, line=after.line, last_cells=after.last_cells)
             yield replace(piece, bookmark=mark) if ends_in_doubt and chunk.is_last else piece
             after = piece.bookmark
+        if count % _CHUNKS_BETWEEN_TRIMS == 0 or (chunk.is_last and count > 1):
+            give_back()
 
 
 def _settled(converter: Converter, chunk: Chunk, after: Bookmark) -> tuple[Piece, bool]:

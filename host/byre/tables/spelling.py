@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,9 +31,7 @@ def respell(names: Iterable[str], known: Iterable[str]) -> list[str]:
 
 def to_names(cells: Cells) -> NDArray[np.object_]:
     """Each distinct name, without what a spreadsheet did to it."""
-    names = np.array(
-        [" ".join(_ungrouped(undress(value)).split()) or np.nan for value in cells.values], object
-    )
+    names = np.array([_cleaned(value) or np.nan for value in cells.values], object)
     for is_bad, complaint in (
         (_is_rounded, "is a tag that a spreadsheet has rounded; export it again, with the column as text"),
         ('"'.__eq__, "is a ditto mark; write the name out"),
@@ -47,6 +46,11 @@ def in_commonest_spelling(names: Sequence[str], uses: Sequence[int]) -> list[str
     plain = set(names)
     names = [name[:-1] if name.endswith(".") and name[:-1] in plain else name for name in names]
     return respell(names, [name for _, name in sorted(zip(uses, names, strict=True))])
+
+
+@lru_cache(maxsize=1 << 14)
+def _cleaned(name: str) -> str:
+    return " ".join(_ungrouped(undress(name)).split())
 
 
 def _is_rounded(name: str) -> bool:

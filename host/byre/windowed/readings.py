@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from byre.errors import ByreError
 from byre.tables import Column, Format, Paths, Table
+from byre.tables.heap import give_back
 from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, AnimalRows, table_format
 from byre.windowed import Compiled
@@ -87,6 +88,7 @@ def load_readings(
     readings = table_readings(compiled, table, format, only_node or ONLY_NODE)
     del table
     check_readings(compiled, readings)
+    give_back()
     return readings
 
 
@@ -149,6 +151,8 @@ def _convert(
     if not len(readings) and not findings.format.skip_bad:
         raise ByreError(f"{findings.source} has no data rows; give a table of readings.")
     readings = join_repeats(compiled, readings, findings, files)
+    if count > _ROWS_AT_ONCE:
+        give_back()
     _screen(compiled, readings, table, findings)
     return replace(readings, rows=readings.rows.astype(np.intp), problems=tuple(findings.problems))
 
