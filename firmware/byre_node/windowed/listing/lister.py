@@ -227,10 +227,11 @@ class Lister(Scorer):
             memory[i], memory[i - _BINS] = kept + memory[i - _BINS], 0
         total, level = sum(memory[past:]), _BINS - 1
         if left := total // 100 * self._node.task.listed // 100:
+            least = _LEAST_THRESHOLD if left >= 256 else _FIRST_THRESHOLD  # too few days to list even one
             while level and memory[past + level] < left:
                 left -= memory[past + level]
                 level -= 1
-            found = max(_LEAST_THRESHOLD, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
+            found = max(least, 8 * level + 8 - 8 * left // (memory[past + level] + 1))
             # The first day may have been a few hours only, so it moves the threshold half way.
             memory[_LISTED_FROM] = found + memory[_LISTED_FROM] >> 1 if total == latest else found
         memory[_DAY], memory[_MODEL] = self.hour // 24, model
