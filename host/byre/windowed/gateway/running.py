@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from byre.coordinator.events import unpack_subject
+from byre.coordinator.inbox import MESSAGES_A_SECOND
 from byre.store.store import now_ms
 from byre.system import Say
 from byre.system.files import write_private
@@ -38,6 +39,7 @@ LOOK_S = 2.0
 _SLICE_S = 10  # of work on the past, after which new files and present rows get a turn
 _IDLE_S = 600  # how often time alone is looked at: for lapsed alerts, and rows that have waited to be taught
 _ZONES_APART_MS = 26 * HOUR_MS
+_FRAMES_A_SECOND = MESSAGES_A_SECOND // 2  # or the site would take a load of history for a flood
 _NEVER = 1 << 62
 
 
@@ -94,6 +96,7 @@ class Gateway(Node):
         self._stand_in: Showing | None = None  # it takes present rows while `_shown` goes over the past
         self._late_ms = _NEVER  # the earliest time of what has come since the last turn
         self._missed_ms: int | None = None  # set while a review is yet to be answered
+        self._next_frame_at = 0.0
         self._lesson: Iterator[bool] | None = None
         self._has_work, self._readings, self._idle_at = True, 0, 0.0
         archive.db.commit()
@@ -257,6 +260,9 @@ class Gateway(Node):
     async def _send(self, scores: Iterator[bytearray], since_ms: int) -> None:
         """What can't be sent is worked out again once there is a link."""
         for frame in scores:
+            self._next_frame_at = max(self._next_frame_at, time.monotonic()) + 1 / _FRAMES_A_SECOND
+            if (ahead_s := self._next_frame_at - time.monotonic()) > 0.1:
+                await asyncio.sleep(ahead_s)
             if not (self._link.client.connected and await self._link.send("scores", frame, 1)):
                 self._archive.note(unsent_ms=min(self._archive.fact("unsent_ms", _NEVER), since_ms + 1))
                 return
