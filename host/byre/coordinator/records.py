@@ -43,10 +43,13 @@ def check(compiled: Compiled, record: Record, now_ms: int) -> None:
         raise ByreError(f"A tag has at most {MAX_SUBJECT} characters; check it.")
 
 
-def enter(compiled: Compiled, store: Store, record: Record, may_be_old: bool = False) -> int | None:
+def enter(
+    compiled: Compiled, store: Store, record: Record, may_be_old: bool = False, may_be_retry: bool = False
+) -> int | None:
     """Take a person's record, and return its id. One that is already held is passed over, with None.
 
-    With `may_be_old`, as for a file, so is one that was held and has since been corrected.
+    With `may_be_old`, as for a file, so is one that was held and has since been corrected or withdrawn. With
+    `may_be_retry`, as from a program, so is one that has been corrected; a withdrawn one is taken again.
     """
     db, farm = store.db, record.farm
     check(compiled, record, store.clock())
@@ -73,7 +76,9 @@ def enter(compiled: Compiled, store: Store, record: Record, may_be_old: bool = F
     if old:
         unchanged = _repeats(store, record, old) and record.note == old["note"]
         return None if unchanged else hold(compiled, store, record, node)
-    if any(_repeats(store, record, row) for row in (there if may_be_old else standing)):
+    retried = [row for row in there if row["superseded"] != record_rows.WITHDRAWN]
+    known = standing if record.corrects else there if may_be_old else retried if may_be_retry else standing
+    if any(_repeats(store, record, row) for row in known):
         return withdrawn
     # An animal has one value at a time, but may be given two drugs.
     if compiled.channels.get(record.channel) and compiled.channels[record.channel].is_withdrawal:
@@ -87,7 +92,7 @@ def was_corrected(store: Store, record: Record) -> bool:
     """Whether this record was held once, and no longer stands."""
     subject = tag_rows.find(store.db, record.farm, record.subject) or ""
     there = record_rows.at(store.db, record.farm, record.channel, subject, _minute(record.time_ms))
-    return {row["superseded"] for row in there if row["value"] == record.value} == {1}
+    return {bool(row["superseded"]) for row in there if row["value"] == record.value} == {True}
 
 
 def take_treatment(compiled: Compiled, store: Store, farm: str, node: str, event: events.Event) -> None:
@@ -136,7 +141,10 @@ def _withdraw(compiled: Compiled, store: Store, old: sqlite3.Row, by: Record) ->
     note = by.note if by.value is None else ""
     record = Record(by.farm, old["subject"], old["time_ms"], old["channel"], None, by.author, note, old["id"])
     node = node_rows.node_for(store.db, by.farm, old["subject"]) or old["node"]
-    return hold(compiled, store, record, node)
+    record_id = hold(compiled, store, record, node)
+    if by.value is None:
+        record_rows.mark_withdrawn(store.db, old["id"])
+    return record_id
 
 
 def _repeats(store: Store, record: Record, row: sqlite3.Row) -> bool:

@@ -270,7 +270,7 @@ class Coordinator:
             scores += events.unpack_scores(task, bytes(frame.body))
         elif task.sends_summaries:
             for each in list(summaries.unpack(self.store.db, farm, bytes(frame.body), task.detail_bytes)):
-                self._scores.take_peak(farm, each.subject, each.times_ms, each.peak)
+                self._scores.take_peak(farm, each.subject, each.times_ms, each.peak, bool(frame.model))
                 if each.latest:
                     scores.append((each.latest[0], each.subject, *each.latest[1:]))
         if task is not self.compiled:  # its causes would be given this task's names

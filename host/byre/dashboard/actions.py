@@ -31,13 +31,15 @@ class Entered:
     warnings: list[str]
 
 
-def enter_records(farm: str, given: list[records.Record], from_file: bool = False) -> Entered:
-    """All or none. A file can't bring back a record that has been corrected, though a person can."""
+def enter_records(
+    farm: str, given: list[records.Record], from_file: bool = False, may_be_retry: bool = False
+) -> Entered:
+    """All or none. A file or a retry can't undo a correction, though a person at the form can."""
 
     def enter(coordinator: Coordinator) -> tuple[list[int | None], int]:
         compiled, store = coordinator.compiled, coordinator.store
-        ids = [records.enter(compiled, store, record, from_file) for record in given]
-        passed_over = (record for record, added in zip(given, ids, strict=True) if from_file and not added)
+        ids = [records.enter(compiled, store, record, from_file, may_be_retry) for record in given]
+        passed_over = (record for record, added in zip(given, ids, strict=True) if not added)
         return ids, sum(records.was_corrected(store, record) for record in passed_over)
 
     ids, corrected = access.hub().act(enter)
@@ -45,7 +47,7 @@ def enter_records(farm: str, given: list[records.Record], from_file: bool = Fals
         warnings = _about_tags(view, farm, given) + _about_dates(view, farm, ids)
     if corrected:
         warnings.append(
-            f"{counted(corrected, 'record')} in the file had been corrected here, and the correction stands. "
+            f"{counted(corrected, 'record')} that you sent had been corrected here, and the correction stands. "
             "To undo that, use the form."
         )
     return Entered(ids, warnings)

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Mapping
 from typing import Any
 
+WITHDRAWN = 2  # `superseded`, where nothing has taken its place
 _STANDS = "NOT superseded AND value NOT NULL"
 
 
@@ -13,6 +14,10 @@ def add(db: sqlite3.Connection, fields: Mapping[str, Any]) -> int:
     record_id = db.execute(insert, tuple(fields.values())).lastrowid or 0
     db.execute("UPDATE records SET superseded = 1 WHERE id = ?", (fields["corrects"],))
     return record_id
+
+
+def mark_withdrawn(db: sqlite3.Connection, record_id: int) -> None:
+    db.execute("UPDATE records SET superseded = ? WHERE id = ?", (WITHDRAWN, record_id))
 
 
 def find(db: sqlite3.Connection, farm: str, record_id: int | None) -> sqlite3.Row | None:

@@ -39,7 +39,8 @@ class Scores:
         self._senders: dict[str, str] = {}  # the node that each farm's last scores came from
         self._latest: dict[tuple[str, str], tuple[str, Score]] = {}
         self._peaks: dict[tuple[int, str, str], bytearray] = defaultdict(lambda: bytearray(SLOTS))
-        store.db.create_function("highest", 2, _highest, deterministic=True)
+        self._final: dict[tuple[int, str, str], bytearray] = defaultdict(lambda: bytearray(SLOTS))
+        store.db.create_function("merged", 3, _merged, deterministic=True)
 
     def take(self, farm: str, node: str, scores: Iterable[Score]) -> None:
         self._senders[farm] = node
@@ -50,12 +51,17 @@ class Scores:
                 self._latest[farm, subject] = node, score
             self.take_peak(farm, subject, (time_ms,), probability)
 
-    def take_peak(self, farm: str, subject: str, times_ms: Iterable[int], probability: float) -> None:
+    def take_peak(
+        self, farm: str, subject: str, times_ms: Iterable[int], probability: float, is_final: bool = False
+    ) -> None:
+        """A final peak replaces what is held, as a gateway may work a quarter out again and find it lower."""
         now_ms = self._store.clock()
         for time_ms in times_ms:
             if now_ms - KEPT_DAYS * DAY_MS < time_ms < now_ms + CLOCK_SLACK_MS:
                 day, slot = divmod(time_ms // SLOT_MS, SLOTS)
                 peaks = self._peaks[day, farm, subject]
+                if is_final:
+                    peaks[slot], self._final[day, farm, subject][slot] = 0, 1
                 peaks[slot] = max(peaks[slot], 1 + round(probability * _TOP))
 
     def flush(self) -> None:
@@ -78,19 +84,29 @@ class Scores:
         herds: dict[tuple[int, str], list[bytearray]] = defaultdict(list)
         for (day, farm, _), peaks in self._peaks.items():
             herds[day, farm].append(peaks)
-        merge = "VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET peaks = highest(peaks, excluded.peaks)"
+        merge = "VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET peaks = merged(peaks, ?3, ?4)"
         db.executemany(
             f"INSERT INTO animal_days {merge}",
-            ((day, ids[farm, subject], peaks) for (day, farm, subject), peaks in self._peaks.items()),
+            ((key[0], ids[key[1:]], peaks, self._final.get(key)) for key, peaks in self._peaks.items()),
         )
+        whole = {key[:2] for key in self._final} & herds.keys()  # days of a farm whose peaks may have fallen
+        query = "SELECT peaks FROM animal_days WHERE day = ? AND animal IN (SELECT id FROM animals WHERE farm = ?)"
+        herds |= {key: [row[0] for row in db.execute(query, key)] for key in whole}
         db.executemany(
-            f"INSERT INTO farm_days {merge}", ((*key, _highest(*herd)) for key, herd in herds.items())
+            f"INSERT INTO farm_days {merge}",
+            ((*key, _highest(*herd), b"\1" * SLOTS if key in whole else None) for key, herd in herds.items()),
         )
-        self._latest.clear()
-        self._peaks.clear()
+        for gathered in (self._latest, self._peaks, self._final):
+            gathered.clear()
 
     def _is_admitted(self, key: tuple[str, str]) -> bool:
         return self._admit(self._latest[key][0] if key in self._latest else self._senders.get(key[0], ""))
+
+
+def _merged(held: bytes, new: bytes, is_final: bytes | None) -> bytes:
+    if is_final:
+        held = bytes(0 if final else level for level, final in zip(held, is_final, strict=True))
+    return _highest(held, new)
 
 
 def _highest(*days: bytes | bytearray) -> bytes:

@@ -209,8 +209,12 @@ def test_a_file_sent_again_does_not_undo_a_correction(farm):
     farm.record("c", DRUG, "penicillin", when, corrects=ids["a"])
     farm.record("b", CELLS, 90, when, corrects=ids["b"])
     assert (
-        "2 records in the file had been corrected" in farm.person.upload(f"{FARM}/records/file", content).text
+        "2 records that you sent had been corrected"
+        in farm.person.upload(f"{FARM}/records/file", content).text
     )
+    assert farm.record("a", DRUG, "penicillin", when) is None  # nor does a program's retry
+    farm.record("c", DRUG, None, when)
+    assert farm.record("c", DRUG, "penicillin", when)  # but what was only withdrawn may be entered again
     for name, count in (("lab.csv", 900), ("mended.csv", 90), ("lab again.csv", 900)):
         farm.export(name, [{"cow": "d", "time": when, CELLS: count}])
     assert farm.withheld() == {"c": when + 72 * HOUR} and not farm.open_alerts()
@@ -279,6 +283,10 @@ def test_scores_and_listings_do_not_depend_on_the_order_of_files(broker, tmp_pat
             for part in order:
                 farm.export(f"{part}.csv", rows[part * len(rows) // 4 : (part + 1) * len(rows) // 4])
             scores = {each["name"]: (each["score"], each["causes"]) for each in farm.farm()["animals"]}
+            scores["charts"] = farm.site.rows(
+                """SELECT subject, day, peaks FROM animal_days JOIN animals ON id = animal
+                UNION SELECT farm, day, peaks FROM farm_days ORDER BY 1, 2"""
+            )
             alerts = farm.site.rows(
                 "SELECT subject, kind, about, time_ms, until_ms FROM alerts ORDER BY 1, 2, 4"
             )

@@ -34,6 +34,7 @@ class Peaks:
         self._node = node
         self._quarters: dict[int, dict[bytes, bytes]] = defaultdict(dict)
         self._latest: dict[bytes, tuple[int, int, int, bytes]] = {}
+        self._changed: set[int] = set()
         self._charted_from_ms = now_ms() - KEPT_DAYS * DAY_MS
 
     def take(self, name: bytes, time_ms: int) -> None:
@@ -41,18 +42,20 @@ class Peaks:
         self._latest[name] = time_ms, scorer.best, scorer.probability, bytes(scorer.drivers)
         if time_ms > self._charted_from_ms:
             quarter, past_ms = divmod(time_ms, frames.QUARTER_MS)
-            entries, level = self._quarters[quarter], 1 + scorer.probability * frames.LEVELS // CERTAIN
+            entries, level = self._quarters[quarter], 1 + round(scorer.probability * frames.LEVELS / CERTAIN)
+            self._changed.add(quarter)
             peak = max(level, entries.get(name, b"\0")[0])
             entries[name] = bytes((peak, level, scorer.best, past_ms // MINUTE_MS))
 
     def of_quarters(self) -> Iterator[bytearray]:
-        """Frames of the peaks that have gathered."""
-        quarters, self._quarters = self._quarters, defaultdict(dict)
-        for quarter, found in quarters.items():
+        """Frames of the peaks that have changed. They replace the site's, so the last quarter's are kept."""
+        quarters, self._changed = {each: self._quarters[each] for each in self._changed}, set()
+        self._quarters = defaultdict(dict, sorted(self._quarters.items())[-1:])
+        for quarter, found in sorted(quarters.items()):
             entries = [bytes((len(name),)) + name + fields for name, fields in found.items()]
             for at in range(0, len(entries), _ENTRIES_A_FRAME):
                 body = struct.pack("<IB", quarter, frames.PLAIN) + b"".join(entries[at:][:_ENTRIES_A_FRAME])
-                yield frames.encode(frames.SUMMARY, self._node.task.id, body)
+                yield frames.encode(frames.SUMMARY, self._node.task.id, body, model=1)
 
     def of_latest(self) -> Iterator[bytearray]:
         """Frames of each animal's latest score, with its causes."""
