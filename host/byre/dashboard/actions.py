@@ -47,8 +47,8 @@ def enter_records(
         warnings = _about_tags(view, farm, given) + _about_dates(view, farm, ids)
     if corrected:
         warnings.append(
-            f"{counted(corrected, 'record')} that you sent had been corrected here, and the correction stands. "
-            "To undo that, use the form."
+            f"{counted(corrected, 'record')} that you sent had been corrected here, and the correction "
+            "stands. To undo that, use the form."
         )
     return Entered(ids, warnings)
 

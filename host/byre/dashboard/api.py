@@ -150,7 +150,7 @@ def record(farm: str) -> ResponseReturnValue:
     time_ms, day_only = entry.parse_time(body.time, site.zone, site.now_ms())
     tag, author = body.animal.strip(), account().name
     given = Record(farm, tag, time_ms, body.channel, value, author, note, body.corrects, day_only)
-    entered = actions.enter_records(farm, [given])
+    entered = actions.enter_records(farm, [given], may_be_retry=bool(body.time))
     answer: Json = {"id": entered.ids[0]} | ({"warnings": entered.warnings} if entered.warnings else {})
     return answer, 201 if answer["id"] else 200
 

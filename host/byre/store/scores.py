@@ -90,7 +90,8 @@ class Scores:
             ((key[0], ids[key[1:]], peaks, self._final.get(key)) for key, peaks in self._peaks.items()),
         )
         whole = {key[:2] for key in self._final} & herds.keys()  # days of a farm whose peaks may have fallen
-        query = "SELECT peaks FROM animal_days WHERE day = ? AND animal IN (SELECT id FROM animals WHERE farm = ?)"
+        query = """SELECT peaks FROM animal_days
+            WHERE day = ? AND animal IN (SELECT id FROM animals WHERE farm = ?)"""
         herds |= {key: [row[0] for row in db.execute(query, key)] for key in whole}
         db.executemany(
             f"INSERT INTO farm_days {merge}",
