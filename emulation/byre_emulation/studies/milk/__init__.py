@@ -40,11 +40,10 @@ def _jobs(data: DataSet, quick: bool) -> dict[str, Job]:
         "epsilon/8/0": fleet("privacy.epsilon=8"),
         "clients/3/parallel": fleet(*parallel, clients=3),
         "clients/3/baselines": partial(trials.baselines, data, clients=3),
-        "instruments/masked/0": partial(trials.instruments, data, (), 0),
     }
     if quick:
         return found
-    found |= {f"instruments/masked/{seed}": partial(trials.instruments, data, (), seed) for seed in (1, 2)}
+    found |= {f"instruments/masked/{seed}": partial(trials.instruments, data, (), seed) for seed in range(3)}
     found["instruments/epsilon 8/0"] = partial(trials.instruments, data, ("privacy.epsilon=8",), 0)
     found["parallel/blended"] = fleet(*parallel, blended)
     found["uneven/blended"] = fleet(*sequential, blended, uneven=True)

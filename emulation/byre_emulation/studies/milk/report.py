@@ -126,7 +126,8 @@ def report(setup: Setup, results: dict[str, Any]) -> Report:
         tables.append(Table(f"{data.name}-clients", title, columns | {"clients": "Clients"}, sweep))
         plots.append(Plot(title, partial(_paint_sweep, sweep)))
         plots.append(Plot(f"{data.name}. Five clients", partial(_paint_bars, tables[-5].rows)))
-        tables.append(_instruments(results, data.name, columns))
+        if (instruments := _instruments(results, data.name, columns)).rows:
+            tables.append(instruments)
         for claim, keys in _CLAIMS.items():
             first, second = ((find(key) or {}).get("r2") for key in keys)
             if first is not None and second is not None:
