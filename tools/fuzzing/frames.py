@@ -16,6 +16,7 @@ import numpy as np
 
 from byre.build import image
 from byre.coordinator.engine import Engine
+from byre.coordinator.inbox import Inbox
 from byre.coordinator.planner import planner
 from byre.coordinator.service import Coordinator
 from byre.images import wire
@@ -45,9 +46,14 @@ SPECTRA = {
 }
 EVENT = struct.pack(frames.EVENT_FORMAT, START_MS, b"herd", 0, 0, 9000)
 SCORES = struct.pack("<q", START_MS) + struct.pack(SCORE_FORMAT, 0, 1, 9000, 3) + b"cow" + bytes(7)
+REVIEWED = b"".join(  # with a treatment, a long tag and a retraction
+    struct.pack(frames.EVENT_FORMAT, START_MS, b"herd", *fields)
+    for fields in ((26, 0, 0), (24, 0, 0), (0, 12, 3277), (29, 12, 9000), (28, 0, 8), (25, 0, 0), (27, 0, 0))
+)
 UPWARD = [
     message(frames.SCORES, SCORES),
     message(frames.ALERTS, EVENT) + message(frames.RECEIPT, b""),
+    message(frames.ALERTS, REVIEWED),
     message(
         0, b'{"online": true, "task": 1, "model": 2, "limits": 3, "ready": true, "readings": 9, "rssi": -5}'
     ),
@@ -208,6 +214,7 @@ def fuzz_coordinator(scratch: Path) -> Target:
     store.add_node("n", "farm")
     coordinator = Coordinator(compiled, store, "", 0)  # never entered, so it connects to nothing
     coordinator.link = stand_in(sessions=1, publish=lambda *_, **__: None)
+    coordinator._inbox = Inbox(coordinator.handlers, print, False)
 
     def parse(data: bytes) -> None:
         _heard(coordinator._dispatch, compiled.id, data, "up")

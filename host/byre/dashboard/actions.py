@@ -15,6 +15,7 @@ from byre.errors import ByreError
 from byre.status import herd
 from byre.store import alert_rows, animal_rows, chain, record_rows, tag_rows
 from byre.store.store import setting
+from byre.task import words
 
 
 def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
@@ -61,7 +62,7 @@ def _about_tags(view: View, farm: str, given: list[records.Record]) -> list[str]
     }
     if not (strangers := sorted(named - known - {""})):
         return []
-    warnings = sorted(set(herd.lookalikes(known | named)) - set(herd.lookalikes(known)))
+    warnings = sorted(set(words.lookalikes(known | named)) - set(words.lookalikes(known)))
     if any(row["node"] for row in animal_rows.of_farm(view.db, farm)):
         tags = ", ".join(strangers[:10]) + ", and more" * (len(strangers) > 10)
         warnings.insert(0, f"Never scored on this farm: {tags}. If a tag is mistyped, correct its record.")

@@ -15,6 +15,7 @@ from byre.errors import ByreError
 from byre.integrations import metrics
 from byre.status import fleet, herd, learning
 from byre.store import scores
+from byre.task import words
 
 routes = Blueprint("api", __name__)
 
@@ -108,7 +109,7 @@ def farm(farm: str) -> Json:
     animals = herd.animals(view(), summary, alerts)
     answer = asdict(summary) | {
         "animals": [asdict(animal) for animal in _part(animals)],
-        "warnings": herd.lookalikes(animal.name for animal in animals)[:_ROWS],
+        "warnings": words.lookalikes(animal.name for animal in animals)[:_ROWS],
         "current_alerts": _part(alerts),
         "undelivered": herd.undelivered(view(), farm),
         "history": _history(farm),

@@ -23,6 +23,7 @@ from byre.status import herd
 from byre.status import learning as training
 from byre.store import animal_rows, chain, node_rows, record_rows, scores
 from byre.system.scratch import scratch_folder
+from byre.task import words
 from byre.task.privacy import GROUPS
 
 routes = Blueprint("pages", __name__)
@@ -123,7 +124,7 @@ def farm(farm: str) -> str:
         set_aside=training.set_aside(view(), [node.name for node in summary.nodes]),
         herd_size=len(animals),
         withheld=herd.withheld(view(), farm) if withdrawals.channels(hub().compiled) else None,
-        lookalikes=herd.lookalikes(animal.name for animal in animals),
+        lookalikes=words.lookalikes(animal.name for animal in animals),
         breaches=[
             each for each in alerts if each.kind == "limit" and not (each.until_ms or each.withhold_until_ms)
         ],

@@ -1,8 +1,6 @@
 """One farm's animals, alerts, sensors and records."""
 
 import sqlite3
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +10,6 @@ from byre.status import fleet
 from byre.store import alert_rows, animal_rows, record_rows, tag_rows
 from byre.task import words
 from byre.task.fields import DAY_MS
-from byre_node import tags
 
 _RECORD = ("id", "time_ms", "channel", "value", "author", "note")
 
@@ -107,18 +104,6 @@ def withheld(view: View, farm: str) -> dict[str, int]:
 def name_of(view: View, farm: str, spelling: str) -> str:
     """The name under which she is shown, by any spelling of her tag."""
     return tag_rows.find(view.db, farm, spelling) or spelling
-
-
-def lookalikes(names: Iterable[str]) -> list[str]:
-    """A warning for each set of tags that differ only in leading zeros, which spreadsheets drop."""
-    alike = defaultdict(set)
-    for name in names:
-        alike[tags.fold(name).lstrip("0")].add(name)
-    return [
-        f"{' and '.join(sorted(group))} count as different animals. If they are one, spell her one way."
-        for group in alike.values()
-        if len(group) > 1
-    ]
 
 
 def sensor_health(view: View, alerts: list[Alert]) -> dict[str, list[Alert]]:

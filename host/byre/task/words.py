@@ -1,11 +1,14 @@
 """Alerts, limits and records in plain words, for pages, the audit log and webhooks."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime, tzinfo
 from typing import Any
 
 from byre.task.base import Compiled
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS
+from byre_node import tags
 
 _YEAR_SHOWN_MS = 90 * DAY_MS
 
@@ -79,6 +82,18 @@ def when(time_ms: int, zone: tzinfo, now_ms: int) -> str:
 
 def withhold(until_ms: int, zone: tzinfo, now_ms: int) -> str:
     return f"Withhold until {when(until_ms, zone, now_ms)}"
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """A warning for each set of tags that differ only in leading zeros, which spreadsheets drop."""
+    alike = defaultdict(set)
+    for name in names:
+        alike[tags.fold(name).lstrip("0")].add(name)
+    return [
+        f"{' and '.join(sorted(group))} count as different animals. If they are one, spell her one way."
+        for group in alike.values()
+        if len(group) > 1
+    ]
 
 
 def describe_record(compiled: Compiled, name: str, value: float | None) -> str:

@@ -246,6 +246,16 @@ def test_every_spelling_of_a_tag_is_one_cow(farm):
     assert "0214 and 214 count as different animals" in farm.page() and long_tag in farm.page("?q=9012")
 
 
+def test_tags_that_differ_in_a_leading_zero_are_pointed_out_before_any_score(farm, caplog):
+    for cow in ("214", "0214"):
+        farm.export(f"{cow}.csv", temperatures(cow, farm.now, 2))
+    wait_until(lambda: "0214 and 214 count as different animals" in farm.page())
+    assert "0214 and 214" in caplog.text
+    body = {"animal": "00214", "channel": "diagnosis", "value": 1}
+    farm.export("hot.csv", temperatures("214", farm.now - 10 * MINUTE, 1, 41))
+    assert "00214 and 214" in farm.person.api(f"{FARM}/records", body)["warnings"][0]
+
+
 def test_a_gateway_has_room_for_any_herd(farm):
     rows = herd_rows(map(str, range(249)), farm.now, 2)
     farm.export("some.csv", rows[:300])

@@ -1,6 +1,7 @@
 """The gateway's loop: read what has been exported, show it, tell the site, and teach the node."""
 
 import asyncio
+import logging
 import struct
 import time
 import zlib
@@ -19,6 +20,7 @@ from byre.store.store import now_ms
 from byre.system import Say
 from byre.system.files import write_private
 from byre.system.notices import for_the_site
+from byre.task import words
 from byre.task.fields import DAY_MS, HOUR_MS
 from byre.windowed import Compiled
 from byre.windowed.exports import Exports
@@ -34,6 +36,8 @@ from byre_node.net.link import Link
 from byre_node.windowed.node import Node
 from byre_node.windowed.sensing import amend
 from byre_node.windowed.sensing.herd import time_of
+
+_log = logging.getLogger(__name__)
 
 LOOK_S = 2.0
 _SLICE_S = 10  # of work on the past, after which new files and present rows get a turn
@@ -62,7 +66,10 @@ async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: S
         say(f"Watching {watched}")
 
         def health() -> dict[str, Any]:
-            return {"faults": "", "files": for_the_site(exports.problems, watched, folder)}
+            return {
+                "faults": "",
+                "files": for_the_site([*exports.problems, *gateway.doubts()], watched, folder),
+            }
 
         with suppress(KeyboardInterrupt):  # it has left the loop by then, from the job that it fell in
             await asyncio.gather(*start.jobs(gateway, link, health), gateway.watch(exports, say))
@@ -97,6 +104,7 @@ class Gateway(Node):
         self._late_ms = _NEVER  # the earliest time of what has come since the last turn
         self._missed_ms: int | None = None  # set while a review is yet to be answered
         self._next_frame_at = 0.0
+        self._doubts: dict[str, int] = {}
         self._lesson: Iterator[bool] | None = None
         self._has_work, self._readings, self._idle_at = True, 0, 0.0
         archive.db.commit()
@@ -133,6 +141,10 @@ class Gateway(Node):
         if (earliest_ms := self._archive.earliest_added(max(0, missed_ms))) is not None:
             self._redo(earliest_ms)
         self._has_work = True
+
+    def doubts(self) -> list[str]:
+        """About tags that came in the last day. After that the site has their scores, and warns by itself."""
+        return [doubt for doubt, since_ms in self._doubts.items() if now_ms() - since_ms < DAY_MS]
 
     def take_back(self, first_ms: int, last_ms: int) -> None:
         """Forget the rows of these days, which were read with the wrong times or animals."""
@@ -194,7 +206,9 @@ class Gateway(Node):
     def _take(self, given: Readings) -> int:
         """A row from the future waits to be read again. Its treatment does not: the zone may be wrong."""
         archive, readings = self._archive, given[given.times_ms <= now_ms()]
-        new = archive.add(readings)
+        known, new = len(archive.names), archive.add(readings)
+        if len(archive.names) > known:
+            self._doubt_tags(known)
         self._teller.tell_treatments(given)
         # The first release noted each day of which it took rows, and those are in the herd that it left.
         days = [int(path.name[4:]) for path in (self._data / "exports").glob("day-*")]
@@ -209,6 +223,12 @@ class Gateway(Node):
             self._readings += len(new)
             self._idle_at = 0
         return len(new)
+
+    def _doubt_tags(self, known: int) -> None:
+        names = [unpack_subject(name) for name in self._archive.names[1:]]
+        for doubt in sorted(set(words.lookalikes(names)) - set(words.lookalikes(names[: known - 1]))):
+            _log.warning("%s", doubt)
+            self._doubts[doubt] = now_ms()
 
     async def _show(self) -> None:
         archive, is_linked = self._archive, self._link.client.connected
