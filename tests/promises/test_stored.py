@@ -34,13 +34,18 @@ def site(tmp_path):
 
 
 def but_withdrawals(facts):
-    """The first release had these alerts wrong. The coordinator's test_upgrade.py checks what they become."""
+    """The first release had these alerts wrong, and kept no record of a treatment that a node read.
+
+    The coordinator's test_upgrade.py checks what they become.
+    """
+
+    def is_new(each):
+        return each.get("about") == "withdrawal_h" or each.get("author") in ("node hill", "upgrade")
+
     if isinstance(facts, dict):
         return {key: but_withdrawals(value) for key, value in facts.items()}
     if isinstance(facts, list):
-        return [
-            each for each in facts if not (isinstance(each, dict) and each.get("about") == "withdrawal_h")
-        ]
+        return [each for each in facts if not (isinstance(each, dict) and is_new(each))]
     return facts
 
 
