@@ -7,6 +7,7 @@ the socket takes it, or at --rate messages a second, which can stay under the ra
 import argparse
 import json
 import multiprocessing
+import os
 import socket
 import sqlite3
 import ssl
@@ -114,6 +115,11 @@ def _time_fever(site: Site, link: Link, db: sqlite3.Connection, cow: str) -> flo
     return time.monotonic() - began
 
 
+def _processor_s(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def _open_pages(site: Site, url: str) -> dict[str, Any]:
     """The flooded farm's, as an operator sees them."""
     with closing(Accounts(site.folder)) as accounts:
@@ -155,9 +161,12 @@ def measure(folder: Path, kind: str, rate: float, seconds: float) -> dict[str, A
         ):
             ready.wait(_PATIENCE_S)
             waits: list[float] = []
+            work: list[float] = []  # the server's processor time in each, which other load does not stretch
             until = time.monotonic() + _AFTER_S
             while time.monotonic() < until:
+                busy_s = _processor_s(server.pid)
                 waits.append(_time_fever(site, link, db, str(len(waits))))
+                work.append(_processor_s(server.pid) - busy_s)
                 time.sleep(_EVERY_S)
                 until = time.monotonic() + _AFTER_S if flooder.is_alive() else until
             (trouble,) = db.execute("SELECT trouble FROM nodes WHERE name = 'bad'").fetchone()
@@ -171,6 +180,7 @@ def measure(folder: Path, kind: str, rate: float, seconds: float) -> dict[str, A
         "fevers": len(waits),
         "median_s": round(statistics.median(waits), 3),
         "worst_s": round(max(waits), 3),
+        "worst_processor_s": round(max(work), 2),
         "server_peak_mb": round(peak_kib * 1024 / 1e6),
         "database_mb": round(site.database.stat().st_size / 1e6, 1),
         "shown_as": trouble,

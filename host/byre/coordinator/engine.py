@@ -63,7 +63,7 @@ class Engine:
         self.outcome = store.last_outcome(compiled.id)
         self.phase: Phase | None = None
         self.step = 0
-        self._complained = False
+        self._complained = self._is_outrun = self._has_reply = False
         self._pending: dict[str, _Pending] = {}
         self._whereabouts: dict[str, Whereabouts] = {}
         self._absent: set[str] = set()  # missed a deadline, and not heard from since

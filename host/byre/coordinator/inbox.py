@@ -17,7 +17,7 @@ MESSAGES_A_SECOND = 2000
 MUTE_S = 60
 _BURST_S = 0.5  # so many seconds' worth may come at once
 _MESSAGE_BYTES = 4096  # a longer message counts as several
-_MOST_WAITING_BYTES = 8 << 20
+_MOST_WAITING_BYTES = 32 << 20  # past which a node's oldest messages go
 _TURN_BYTES = 8192
 _LEAST_BYTES = 256  # what holding and handling any message costs
 _MESSAGES_AT_ONCE = 2000
@@ -30,6 +30,11 @@ class _Lane:
     messages: deque[tuple[str, bytes]] = field(default_factory=deque)
     waiting_bytes: int = 0
     calm_at: float = -math.inf  # when what it has sent would have been sent at the rate that is allowed
+
+    def pop(self) -> tuple[str, bytes]:
+        message = self.messages.popleft()
+        self.waiting_bytes -= max(len(message[1]), _LEAST_BYTES)
+        return message
 
 
 class Inbox:
@@ -67,11 +72,14 @@ class Inbox:
                 return
             lane = self._lanes.get(node) or self._lanes.setdefault(node, _Lane())
             lane.calm_at = max(lane.calm_at, now) + (1 + len(payload) // _MESSAGE_BYTES) / MESSAGES_A_SECOND
-            if self._guarded and (lane.calm_at > now + _BURST_S or lane.waiting_bytes > _MOST_WAITING_BYTES):
+            if self._guarded and lane.calm_at > now + _BURST_S:
                 self._mute(node, leaf, lane, now)
                 return
             lane.messages.append((topic, payload))
             lane.waiting_bytes += max(len(payload), _LEAST_BYTES)
+            while self._guarded and lane.waiting_bytes > _MOST_WAITING_BYTES:
+                lane.pop()
+                self._flooders.add(node)
             self._turns[node] = lane
             self._arrival.notify()
 
@@ -88,8 +96,7 @@ class Inbox:
                 lane = self._turns.pop(node)
                 left_bytes = lane.waiting_bytes - _TURN_BYTES * (1 if self._guarded else 64)
                 while lane.messages and lane.waiting_bytes > left_bytes:
-                    taken.append(lane.messages.popleft())
-                    lane.waiting_bytes -= max(len(taken[-1][1]), _LEAST_BYTES)
+                    taken.append(lane.pop())
                 if lane.messages:
                     self._turns[node] = lane
             if over := [key for key, until in self._muted.items() if until <= time.monotonic()]:
@@ -99,7 +106,7 @@ class Inbox:
         return taken
 
     def flooders(self) -> set[str]:
-        """The nodes that have been muted since this was last asked."""
+        """The nodes that have lost messages since this was last asked."""
         with self._arrival:
             found, self._flooders = self._flooders - {_STRANGERS}, set()
         return found

@@ -13,13 +13,14 @@ from byre.task.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
 _COMPLAINT_MS = 60 * 60_000  # for how long a node is shown as past a quota, since it last was
+_LOGGED = ("online", "safe_mode", "task", "model", "limits")
 _MEND = "Check its sensors and tags, or shut it out with `byre enroll --revoke`."
 
 # The troubles that only the coordinator sees, and so notes in a node's stored status.
 COMPLAINTS = {
     "bad status": ("sends a status that can't be read", "The server's log says why. Flash it again."),
     "flood": (
-        f"is past its quota of {MESSAGES_A_SECOND:,} messages a second",
+        f"is past its quota of {MESSAGES_A_SECOND:,} messages a second, or of those waiting",
         f"Some are being dropped. {_MEND}",
     ),
     **{
@@ -96,12 +97,19 @@ class Presence:
     def heard(self, node: str, reading: bool = False) -> None:
         self._heard[node] = reading or self._heard.get(node, False)
 
+    def would_log(self, node: str, status: dict[str, Any]) -> bool:
+        """Whether the status changes anything that the audit log follows."""
+        old = json.loads(self._store.node(node)["status"])
+        return any(status[key] != old.get(key) for key in _LOGGED if key in status)
+
     def take_status(self, node: str, status: dict[str, Any], session: int) -> bool:
         """Returns whether the node was online before."""
         store, row = self._store, self._store.node(node)
         old = json.loads(row["status"])
-        is_mended = old.get("complaint", [""])[0] == "bad status"
-        store.set_status(node, status | {"complaint": None} if is_mended else status)
+        if old.get("complaint", [""])[0] == "bad status" or status.get("online") is False:
+            store.set_status(node, {"complaint": None})
+            self._complaints.pop((node, "bad status"), None)
+        store.set_status(node, status)
         # On each new connection the broker repeats the status that it retains, however old.
         same = all(old.get(key) == value for key, value in status.items() if key != "online")
         repeated = same and row["heard_ms"] and self._sessions.get(node) != session

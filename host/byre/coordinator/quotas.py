@@ -21,7 +21,7 @@ class Quota:
 ALERTS = Quota("starts and ends of alerts", 50_000, 10_000)
 ALERTS_OF_ONE = Quota("starts and ends of one animal's alerts", 5_000, 500)
 NAMES = Quota("new animals", 20_000, 500)
-STATUSES = Quota("statuses", 1_000, 2_000)
+STATUSES = Quota("changes of state", 1_000, 2_000)
 
 
 class Tally:

@@ -212,8 +212,6 @@ class Coordinator:
             self._farms[node] = row["farm"]
             if node not in self._inbox.nodes:
                 self._inbox.nodes |= {node}
-        if leaf == "status" and not self._is_within(quotas.STATUSES, node):
-            return
         try:
             self.handlers[leaf](node, payload)
             if leaf != "status":  # which may be the broker's word, not the node's
@@ -244,6 +242,8 @@ class Coordinator:
 
     def _on_status(self, node: str, payload: bytes) -> None:
         status = read_status(payload)
+        if self.presence.would_log(node, status) and not self._is_within(quotas.STATUSES, node):
+            return
         if status.get("day"):  # the schedule goes by it, so no node may be ahead of the calendar
             status["day"] = max(0, min(status["day"], self.store.clock() // DAY_MS + 1))
         if "task" in status:

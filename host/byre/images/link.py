@@ -18,6 +18,7 @@ from byre_node.net import mqtt
 _STATUS_S = 600
 _LOOK_S = 0.25
 _SHARE_S = 1
+_BETWEEN_S = 0.005  # results, or the site would take a folder of them for a flood
 _MOST_WAITING = 256  # frames; the coordinator sends again whatever is dropped
 _Result = TypeVar("_Result")
 
@@ -85,6 +86,7 @@ class Link:
             for result in results:
                 if result not in sent:
                     await self._client.publish(self._topic("scores"), result, 1)
+                    await asyncio.sleep(_BETWEEN_S)
             sent = set(results)
             await asyncio.sleep(_SHARE_S)
 

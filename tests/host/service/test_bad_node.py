@@ -185,6 +185,8 @@ def test_statuses_that_keep_changing_do_not_fill_the_audit_log(small_quotas, run
     for model in range(60):
         running.status("n1", model=model)
     assert running.rows("SELECT count(*) FROM audit WHERE kind = 'model'") == [(20,)]
+    running.status("n1", model=19, rssi=-50)
+    assert running.rows("SELECT status ->> 'rssi' FROM nodes WHERE name = 'n1'") == [(-50,)]
 
 
 def test_nodes_take_turns_and_a_flooded_topic_is_left_out_for_a_while(monkeypatch):
@@ -203,6 +205,15 @@ def test_nodes_take_turns_and_a_flooded_topic_is_left_out_for_a_while(monkeypatc
     clock[0] += inbox.MUTE_S
     assert box.take(0) == [("byre/a/scores", b"score")]
     assert subscribed[-1] == ["byre/+/alerts", "byre/+/scores"]
+
+
+def test_a_backlog_loses_its_oldest_messages_and_not_its_newest(monkeypatch):
+    monkeypatch.setattr(inbox, "_MOST_WAITING_BYTES", 3000)
+    box = inbox.Inbox(["scores"], print, guarded=True)
+    box.nodes = frozenset("a")
+    for number in range(9):
+        box.put("byre/a/scores", bytes([number]) * 1000)
+    assert [payload[0] for _, payload in box.take(0)] == [6, 7, 8] and box.flooders() == {"a"}
 
 
 def test_another_farm_is_heard_while_a_flood_is_left_out(running, monkeypatch):

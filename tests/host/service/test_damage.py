@@ -12,6 +12,7 @@ import time_machine
 from byre.errors import ByreError
 from byre.service import daily_backups, doctor
 from byre.service.serving import serve
+from byre.site import signing
 from byre.site.folder import Site
 from byre.site.recovery import daily_backups as kept_in
 from byre.site.roster import PASSWORD_LIFE_S, Roster
@@ -132,7 +133,7 @@ def test_daily_backups_rotate_and_damage_pushes_none_out(cli, site, stocked):
     *older, today = kept = kept_in(site.backups)
     assert older == made[-2:] and f"{datetime.now(UTC):%F}" in today.name and not today.stat().st_mode & 0o77
     names = zipfile.ZipFile(today).namelist()
-    assert "site.db" in names and not any(name.endswith((".zip", "key.pem")) for name in names)
+    assert "site.db" in names and not any(name.endswith((".zip", signing.KEY.name)) for name in names)
     blank_audit_log(site)
     with pytest.raises(ByreError, match="is damaged"):
         daily_backups.back_up_today(site, now_ms() + DAY_MS)

@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from byre.service.backup import restore, start_blank
+    from byre.site import signing
     from byre.site.folder import Site
     from byre.updates.progress import moment
 
@@ -29,6 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"Restored {arguments.site} as of {moment(restored.made_s)} UTC.")
     if restored.kept:
         print(f"What it replaced is saved in {restored.kept}.")
+    if (arguments.site / signing.FINGERPRINT).exists() and not (arguments.site / signing.KEY).exists():
+        print("The site's signing key is not in it, so `byre update` needs --key FILE.")
     if not restored.vetted:
         print(
             "The site that it came from is not here, so nothing is known of what followed. "
