@@ -196,4 +196,5 @@ def test_real_bolus_exports(data_dir, tmp_path, name, count, first, plausible):
     assert set(compiled.channels) >= {"breach"} and len(compiled.channels) in (3, 4)
     at = next(at for at, channel in enumerate(compiled.channels.values()) if channel.unit == "C")
     assert (len(readings), (readings.values[:, at] <= 32767).sum()) == (count, plausible)
+    assert compiled.scores_untrained
     assert pd.Timestamp(readings.times_ms[0], unit="ms") == pd.Timestamp(first)

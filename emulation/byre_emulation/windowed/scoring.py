@@ -158,7 +158,8 @@ def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.Da
     strength = pd.Series(scores.probabilities + scores.at_risk)
     peaks = strength.groupby([scored.series(), local_days(compiled, scored)]).transform("idxmax").to_numpy()
     listed, (codes, places) = scores.at_risk[peaks], np.unique(scores.reasons[peaks], return_inverse=True)
-    words = np.array([compiled.reason(int(code)).split(": ") for code in codes])[places]
+    # As objects, so that each row shares its words: text of a fixed width takes 400 bytes a row.
+    words = np.array([compiled.reason(int(code)).split(": ") for code in codes], object)[places]
     table = table.assign(listed=listed.astype(int))
     return table.assign(**{key: np.where(listed, words[:, i], "") for i, key in enumerate(_WHY)}).sort_values(
         "row"

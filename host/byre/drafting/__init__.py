@@ -59,7 +59,8 @@ def draft_task(
     del found  # a season's rows are large
     give_back()
 
-    compiled = _compiled(text, source)
+    # A draft for sensors leaves privacy as it is, and the accountant takes a second to load.
+    compiled = _compiled(text, source, [] if is_spectra else ["privacy.epsilon=off"])
     is_labelled = is_spectra or bool(outcomes) or compiled.task.target_name in table
     if is_spectra:
         for file in files:
@@ -85,11 +86,11 @@ def _is_read_as(table: tables.Table, column: Column) -> bool:
     return not unit or is_same(unit, column.unit)
 
 
-def _compiled(text: Text, source: str) -> Any:
+def _compiled(text: Text, source: str, overrides: list[str]) -> Any:
     with tempfile.TemporaryDirectory(prefix="byre-draft-") as scratch:
         (file := Path(scratch) / "draft.toml").write_text(str(text), encoding="utf-8")
         try:
-            return compile_task(load_task(file), str(file))
+            return compile_task(load_task(file, overrides), str(file))
         except ByreError as error:
             problem = str(error).removeprefix(str(file)).lstrip(",: ")
             raise ByreError(

@@ -19,7 +19,7 @@ _FAILING_SHARE = 0.1  # with this share of plausible readings, a known sensor is
 _CODES = (-9999, -999, -127, -99, 999, 9999, 65535)  # what loggers write for "no reading"
 # A bolus lies in the rumen, which is warmer than the body and cools at each drink.
 _RUMEN_FEVER_C = 40.5
-_RUMEN_PH = {"title": "Rumen pH", "range": [4.5, 8.0], "limits": {"min": 5.8}}
+RUMEN_PH: dict[str, Any] = {"title": "Rumen pH", "range": [4.5, 8.0], "limits": {"min": 5.8}}
 
 
 @dataclass
@@ -93,7 +93,7 @@ def _readings_of(
     if vocabulary.PH.search(name):
         if vocabulary.MILK.search(name):
             return [(profile["milk_ph"], _FAILING_SHARE, "GUESS: milk pH, as in the dairy profile.")]
-        return [(_RUMEN_PH, _FAILING_SHARE, "GUESS: rumen pH, where a low value suggests acidosis.")]
+        return [(RUMEN_PH, _FAILING_SHARE, "GUESS: rumen pH, where a low value suggests acidosis.")]
     found = []
     for channel, pattern in vocabulary.PROFILE.items():
         if pattern.search(name):

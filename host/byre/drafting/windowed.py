@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.drafting import herd, vocabulary
-from byre.drafting.channels import Drafted, draft_channels, high_mark
+from byre.drafting.channels import RUMEN_PH, Drafted, draft_channels, high_mark
 from byre.drafting.columns import Columns
 from byre.drafting.text import Text, free_name, round_up
 from byre.drafting.vocabulary import words
@@ -21,6 +21,8 @@ _LEAST_ANIMALS, _MOST_ANIMALS = 10, 1000
 _FARMS_TO_GROUP = 8
 _FEW_UNITS = 400
 _RARE_SHARE = 0.02  # of rows; labels that are rarer mark events
+_DAYS_FOR_A_USUAL = 7
+_TOLERANCES, _PH_TOLERANCE = {"C": 0.5, "F": 0.9}, 0.2
 _OFTEN = 0.3  # of readings past a limit
 
 
@@ -234,7 +236,22 @@ def _write_channel(
         text.set(features=["latest"], valid_for=format_duration(2 * own_ms), usual=channel.range)
         text.set(required=False)
         return
-    text.set(features=features)
+    measure = (
+        "rumen_ph"
+        if channel.limits == RUMEN_PH["limits"]
+        else "temperature"
+        if channel.unit in _TOLERANCES and channel.is_known
+        else ""
+    )
+    if measure and period_ms >= MINUTE_MS and np.ptp(found.rows.times_ms) >= _DAYS_FOR_A_USUAL * DAY_MS:
+        text.comment("She is listed by how far she is from her own usual, which varies by about `tolerance`.")
+        text.set(
+            features=[*features, "deviation"],
+            measures=measure,
+            tolerance=_TOLERANCES.get(channel.unit, _PH_TOLERANCE),
+        )
+    else:
+        text.set(features=features)
     changes = np.mean(np.diff(plausible) != 0) if len(plausible := channel.plausible) > 1 else 0
     if found.names.time and period_ms < 6 * HOUR_MS and (channel.is_known or changes > 0.5):
         text.set(stuck_after=format_duration(36 * period_ms))

@@ -143,8 +143,8 @@ def measure(path: Path) -> Iterator[tuple[int, int]]:
     with _opened(path) as stream:
         while part := stream.read(CHUNK_BYTES):
             size_bytes += len(part)
-            lines += np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n"))
-            yield size_bytes, int(lines)
+            lines += int(np.count_nonzero(np.frombuffer(part, np.uint8) == ord("\n")))
+            yield size_bytes, lines
 
 
 def fingerprint(path: Path, end: int) -> int:

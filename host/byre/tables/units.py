@@ -153,7 +153,8 @@ def _terms(unit: str) -> tuple[tuple[str, int, bool], ...]:
     text = unicodedata.normalize("NFKC", unit.replace("º", "°")).casefold().strip()
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text).strip()
-    terms, sign, at = [], 1, 0
+    terms: list[tuple[str, int, bool]] = []
+    sign, at = 1, 0
     while at < len(text):
         if not (match := _TOKEN.match(text, at)):
             return ()
