@@ -32,7 +32,7 @@ from byre.windowed.task.schema import Task
 from byre_node.kernels.readings import TOP
 
 _HEADING = """\
-# How this farm's exports are read. docs/reference/sources.md describes each setting.
+# How this farm's exports are read. docs/reference/gateway.md describes each setting.
 # A running gateway takes up a change within a few seconds.
 """
 _PLAIN_RANK = 3  # beyond it, a header names a figure that the maker has worked out

@@ -1,4 +1,4 @@
-"""The settings of a source file. docs/reference/sources.md describes them."""
+"""The settings of a source file. docs/reference/gateway.md describes them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
