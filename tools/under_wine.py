@@ -23,6 +23,8 @@ _LINKER = "x86_64-w64-mingw32-ld"
 _ON_WINDOWS = ("tzdata", "colorama")
 # Wine 8 lacks the library from which Rust takes random bytes. This one passes the call to its older twin.
 _FORWARDER = "LIBRARY bcryptprimitives\nEXPORTS\nProcessPrng = advapi32.SystemFunction036\n"
+# It lacks a call that pyserial looks up too, to word an error in listing ports.
+_START_UP = "import ctypes\nctypes.WinDLL.CM_MapCrToWin32Err = staticmethod(lambda _, default: default)\n"
 
 
 def home() -> Path:
@@ -70,6 +72,7 @@ def prepare() -> None:
         wheels = ["--platform", "win_amd64", "--python-version", _PYTHON, "--only-binary", ":all:"]
         wheels += [*_ON_WINDOWS, *map(str, Path(scratch).glob("*.whl"))]
         _run(*pip, "install", "--no-compile", "--target", folder / "Lib" / "site-packages", *wheels)
+    (folder / "Lib" / "site-packages" / "sitecustomize.py").write_text(_START_UP)
     subprocess.run(["wine", "winecfg", "-v", "win10"], env=environment(), check=True)
     (home() / "ready").touch()
 

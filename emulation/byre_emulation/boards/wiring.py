@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import os
 import socket
 import threading
@@ -194,6 +193,8 @@ async def _open(line: Line | socket.socket) -> tuple[int, int]:
     while not line.from_guest.exists():
         await asyncio.sleep(0.02)
     # A FIFO opened for both directions needs nobody at its other end yet.
+    import fcntl  # Windows has none, and `byre score` imports this file there
+
     flags = os.O_RDWR | os.O_NONBLOCK | os.O_NOCTTY
     files = os.open(line.from_guest, flags), os.open(line.to_guest, flags)
     # QEMU drops what a FIFO won't take. The modem's credit keeps it well within this size.

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -124,3 +125,12 @@ def test_scores_are_the_same_with_no_micropython(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "HAS_MICROPYTHON", False)
     cli(*arguments, tmp_path / "without.csv")
     assert (tmp_path / "without.csv").read_text() == (tmp_path / "with.csv").read_text()
+
+
+def test_gateway_and_score_import_nothing_that_windows_lacks():
+    script = (
+        "import sys; sys.modules |= dict.fromkeys(['fcntl', 'termios', 'grp', 'resource', 'pty'])\n"
+        "import byre.gateway.runner, byre.windowed.gateway, byre_emulation.windowed.family, byre_cli.main\n"
+        "byre_cli.main.build_parser()"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
