@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from byre_node.windowed.node import Node
 
 _RECENT_HOURS = const(20)
-_CARRY = const(6)  # the change in the slot before counts for one in this many
 
 # In place of a sign's step. Both are worded in steps of 5% of her usual.
 RELATIVE = const(0)  # her change is judged as a share of her usual
@@ -129,10 +128,8 @@ class Lister(Prompt):
             earlier = [slot for slot in slots[1:] if slot <= TOP]
         if earlier:
             value, usual = state[at + _LATELY] if task.averages else slots[0], _median(earlier)
-            step, lasting = task.signs[sign * SIGN + STEP], value
-            if len(earlier) > 1 and slots[1] <= TOP:  # a change that has lasted counts for a little more
-                lasting = max(0, min(TOP, value + (slots[1] - usual) // _CARRY))
-            row[2 * sign] = _change(lasting, usual, step == RELATIVE)
+            step = task.signs[sign * SIGN + STEP]
+            row[2 * sign] = _change(value, usual, step == RELATIVE)
             row[2 * sign + 1] = _change(value, usual, step in (RELATIVE, IN_PERCENT))
 
     def size(self, row: int, change: int) -> int:

@@ -13,7 +13,7 @@ from byre.windowed.learning.comparison import HELD_OUT
 from byre.windowed.learning.optimiser import Optimiser
 from byre.windowed.learning.population import Fleet
 
-_CAUTION = 2  # on the ridge, as a correction is expected to be smaller than a whole score
+_CAUTION = 1.5  # on the ridge, as a correction is expected to be smaller than a whole score
 _MOST_WEIGHT = 5  # times the median node's
 _MOST_NORM = 3  # times the median update's, unit for unit
 _VOTERS = 3  # fewer nodes can't outvote one
