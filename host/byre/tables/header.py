@@ -57,6 +57,7 @@ def find_header(sources: Sequence[Source], columns: Sequence[Column]) -> Header:
     most = max(header.matches for header in headers)
     best = [header for header in headers if header.matches == most]
     best = [header for header in best if header.sample] or best
+    best = [header for header in best if any(map(header_rows.has_value, header.sample))] or best  # no notes
     if len(best) > 1:
         sheets = ", ".join(repr(header.source.sheet) for header in best)
         choice = format.advice("sheet", "NAME")

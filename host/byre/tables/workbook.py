@@ -19,6 +19,8 @@ _ZIP_MAGIC = b"PK\x03\x04"
 MAGICS = (_ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 _PERCENT_STYLE = re.compile(rb'numFmtId="(9|10)"|formatCode="[^"]*%')
+_DECIMAL_COMMA = re.compile(r"\s*-?[\d.]+,(\d\d?|\d{4,})\s*")
+_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*")
 _LITERALS = re.compile(r'"[^"]*"|\\.')  # a % among these is only shown, and does not multiply
 
 
@@ -39,6 +41,8 @@ def read(path: Path, data: bytes, format: Format, most_bytes: int) -> list[tuple
             sheets = {name: _rows(path, book, name, has_merges) for name in _names(path, book, format)}
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError):
         raise _damaged(path) from None
+    for rows in sheets.values():
+        _mark_thousands(rows, format)
     if has_percents:
         _mark_percents(path, data, sheets)
     return [(name, (list(map(_text, row)) for row in rows)) for name, rows in sheets.items()]
@@ -76,6 +80,15 @@ def _rows(path: Path, book: CalamineWorkbook, name: str, has_merges: bool) -> li
             if left < len(row) and any(cell != "" for cell in row):
                 row[left] = rows[top][left]
     return rows
+
+
+def _mark_thousands(rows: list[list[Any]], format: Format) -> None:
+    """Beside the text "38,5", the text "1.200" is over a thousand, while a number cell's 1.2 is not."""
+    texts = {cell for row in rows for cell in row if isinstance(cell, str)}
+    has_commas = format.decimal == "," or (not format.decimal and any(map(_DECIMAL_COMMA.fullmatch, texts)))
+    if has_commas and (grouped := set(filter(_THOUSANDS.fullmatch, texts))):
+        for row in rows:
+            row[:] = [f"{cell.strip()},0" if cell in grouped else cell for cell in row]
 
 
 def _mark_percents(path: Path, data: bytes, sheets: dict[str, list[list[Any]]]) -> None:

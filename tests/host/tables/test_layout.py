@@ -170,3 +170,9 @@ def test_two_fitting_sheets_need_a_choice(workbook):
 def test_a_workbook_number_is_not_reread_by_the_typed_ones_beside_it(workbook):
     path = workbook(Sheet=[["x"], [1.234], ["2,5"]])
     assert read_table(path, [Column("x", "number")], Format(decimal=",")).frame["x"].tolist() == [1.234, 2.5]
+
+
+def test_typed_thousands_in_a_workbook_follow_its_typed_decimal_commas(workbook):
+    path = workbook(Notes=[["Read me"], ["first"]], Sheet=[["x", "y"], ["1.200", "38,5"], [1.234, "39"]])
+    assert read_header(path) == ["x", "y"]
+    assert read_table(path, [Column("x", "number")]).frame["x"].tolist() == [1200, 1.234]
