@@ -43,7 +43,7 @@ LOOK_S = 2.0
 _SLICE_S = 10  # of work on the past, after which new files and present rows get a turn
 _IDLE_S = 600  # how often time alone is looked at: for lapsed alerts, and rows that have waited to be taught
 _ZONES_APART_MS = 26 * HOUR_MS
-_FRAMES_A_SECOND = MESSAGES_A_SECOND // 2  # or the site would take a load of history for a flood
+_FRAMES_A_SECOND = MESSAGES_A_SECOND // 10  # or a load of history might look like a flood to a busy site
 _NEVER = 1 << 62
 
 
