@@ -7,7 +7,6 @@ copies of itself, each 30 days earlier. Needs Linux, and psutil from the `dev` e
 """
 
 import argparse
-import io
 import os
 import sqlite3
 import subprocess
@@ -16,9 +15,10 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from datetime import UTC, date, datetime, timedelta
+from itertools import groupby
 from pathlib import Path
 
-import pandas as pd
 import psutil
 
 from byre.system.processes import end, free_port, spawn
@@ -30,17 +30,21 @@ _IDLE_S = 5  # with this long of no work, the gateway has done all that it will
 
 
 def _write_log(season: Path, log: Path, months: int) -> list[bytes]:
-    """It ends just before now. Returns its last rows, which are left out, in lots to append."""
-    rows = pd.read_csv(season, dtype=str, keep_default_na=False)
-    codes, written = pd.factorize(rows["time"])
-    times = pd.to_datetime(written)
-    times += pd.Timestamp.now("UTC").floor("5min") - times.max()
-    kept = len(rows) - _APPENDS * _APPENDED_ROWS
-    for back in reversed(range(months)):
-        rows["time"] = (times - pd.Timedelta(days=30 * back)).strftime("%Y-%m-%dT%H:%M:%SZ")[codes]
-        (rows if back else rows[:kept]).to_csv(log, mode="a", header=back == months - 1, index=False)
-    lines = io.BytesIO(rows[kept:].to_csv(header=False, index=False).encode()).readlines()
-    return [b"".join(lines[at : at + _APPENDED_ROWS]) for at in range(0, len(lines), _APPENDED_ROWS)]
+    """It ends yesterday. Returns its last rows, which are left out, in lots to append."""
+    header, *lines = season.read_bytes().splitlines(keepends=True)
+    at = header.split(b",").index(b"time")
+    by_day = groupby(lines[: -_APPENDS * _APPENDED_ROWS], key=lambda line: line.split(b",")[at][:10])
+    days = [(date.fromisoformat(day.decode()), b"".join(its)) for day, its in by_day]
+    shift = datetime.now(UTC).date() - timedelta(1) - days[-1][0]
+
+    def moved(day: date, text: bytes, months_back: int) -> bytes:
+        return text.replace(str(day).encode(), str(day + shift - timedelta(30 * months_back)).encode())
+
+    with log.open("wb") as file:
+        file.write(header)
+        file.writelines(moved(day, text, back) for back in reversed(range(months)) for day, text in days)
+    starts = range(len(lines) - _APPENDS * _APPENDED_ROWS, len(lines), _APPENDED_ROWS)
+    return [moved(days[-1][0], b"".join(lines[start : start + _APPENDED_ROWS]), 0) for start in starts]
 
 
 def _wait(process: psutil.Process, condition: Callable[[], object]) -> None:

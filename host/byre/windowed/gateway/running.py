@@ -137,7 +137,12 @@ class Gateway(Node):
         return db.commit()
 
     def take_review(self, body: memoryview) -> None:
-        self._missed_ms = missed_ms = struct.unpack("<q", body)[0] - HOUR_MS  # the clocks may differ
+        missed_ms = struct.unpack("<q", body)[0] - HOUR_MS  # the clocks may differ
+        if (
+            missed_ms == self._missed_ms
+        ):  # the site asks again while it waits; a long load must not begin anew
+            return
+        self._missed_ms = missed_ms
         if (earliest_ms := self._archive.earliest_added(max(0, missed_ms))) is not None:
             self._redo(earliest_ms)
         self._has_work = True
