@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator
 
-from byre.store import schema_alerts, status, tag_rows
+from byre.store import notice_rows, schema_alerts, status, tag_rows
 
 Step = str | Callable[[sqlite3.Connection], None]  # statements, or a function. Neither may commit.
 
@@ -81,6 +81,7 @@ _VERSION_2: list[Step] = [
     schema_alerts.STEPS,
     tag_rows.enter_stored,
     status.clean_stored,
+    notice_rows.TABLES,
 ]
 
 # Entry n takes a database from version n to n + 1. A released entry never changes.

@@ -1,0 +1,118 @@
+"""A farm's morning list. Its page, its messages and a gateway's printed sheet all show this one model."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import tzinfo
+from zoneinfo import ZoneInfo
+
+from byre.coordinator import presence
+from byre.coordinator.hub import View
+from byre.status import fleet, herd, listed
+from byre.store import notice_rows
+from byre.task import words
+
+_NAMED = 10  # of the animals that share one fault
+
+
+@dataclass(frozen=True)
+class Cow:
+    animal: str
+    condition: str  # its name in the task, or "" where no condition fits
+    reasons: list[str]  # "Possible mastitis: yield down 25%", one for each alert
+    alerts: list[herd.Alert]
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(self.reasons)
+
+
+@dataclass(frozen=True)
+class MorningList:
+    farm: str
+    zone: tzinfo
+    made_ms: int
+    read_ms: int | None  # the time of the newest reading that it rests on, if that is known
+    cows: list[Cow]  # past a limit now, then listed by score, then past a limit overnight
+    herd: list[str]  # alerts about the whole herd or the barn
+    withheld: dict[str, int]  # until when, the soonest to end first
+    faults: list[str]  # each node, sensor or file that is not working
+
+    def when(self, time_ms: int) -> str:
+        return words.when(time_ms, self.zone, self.made_ms)
+
+    @property
+    def headline(self) -> str:
+        """Like "3 cows to look at, 1 to withhold". It names no animal."""
+        cows = len(self.cows)
+        parts = [
+            f"{cows:,} cow{'s' * (cows > 1)} to look at" if cows else "No cows listed",
+            f"{len(self.withheld):,} to withhold" * bool(self.withheld),
+            f"{len(self.herd):,} for the whole herd" * bool(self.herd),
+            f"{len(self.faults):,} not working" * bool(self.faults),
+        ]
+        return ", ".join(filter(None, parts))
+
+
+def in_own_zone(view: View, farm: str) -> View:
+    """The same view, with times worded in the farm's zone."""
+    zone = notice_rows.timing(view.db, farm).zone
+    return replace(view, zone=ZoneInfo(zone)) if zone else view
+
+
+def of_farm(view: View, farm: str) -> MorningList:
+    view = in_own_zone(view, farm)
+    day, alerts, state = listed.today(view, farm), herd.current_alerts(view, farm), fleet.one(view, farm)
+    limits = [alert for alert in alerts if alert.kind == "limit" and alert.urgent]
+    faults = [*_node_faults(state), *_sensor_faults(view, alerts)]
+    if missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
+        faults.append(f"No current readings, so check their tags: {_some(missing)}")
+    elif state.lacks_scores and not state.silent:
+        faults.append("No current scores have come. Check the node's clock and sensors.")
+    elif day.read_ms and not faults and view.now_ms - day.read_ms > presence.stale_ms(view.compiled):
+        faults.append(f"Nothing has been read since {words.when(day.read_ms, view.zone, view.now_ms)}.")
+    barn = [f"Barn: {_told(view, alert)}" for alert in limits if not alert.animal]
+    cows, withheld = _cows(view, day, limits), herd.withheld(view, farm)
+    return MorningList(farm, view.zone, view.now_ms, day.read_ms, cows, day.herd + barn, withheld, faults)
+
+
+def _cows(view: View, day: listed.DayList, limits: list[herd.Alert]) -> list[Cow]:
+    conditions = {each.animal: each.condition for each in day.animals}
+    found = defaultdict[str, dict[tuple[str, str], herd.Alert]](dict)  # her latest of each matter
+    for alert in (
+        *(alert for alert in limits if alert.until_ms is None),
+        *(each.alert for each in day.animals),
+        *(alert for alert in limits if alert.until_ms is not None),
+    ):
+        if alert.animal:
+            found[alert.animal].setdefault((alert.kind, alert.about), alert)
+    return [
+        Cow(name, conditions.get(name, ""), [_told(view, each) for each in hers.values()], [*hers.values()])
+        for name, hers in found.items()
+    ]
+
+
+def _told(view: View, alert: herd.Alert) -> str:
+    if alert.until_ms is None:
+        return alert.text
+    return f"{alert.text}, over since {words.when(alert.until_ms, view.zone, view.now_ms)}"
+
+
+def _node_faults(state: fleet.Farm) -> Iterable[str]:
+    faults = [f"{node.trouble}. {node.advice}" for node in state.nodes if node.trouble]
+    faults += [f"Node {node.name}: {fault}" for node in state.nodes for fault in node.faults]
+    return dict.fromkeys([*faults, *state.file_problems] if state.nodes else ["No node is in service."])
+
+
+def _sensor_faults(view: View, alerts: list[herd.Alert]) -> list[str]:
+    """A line for each fault, however many animals have it."""
+    animals = defaultdict[str, list[str]](list)
+    for faults in herd.sensor_health(view, alerts).values():
+        for alert in faults:
+            animals[alert.text] += filter(None, [alert.animal])
+    return [f"{text}: {_some(names)}" if names else text for text, names in animals.items()]
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMED
+    return ", ".join(sorted(names)[:_NAMED]) + f" and {more:,} more" * (more > 0)
