@@ -74,6 +74,9 @@ def channel_values(task: Task, name: str, cells: "pd.Series[Any]", findings: Fin
         events = {word: np.nan if label is None else label for word, (label, _) in event_words(task).items()}
         known = events if task.target.source == "outcomes" else YES_NO
         advice = "is not a label; write 1 or 0, or leave it empty if unknown"
+    if findings.format.settings_file:  # a farm can't change the task
+        meaning = findings.format.advice("events", "MEANING", of="WORD")
+        advice = f"{advice.partition(';')[0]}; correct it, or say what it means with {meaning}"
     codes, written = pd.factorize(cells)
     table = {name_key(word): value for word, value in known.items()}
     words = [f"{word:g}" if isinstance(word, float) else name_key(str(word)) for word in written]

@@ -214,6 +214,14 @@ def test_a_drive_that_is_away_is_mentioned_and_not_read_again(folder):
     assert folder.values() == [] and not folder.notices
 
 
+def test_an_unknown_diagnosis_stays_on_the_farm_until_it_is_given_a_meaning(folder):
+    folder.add("vet.csv", "cow,time,diagnosis\n7,2026-03-02 05:00,Labmagen\n")
+    assert folder.read("diagnosis") == [] and "'Labmagen'" in folder.exports.problems[0]
+    assert "a word is not a label" in folder.notices[0] and "events.WORD = " in folder.notices[0]
+    folder.set('events.Labmagen = "unwell"')
+    assert folder.read("diagnosis") == [("7", "03-02 05:00", 1)] and not folder.notices
+
+
 def test_no_reading_leaves_in_a_notice_and_a_status_has_room_for_them(folder):
     rows = "".join(f"7,2026-03-02 0{hour}:00,10{hour}.25,ca. 987\n" for hour in range(6))
     folder.add("a.csv", "cow,time,temperature,rest\n" + rows)

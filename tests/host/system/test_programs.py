@@ -46,6 +46,21 @@ def test_the_first_suitable_program_on_path_is_used(tmp_path, installs, name, ol
     assert programs.find(name).path == suitable and not installs
 
 
+def test_a_mosquitto_that_may_not_read_our_files_is_passed_over(tmp_path, installs, monkeypatch):
+    confined = fake_program(
+        tmp_path / "ubuntu/mosquitto", "version 2.0.22\nError: Unable to open config file x."
+    )
+    monkeypatch.setenv("PATH", str(confined.parent))
+    assert programs.find("mosquitto").path == installs[0] / "sbin/mosquitto"
+
+
+def test_a_mac_is_told_where_to_get_mosquitto(installs, monkeypatch):
+    monkeypatch.setattr("sys.platform", "darwin")
+    with pytest.raises(ByreError, match="brew install mosquitto"):
+        programs.find("mosquitto")
+    assert not installs
+
+
 def test_callers_at_once_share_one_fetch(installs, capsys):
     with ThreadPoolExecutor(4) as pool:
         found = {program.path for program in pool.map(programs.find, ["mosquitto"] * 4)}
