@@ -228,10 +228,11 @@ class Exports:
         found = [self._source_problem, *seen.complaints(self._folder)]
         found += [file.refusal for file in files.values()] + [file.ahead for file in files.values()]
         if others:
+            pattern = f'["*{Path(others[0]).suffix or others[0]}"]'
             found.append(
-                f"Passed over, as not named like a table (.csv, .txt, .xlsx and so on): {listed(others, 5)}. "
-                f'To read such files, put files = ["*{Path(others[0]).suffix}"] in {self._source_file.path}; '
-                "to leave them unmentioned, use ignore in place of files."
+                f"{listed(others, 5)}: not read, as the name does not end like a table's (.csv, .txt, .xlsx). "
+                f"In {self._source_file.path}, put files = {pattern} to read such files, or "
+                f"ignore = {pattern} to hear no more of them."
             )
         notes = sorted((note for file in files.values() for note in file.notes.values()), reverse=True)
         found += [text for time_ms, text in notes if now_ms - time_ms < _NOTED_MS]

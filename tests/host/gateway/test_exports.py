@@ -188,8 +188,14 @@ def test_nothing_is_passed_over_in_silence_but_litter_and_what_is_ignored(folder
     folder.add("cut.xlsx", "PK\x03\x04")
     folder.set('ignore = ["*.BAK"]')
     folder.read()
-    named = ["gone.csv", "cut.xlsx", "'report.pdf'. To read", "empty.csv"]
+    named = ["gone.csv", "cut.xlsx", "'report.pdf': not read", "empty.csv"]
     assert [name in notice for name, notice in zip(named, folder.notices, strict=True)] == [True] * 4
+
+
+def test_naming_more_files_for_one_program_does_not_lose_its_others(folder):
+    folder.set('files = ["*.log"]\ncolumns.rest = "Liegen"\n[exports.bolus]\npreset = "smaxtec"')
+    folder.add("a.csv", "cow,time,Liegen\n7,2026-03-02 05:00,600\n")
+    assert folder.values() == [600] and not folder.notices
 
 
 def test_a_renamed_column_is_mentioned(folder):
