@@ -230,7 +230,7 @@ class Exports:
         if others:
             pattern = f'["*{Path(others[0]).suffix or others[0]}"]'
             found.append(
-                f"{listed(others, 5)}: not read, as the name does not end like a table's (.csv, .txt, .xlsx). "
+                f"{listed(others, 5)}: not read, as a table's name ends in .csv, .txt or the like. "
                 f"In {self._source_file.path}, put files = {pattern} to read such files, or "
                 f"ignore = {pattern} to hear no more of them."
             )
