@@ -139,7 +139,10 @@ class Lister(Scorer):
         if node.model.ready and self.score(window, rank):
             weight = scaling[READY] >> 1
             logit = learner.logits[1] - ZERO + 32768
-            rank = (logit - scaling[THRESHOLD]) * 8 // weight if weight else logit - scaling[-4] >> 5
+            if weight:
+                rank = (logit - scaling[THRESHOLD]) * 8 // weight
+            else:  # a model that stands alone may list her, and so may her distance
+                rank = max(rank, logit - scaling[-4] >> 5)
         elif self.has_usual:  # a distance of five is an even chance
             learner.logits[0], learner.logits[1] = ZERO, ZERO + 32 * (max(rank, other) - 5 * SIGMA)
             self.best = softmax(learner.logits, 2, -1, learner.probabilities)
