@@ -1,9 +1,12 @@
 """Run a coverage-guided fuzzer (atheris) on the parsers that Byre has of its own.
 
-See docs/reference/fuzzing.md.
+A fault is any error but the parser's own clean one, an input that takes over 20 s, an allocation over 256 MB,
+or a viper kernel that writes past its array or stores a value that does not fit. Kernels run as Python here,
+so a negative index goes unseen. The emulators' C is not fuzzed, and no target opens a connection.
 
-A fault is any error but the parser's own clean one, a hang, a huge allocation, or a viper kernel that
-leaves its arrays. Each is saved in tests/findings/TARGET, which the tests replay.
+The shortest input for each fault is saved in tests/findings/TARGET, which the tests replay, and the exit
+status is then 1. libFuzzer saves a hang as tests/findings/TARGET-timeout-*; move it into the target's folder.
+To add a target, write a function in tools/fuzzing/ that returns its parser and a few valid inputs.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """What the file of an image or crop-map task may say, and what follows.
 
-docs/reference/images.md has each setting.
+docs/reference/images.md has the main settings, and the comments here explain the rest.
 """
 
 import math
@@ -31,7 +31,7 @@ class Table(Section):
 
 
 class Images(Section):
-    target: str = "class"
+    target: str = "class"  # the column of the predictions
     classes: tuple[str, ...] = Field(min_length=2, max_length=1000)
     size: int = Field(default=48, ge=8, le=256)
     colour: bool = True
@@ -44,7 +44,7 @@ class Images(Section):
 
 
 class Scenes(Section):
-    target: str = "crop"
+    target: str = "crop"  # the column of the predictions
     bands: tuple[str, ...] = Field(min_length=1, max_length=32)
     crops: dict[str, Annotated[int, Field(ge=0, le=65535)]] = Field(min_length=2, max_length=1000)
     unlabelled: int = Field(default=0, ge=0, le=65535)
@@ -66,17 +66,17 @@ class Scenes(Section):
 
 class Model(BaseModelSection):
     backbone: str = Field(default="facebook/dinov2-small", min_length=1)
-    features: int = Field(default=384, ge=8, le=2048)
+    features: int = Field(default=384, ge=8, le=2048)  # numbers kept of the backbone's output
     correct: bool = True  # on each node, from its own examples
-    widths: tuple[Width, ...] = Field(default=(16, 16, 32, 32), min_length=1, max_length=6)
-    dense: Width = 64
-    pooling: Literal["flatten", "global"] = "flatten"
-    normalise: bool = False
-    dropout: float = Field(default=0.1, ge=0, le=0.9)
-    own_priors: bool = False
-    loss_ratio: float = Field(default=0.5, ge=0, le=1)
-    threshold: float = Field(default=0, ge=0, lt=1)
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    widths: tuple[Width, ...] = Field(default=(16, 16, 32, 32), min_length=1, max_length=6)  # channels
+    dense: Width = 64  # units in the CNN's hidden layer
+    pooling: Literal["flatten", "global"] = "flatten"  # "global" keeps each channel's mean and maximum
+    normalise: bool = False  # group normalisation
+    dropout: float = Field(default=0.1, ge=0, le=0.9)  # the share of channels dropped in training
+    own_priors: bool = False  # train with each node's own mix of classes added to the outputs
+    loss_ratio: float = Field(default=0.5, ge=0, le=1)  # cross-entropy's share of the loss, beside Dice
+    threshold: float = Field(default=0, ge=0, lt=1)  # less sure answers are background, or nothing
+    seed: int = Field(default=0, ge=0, lt=2**32)  # of the first weights
 
     @field_validator("backbone")
     @classmethod
@@ -90,9 +90,9 @@ class Training(Section):
     epochs: float = Field(default=5, gt=0, le=100)
     batch: int = Field(default=10, ge=1, le=4096)
     learning_rate: float = Field(default=0.001, gt=0, le=1)
-    decay: bool = True
-    flips: bool = False
-    shift: int = Field(default=0, ge=0, le=32)
+    decay: bool = True  # lower the learning rate over the rounds
+    flips: bool = False  # flip and turn the examples at random
+    shift: int = Field(default=0, ge=0, le=32)  # move the examples by up to so many pixels
 
 
 class Privacy(BasePrivacy):
@@ -103,13 +103,13 @@ class Privacy(BasePrivacy):
 
 
 class Strategy(BaseStrategy):
-    fraction: float = Field(default=1, gt=0, le=1)
-    momentum: float = Field(default=0, ge=0, lt=1)
+    fraction: float = Field(default=1, gt=0, le=1)  # the share of nodes in a round of "fedavg"
+    momentum: float = Field(default=0, ge=0, lt=1)  # the coordinator's, in "fedavg"
     codec: Literal["top-k", "dense"] = "top-k"
-    uplink_bytes: int = Field(default=4000, ge=100, le=65535)
+    uplink_bytes: int = Field(default=4000, ge=100, le=65535)  # for each node and round
     downlink_bytes: int = Field(default=12000, ge=100, le=500_000)
-    top_k: int | None = Field(default=None, ge=1)
-    min_examples: int = Field(default=50, ge=0)
+    top_k: int | None = Field(default=None, ge=1)  # the most entries in an update
+    min_examples: int = Field(default=50, ge=0)  # a site waits for this many
     deadline: Milliseconds = Field(default=HOUR_MS, gt=0)
     # For "fedlo" and its variations.
     verify: bool = True
