@@ -41,8 +41,8 @@ def commands(page):
     """The arguments of each `byre` command in the page's blocks of shell and YAML."""
     for language, block in FENCED.findall(text(page)):
         if language in ("sh", "yaml"):
-            for found in re.findall(r"(?:^|[ (])byre ([a-z][^\n&>#)]*)", block.replace("\\\n", " "), re.M):
-                yield shlex.split(found)
+            for found in re.findall(r"(?:^|[ (])byre ([a-z][^\n&>)]*)", block.replace("\\\n", " "), re.M):
+                yield shlex.split(found, comments=True)
 
 
 @pytest.fixture(scope="module")
