@@ -138,9 +138,8 @@ class Gateway(Node):
 
     def take_review(self, body: memoryview) -> None:
         missed_ms = struct.unpack("<q", body)[0] - HOUR_MS  # the clocks may differ
-        if (
-            missed_ms == self._missed_ms
-        ):  # the site asks again while it waits; a long load must not begin anew
+        # The site asks again while it waits, and a long load must not then begin anew.
+        if missed_ms == self._missed_ms:
             return
         self._missed_ms = missed_ms
         if (earliest_ms := self._archive.earliest_added(max(0, missed_ms))) is not None:
