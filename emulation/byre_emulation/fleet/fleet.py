@@ -24,7 +24,7 @@ from byre_emulation.fleet.feed import Feed
 from byre_emulation.fleet.proxy import FaultyProxy
 
 MAX_NODES = 500
-# So long that a sound link never needs it.
+# Retries wait so long that a sound link never has one.
 _RETRY_S = {"unix": 10.0, "qemu": 60.0, "renode": 240.0, "esp32c3": 120.0}
 _FAULTY_RETRY_S = {"unix": 0.05, "qemu": 0.5, "renode": 2.0, "esp32c3": 2.0}
 _INSPECT_S = 0.25
@@ -136,7 +136,7 @@ class Fleet:
                 or image.STOPPED in console
                 or b"MemoryError" in console
             ):
-                time.sleep(_INSPECT_S)  # for its last words
+                time.sleep(_INSPECT_S)  # to let its last output reach the log
                 lines = _console_tail(board).decode(errors="replace").splitlines()
                 errors = [line for line in lines if "Error" in line] or ["it lost power"]
                 words = next((line for line in errors if "MemoryError" in line), errors[-1]).strip()

@@ -18,7 +18,7 @@ from byre_emulation.fleet.family import Progress
 from byre_emulation.spectra.scoring import score
 
 Matrix = NDArray[np.float64]
-_MOST_ALONE = 20  # nodes that are tried on spectra that are no node's own
+_MOST_ALONE = 20  # the most nodes whose lone models are tested on spectra from no known farm
 
 
 def evaluate(

@@ -17,7 +17,7 @@ POSITION = const(10)  # slots in the open training unit
 UNITS = const(11)  # units closed, modulo 65536
 DAY = const(12)  # slots into the baseline's period
 RISK = const(13)  # consecutive windows at risk
-CALM = const(14)  # windows until an audit trigger is over
+CALM = const(14)  # windows until her alert of risk ends
 BREACH = const(15)  # whether a sensor has read past a fixed limit within the horizon
 HORIZON = const(16)  # slots until the waiting unit has its label
 HEADER = const(17)
@@ -147,7 +147,7 @@ def check(
                 if rules[row + _STUCK]:
                     if new:
                         state[at + _RUN] = 0 if value != state[at + LAST] else run + 1 if run < 65533 else run
-                elif judged and rules[row + SILENT_AFTER]:  # which a label does not have
+                elif judged and rules[row + SILENT_AFTER]:  # the label's channel has no such rule
                     step = _REPEAT if minutes >= 360 else 0
                     if new:
                         step = _LONGEST if minutes > _LONGEST else minutes
@@ -176,7 +176,8 @@ def check(
                 elif back < state[FILLED]:
                     judged = 1
             else:
-                run = rules[row + FALL] if rules[row + HIGH] < TOP else 0  # only a withdrawal has one
+                # Only a withdrawal has both a fall and an upper limit.
+                run = rules[row + FALL] if rules[row + HIGH] < TOP else 0
                 if run and value > rules[row + HIGH]:
                     events[found] = i << 3
                     found += 1
@@ -216,7 +217,8 @@ def check(
             if rules[row + _STUCK] and state[at + _RUN] + 1 >= rules[row + _STUCK]:
                 fault = STUCK
                 breach = 0
-            if fast == 0 and holds & TYPED:  # the site must hear whether its value's verdict still holds
+            # The last value came from the site, which must hear whether this one is a breach too.
+            if fast == 0 and holds & TYPED:
                 holds -= TYPED
                 state[at + HOLDS] = holds
                 if breach == holds & 1 and rules[row + FALL] == 0:

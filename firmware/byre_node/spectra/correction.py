@@ -118,7 +118,7 @@ class Correction:
                         value += candidate[j] * given
                     errors[i] += ((value >> BITS) - label) ** 2
             del candidates
-        # On an instrument like the others', a small gain is only this farm's few cows' chance.
+        # If this instrument is like the others, a small gain is probably chance among this farm's few cows.
         if tried < _LEAST_SAMPLES or (self._is_alike and 100 * min(errors) > _CLEAR_PERCENT * errors[0]):
             return [0] * self._inputs + [1 << BITS, 0]
         sharpness, least = max(1, min(tried // 4, _MOST_SHARPNESS)), min(errors)

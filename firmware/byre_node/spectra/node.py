@@ -33,7 +33,7 @@ class Node(node.Node):
         super().__init__(board, settings, folder)
         self.task, storage = task, self.storage
         self.masking: bool = settings["masking"]
-        # For training. They are kept, as a heap in use has no free run so long.
+        # Training's buffers are made now and kept, because a heap in use has no free block this large.
         self.lanes, self.reply = zeros("I", 2 * task.lanes), bytearray(frames.OVERHEAD + 8 * task.lanes)
         self.sample = task.blank_sample()
         self.model = Model(storage, task.id)
@@ -81,7 +81,7 @@ class Node(node.Node):
         if self.model.live_version:
             self.scorer.score(self.sample)
             self.scorer.report(subject, time_ms)
-        if time_ms < self._floor_ms:  # an earlier board may have spent it
+        if time_ms < self._floor_ms:  # a board that this one replaced may have trained on it
             return
         for i, label in enumerate(labels):
             self.sample[LABELS_AT + i] = label

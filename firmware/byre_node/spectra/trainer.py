@@ -53,7 +53,7 @@ class Trainer(Gate):
     def adopt(self, request: frames.Frame) -> None:
         node = self.node
         if request.model != node.model.live_version:
-            # A trial on the last spectrum could fail for that spectrum alone, and so tell of it.
+            # Try the model on a blank spectrum. A failure on a real one could reveal something about it.
             blank = node.task.blank_sample()
             if not node.model.adopt(lambda: node.scorer.score(blank, DRAFT)):
                 raise ValueError("not a model")

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _WATCHDOG_MS = const(120000)  # a DNS look-up with no internet blocks for many seconds
 _FILE = const("boots")
-SCRATCH = const("scratch")  # in place of "data", for a trial
+SCRATCH = const("scratch")  # the folder that an update on trial uses in place of "data"
 LOG = const("log")
 OLD_LOG = const("log.old")
 _LOG_BYTES = const(1400)

@@ -74,7 +74,8 @@ def settle(was_cut: bool) -> None:
     if number == start.read_settings()["release"]:
         files.remember({"cuts": 0})
         for name in os.listdir(sys.path[0]):
-            if name.startswith("manifest-") or name in ("patch.json", "signature"):  # each takes a block
+            # Delete these, as each takes a whole block of flash.
+            if name.startswith("manifest-") or name in ("patch.json", "signature"):
                 files.erase(sys.path[0] + "/" + name)
         journal.log("kept update %d" % number)
     elif was_cut and not why and cuts < _MOST_CUTS:

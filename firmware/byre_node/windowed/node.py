@@ -56,7 +56,8 @@ class Node(node.Node):
         self.labels = Labels(storage, task)
         self.scorer = _scorer(task)(self, settings["shares_scores"])
         self.pipeline = Pipeline(self, trains)
-        units = self.pipeline.units  # an earlier board may have spent the readings up to the floor
+        # Readings before `floor_ms` are not trained on, as a board that this one replaced may have used them.
+        units = self.pipeline.units
         units.floor_ms = max(units.floor_ms, 1000 * settings.get("floor_s", 0))
 
     @property

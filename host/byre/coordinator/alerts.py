@@ -1,7 +1,9 @@
-"""Keep the table of alerts equal to what follows from nodes' verdicts and the records that stand.
+"""Work out the table of alerts from what nodes have reported and from the records that stand.
 
-Whatever changes either marks a matter as unsettled, and `settle` then works its alerts out afresh. Each
-difference is audited. People may also acknowledge an alert, or close it.
+A node's report that something began or ended is called a verdict. A matter is what it is about, such as one
+cow's temperature limit. A new verdict or record marks its matter as unsettled, and `settle` then works that
+matter's alerts out afresh. Each change goes to the audit log. People may also acknowledge an alert, or close
+it.
 """
 
 import sqlite3

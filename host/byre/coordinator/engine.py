@@ -28,7 +28,8 @@ REFUSALS = {
     frames.MALFORMED: "it could not use the request",
 }
 _PLANNED_BY = ("animals", "day", "keep_every")
-# A node's word moves the round number on by so many steps at once, and never beyond a quarter of them all.
+# A node may report a later step than ours. That moves us on by at most this many steps at once, and never
+# beyond a quarter of the range, so that a faulty node can't use the numbers up.
 _MAX_CLAIM, _LAST_CLAIM = 1 << 22, 1 << 30
 _BACK_OFF, _MOST_BACK_OFF = 1.1, 20
 
@@ -178,7 +179,8 @@ class Engine:
         self._steps = self._planner(campaign.plan, self.outcome)
         self.phase, self.step = None, (campaign.first_round << 8) - 1
         self._selection = self._need = 0
-        # An old copy of the database counts rounds that nodes refuse. If none has paid, nothing is lost.
+        # A restored database may use round numbers that nodes refuse as old. If no node has yet spent privacy
+        # in this campaign, it can start again at no loss.
         self._is_outrun = self._has_reply = False
         self._advance(None)
 

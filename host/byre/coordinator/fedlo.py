@@ -56,7 +56,8 @@ class FedLoRounds(ABC):
             if candidate is not None and verify and len(known.keys() | scores.keys()) > 1:
                 verdicts = yield from self.judge(candidate, winner)
                 gains = [score - known.get(node, 0) for node, score in verdicts.items()]
-                # Losses add up, so that a liar can't lower the model a little in every round.
+                # Compare with the best so far, not the last, so that a liar can't worsen the model a little
+                # in every round.
                 owed = max(0.0, shortfall - float(np.median(gains))) if gains else np.inf
                 if owed > _TOLERANCE + 2 * self.noise:
                     candidate = None

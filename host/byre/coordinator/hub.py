@@ -1,4 +1,7 @@
-"""What the web's threads share with the coordinator's. They read for themselves, and ask it to write."""
+"""What the web server's threads share with the coordinator's thread.
+
+They read the database themselves, and ask the coordinator's thread to make any change.
+"""
 
 import queue
 import sqlite3

@@ -29,7 +29,8 @@ _STRANGERS = ""
 class _Lane:
     messages: deque[tuple[str, bytes]] = field(default_factory=deque)
     waiting_bytes: int = 0
-    calm_at: float = -math.inf  # when what it has sent would have been sent at the rate that is allowed
+    # When it would finish sending its messages so far, if it kept to the allowed rate.
+    calm_at: float = -math.inf
 
     def pop(self) -> tuple[str, bytes]:
         message = self.messages.popleft()

@@ -214,7 +214,7 @@ class Coordinator:
                 self._inbox.nodes |= {node}
         try:
             self.handlers[leaf](node, payload)
-            if leaf != "status":  # which may be the broker's word, not the node's
+            if leaf != "status":  # a status may be retained, or a will, and so be no sign of life
                 self.presence.heard(node)
         except (ValueError, OverflowError, struct.error) as error:
             if leaf == "status" and payload:

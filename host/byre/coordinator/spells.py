@@ -1,7 +1,7 @@
-"""When an alert was going on, as a function of what is known. Nothing here reads or writes the store.
+"""Work out when each alert began and ended. Nothing here reads or writes the store.
 
-A spell is one alert's stretch of time. It follows from verdicts, which are a node's or a record's word that
-something began or ended, and it does not depend on the order in which they came.
+A spell is the stretch of time that one alert lasts. It is computed from verdicts: statements, from a node or
+a record, that something began or ended. The order in which the verdicts arrived makes no difference.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,7 +45,7 @@ def of_verdicts(verdicts: Iterable[Verdict], now_ms: int) -> list[Spell]:
     """Each start lasts until the next verdict. Of two at one moment, the one listed later counts."""
     ordered = sorted(verdicts, key=lambda verdict: verdict.order_ms)
     ordered = [each for each in ordered if not (each.recorded and each.time_ms > now_ms)]
-    # A node that says, with no value, that its breach goes on has begun nothing.
+    # A report with no value only says that a breach is still open, so it can't start a spell.
     ordered = [
         each
         for before, each in zip([None, *ordered], ordered, strict=False)

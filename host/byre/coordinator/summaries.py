@@ -57,5 +57,6 @@ def _names_by_key(db: sqlite3.Connection, farm: str) -> dict[int, str | None]:
     names: dict[int, str | None] = {}
     for name in tag_rows.from_nodes(db, farm):
         key = zlib.crc32(name.encode())
-        names[key] = None if key in names else name  # a gap is better than another animal's score
+        # If two names share a key, drop the score rather than give it to the wrong animal.
+        names[key] = None if key in names else name
     return names

@@ -88,7 +88,8 @@ class Backbone:
         self._halved = self._device.type == "cpu" and bool(abilities.get("avx512_bf16"))
         self._remembered: dict[bytes, NDArray[np.float32]] = {}
         own = self._embed(np.zeros((1, _LEAST_SIZE, _LEAST_SIZE, 3), np.uint8)).shape[1]
-        # Any backbone gives `width` features, so the coordinator needs none. The mix keeps their angles.
+        # Every backbone's output is projected to `width` features, so the coordinator need not load one. The
+        # projection keeps the angles between images.
         mix = np.random.RandomState(0).normal(size=(own, width)) if own > width else np.eye(own, width)
         self._mix = mix.astype(np.float32)
 

@@ -92,7 +92,7 @@ class Learner:
         steps = rng.integers(order.batch, size=len(labels))
         for step in range(order.batch):
             total = self.clipped_sum(inputs[steps == step], labels[steps == step], rng)
-            # A changed example may turn its gradient right round.
+            # Changing one example can at worst reverse its gradient.
             noisy = noise.add(total, 2 * self.task.privacy.clip, cost).astype(np.float32)
             flat = torch.from_numpy(noisy).to(self.device)
             for parameter in self.network.parameters():

@@ -163,7 +163,7 @@ class Trainer(Gate):
         model, learner = self.node.model, self._learner
         if kind == Kind.MEAN:
             assert learner.backbone
-            # A changed example may turn its unit vector right round, and leaves the count as it is.
+            # Changing one example can at worst reverse its unit vector, and never changes the count.
             sums = noise.add(np.r_[examples.inputs.sum(axis=0, dtype=np.float64), len(examples)], 2, cost)
             return struct.pack("<I", learner.backbone.fingerprint) + sums.astype("<f4").tobytes()
         model.use(DRAFT)

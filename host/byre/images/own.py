@@ -111,7 +111,8 @@ def correct(learner: Learner, examples: Examples | None) -> Corrected:
             return None
         return _fit(points[chosen], shared[chosen], labels[chosen], penalty, bool(task.scenes))
 
-    # None is the shared model as it is, and an endless penalty is the mix alone. The first must be beaten.
+    # None stands for the shared model unchanged, and an infinite penalty for the node's mix of classes alone.
+    # The first candidate is the one to beat.
     ways = (np.inf, None, *_PENALTIES) if task.scenes else (None, *_PENALTIES)
     if len(np.unique(groups)) < 2 * _FOLDS:
         return Corrected(learner, fit(ways[0], groups >= 0))

@@ -37,7 +37,8 @@ _PASSING = ("*.lock", "*-wal", "*-shm", "*-journal", "broker/mosquitto.*", "*.zi
 _PRESENT_WINS = ("secrets", "broker", "ca.pem")
 _DATABASE = Path("site.db")
 _JOURNALS = ("-wal", "-shm", "-journal")
-# More rounds than a site is likely to have run since its backup. If not, the nodes' refusals say so.
+# A restore skips this many round numbers, as nodes refuse any that they have seen. If that is too few, their
+# refusals give the right number.
 _UNKNOWN_ROUNDS, _ROUNDS_AN_HOUR = 4096, 16
 
 

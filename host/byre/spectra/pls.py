@@ -14,8 +14,8 @@ from byre.spectra.rows import Row
 from byre_node.spectra.sums import HELD_OUT
 from byre_node.spectra.task import NONE
 
-# No more components are tried after so many that brought no better cross-validation, once the fit is good.
-# A poor one goes on: where instruments differ, many components may go to that before any finds the label.
+# Once the fit is good, stop after this many components that do not improve the cross-validation.
+# A poor fit goes on, since many components may model the instruments' differences before any finds the label.
 PATIENCE = 8
 _GOOD = 0.3  # of the label's deviation, as an error
 _ERROR_GAIN = 16

@@ -12,7 +12,7 @@ from byre.spectra.pls import Pls
 MOST_COMPONENTS = 60
 _FOLDS = 5
 _MOST_SPECTRA = 2000  # evenly spaced
-_WORTH_SCALING = 0.98  # of the error without
+_WORTH_SCALING = 0.98  # scaling must cut the error to this share of the unscaled one
 
 
 @dataclass(frozen=True)

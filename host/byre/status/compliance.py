@@ -106,7 +106,8 @@ def build(entries: Iterable[chain.Entry], farm: str, start_ms: int, end_ms: int,
 def _read(entries: Iterable[chain.Entry], report: Report, now_ms: int) -> list[_Told]:
     log = []
     for entry in entries:
-        # No entry was written before those that it follows, whatever it says. A future time is ignored.
+        # An entry can't have been written before the one that it follows, so an earlier time is not believed.
+        # Nor is a time in the future.
         written_ms = max(entry.logged_ms, report.written_ms)
         report.written_ms = written_ms if written_ms <= now_ms + LATE_MS else report.written_ms
         late_ms = written_ms if written_ms - entry.time_ms > LATE_MS else None

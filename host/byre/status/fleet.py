@@ -120,7 +120,8 @@ def explain(view: View, farm: Farm) -> Farm:
     parts = [f"{node.trouble}. {node.advice}".strip() for node in farm.nodes if node.trouble][:1]
     if not farm.nodes:
         parts = ["It has no node in service."]
-    elif farm.file_problems and (parts or farm.lacks_scores):  # which is most likely why
+    # A file that can't be read is the likeliest cause.
+    elif farm.file_problems and (parts or farm.lacks_scores):
         parts.append(farm.file_problems[0])
     elif farm.lacks_scores and not parts:
         parts = ["No current scores have come. Check the node's clock and sensors."]

@@ -1,7 +1,7 @@
-"""Whether this machine's clock is to be believed. What can't be undone waits while it is not.
+"""Whether this machine's clock can be trusted. While it can't, nothing is deleted or renewed.
 
-The site keeps its own reckoning: the last time that it believed, plus the time that it has served since. A
-long stop looks the same as a clock that has jumped ahead, so the doubt passes by itself.
+The site keeps its own estimate of the time: the last time that it trusted, plus how long it has served since.
+A long stop looks just like a clock that has jumped ahead, so the doubt ends by itself after a while.
 """
 
 import time

@@ -1,7 +1,7 @@
-"""The table of verdicts, which are the starts and ends that nodes have reported, and that of what is to do.
+"""The starts and ends that nodes have reported, called verdicts, and the matters that await work.
 
 A matter is what a start and its end have in common, such as "limit body_temp_c". An animal's matter is
-unsettled when its alerts must be worked out again, either now or at a time that is due.
+unsettled when its alerts must be worked out again, either now or at a set time.
 """
 
 import math

@@ -38,7 +38,8 @@ class Strategy(fedavg.Strategy):
             return
         contrary = grouping.contradicts(summaries)
         healthy, errors, _ = summaries.levels(~contrary)
-        # Noise alone must not make an outlier of a small farm: it is drawn to the others by its error.
+        # A small farm's summary is noisy, so it is moved towards the others in proportion to that noise.
+        # Otherwise noise alone could make it an outlier.
         points = grouping.forgive(grouping.signatures(healthy, summaries.has), errors)
         found = grouping.group(points, _LEAST_RADIUS, self.settings.gat, self.rng)
         titles = [self.compiled.features[i].title for i in statistics.summarised_features(self.compiled)]
@@ -67,7 +68,7 @@ class Strategy(fedavg.Strategy):
 
     def _settle(self, nodes: list[str], found: grouping.Grouping, reasons: dict[Any, str]) -> None:
         if not self.settings.set_aside or len(reasons) * 2 >= len(nodes):
-            reasons = {}  # half a fleet is not an outlier
+            reasons = {}  # too many farms look odd for any of them to be set aside
         members = {
             node: int(label)
             for i, (node, label) in enumerate(zip(nodes, found.labels, strict=True))

@@ -49,7 +49,8 @@ class Strategy:
         self._outcome = (previous or Outcome()).model_copy(deep=True)
         self.standings = self._outcome.nodes
         self.memory = Memory.model_validate(self._outcome.memory)
-        if not (self.memory.models or self._outcome.models):  # one that began by standing alone goes on so
+        # A model that began as a whole score never becomes a correction.
+        if not (self.memory.models or self._outcome.models):
             self.memory.corrects = (
                 compiled.scores_untrained and "evaluation" in compiled.task.privacy.releases
             )
@@ -102,7 +103,8 @@ class Strategy:
             self._outcome.waiting = "newer firmware on its nodes; run `byre update`"
             return False
         census = yield from statistics.census(compiled, self._ask_all, costs["census"], memory.corrects)
-        if not (census.error or memory.count_error):  # no node had any history, but the bar is known
+        # No node had any history, but we can still say how many cases are needed.
+        if not (census.error or memory.count_error):
             memory.count_error = privacy.deviation(np.sqrt(len(self._nodes)), costs["census"])
         # Each block is counted once; with privacy off, every time.
         evidence = waiting.count_in(memory, census, self._statuses) if compiled.budget else census
@@ -279,7 +281,8 @@ class Strategy:
     def _phase(self, label: str, asks: dict[str, Ask], models: dict[int, Vector]) -> Phase:
         schedule, index = self._schedule, self._phases
         self._phases += 1
-        # The census takes fresh history alone. Training takes any that has paid for no more than a census.
+        # The census counts only unused history. Training also uses history that an earlier census has
+        # counted.
         needs = {0: schedule.spendable, 1: schedule.spendable - schedule.costs["census"]}
         steps = self.settings.local_steps if label == "gradient" else 1
         self._spent.update({node: ask.release.cost * steps for node, ask in asks.items() if ask.release})

@@ -12,7 +12,7 @@ _PORTS = {"mqtt": 1883, "mqtts": 8883}
 
 def split_broker_url(url: str) -> tuple[str, int, bool]:
     """The host, the port, and whether it has TLS."""
-    if "@" in url:  # and so it is not repeated in the message
+    if "@" in url:  # it may hold a password, so the message does not repeat it
         raise ByreError("A broker's URL takes no user or password; give those apart.")
     try:
         parts = urlsplit(url if "://" in url else f"mqtt://{url}")

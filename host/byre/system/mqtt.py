@@ -113,7 +113,7 @@ class Link:
 
     def publish(self, topic: str, payload: bytes | str, qos: int = 1, retain: bool = False) -> None:
         """Queue a message, from any thread. While offline QoS 1 is held, in order, and QoS 0 is dropped."""
-        if threading.get_ident() != self._network_thread:  # which would wait for itself
+        if threading.get_ident() != self._network_thread:  # the network thread must not wait for itself
             self._wait_for_backlog(_MAX_BACKLOG, self._timeout_s)
         info = self._client.publish(topic, payload, qos, retain)
         if info.rc == MQTTErrorCode.MQTT_ERR_QUEUE_SIZE:

@@ -35,7 +35,7 @@ def scratch_folder(use: str, parent: Path | None = None) -> Iterator[Path]:
 def sweep(parent: Path) -> None:
     """A folder with nothing in it yet is passed over, as its owner may be about to take the lock."""
     for folder in parent.glob(f"{_PREFIX}*"):
-        with suppress(OSError):  # which includes that its owner lives
+        with suppress(OSError):  # the lock fails if the folder's owner is still running
             is_ours = os.name != "posix" or folder.lstat().st_uid == os.geteuid()
             if is_ours and not folder.is_symlink() and (folder / "s").exists():
                 FileLock(folder / _LOCK).acquire(timeout=0).lock.release()

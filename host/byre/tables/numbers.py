@@ -37,7 +37,7 @@ _BEFORE_A_UNIT = re.compile(rf"[+\-{_MINUS}]?[\d.,{_SPACERS}]*\d(?:[eE][+-]?\d+)
 _SECONDS = re.compile(r"\d{1,4}:\d\d(:\d\d([.,]\d+)?|[.,]\d+)")  # 1:02:30, or 2:30.5 with minutes first
 _HOURS_AND_MINUTES = re.compile(r"\d{1,4} ?h ?\d\d? ?m(in)?")
 _SIXTIETHS = re.compile(r"\d{1,4}:\d\d")
-# 0,125 is no number of thousands.
+# A number that starts with 0, such as 0,125, can't have a thousands separator.
 _LEADING_ZERO = re.compile(rf"[+\-{_MINUS}]?0\d*([.,])\d+")
 
 

@@ -96,7 +96,8 @@ def _second_pass(
             if not open_rows.any():
                 return second
     row = int(np.argmax(open_rows))
-    # Such as a robot's visits. Being an hour out costs less than losing the reading.
+    # Irregular times, such as a robot's visits, can't be settled by their order. Being an hour out is better
+    # than losing the reading.
     message = (
         f"{cells.where(row)}: {cells.values[cells.codes[row]]!r} happened twice, as the clocks went back, "
         "and the order of the rows does not show which is meant; it is taken as the first, in summer time"

@@ -26,7 +26,7 @@ from byre.windowed.source.file import matches
 
 _log = logging.getLogger(__name__)
 
-_BUSY_MS = 10_000  # a file that is never still is read this often all the same
+_BUSY_MS = 10_000  # a file that never stops changing is still read this often
 _FIRST_RETRY_MS = 10_000  # of a file that could not be read; each wait is twice the last, up to an hour
 _NOTED_MS = 2 * DAY_MS  # how long a bad cell is mentioned
 _UNFINISHED_S = 60  # a last line that has had no end for this long is mentioned

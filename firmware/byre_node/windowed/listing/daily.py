@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _RECENT_HOURS = const(20)
 
-# In place of a sign's step. Both are worded in steps of 5% of her usual.
+# Special values of a sign's STEP. With either, a reason gives her change in steps of 5% of her usual.
 RELATIVE = const(0)  # her change is judged as a share of her usual
 IN_PERCENT = const(65535)  # it is judged as an amount
 
@@ -38,7 +38,7 @@ def _change(value: int, usual: int, is_relative: bool) -> int:
 
 
 class Lister(Prompt):
-    hours_listed = 23  # a day, when the clocks go forward
+    hours_listed = 23  # the shortest day, when the clocks go forward
     most_samples = 1024
     reviews_a_day = 1
 
@@ -76,7 +76,8 @@ class Lister(Prompt):
             rows = [row for row in recent.values() if row[2 * i] != MISSING]
             herd, count = 0, len(rows)
             if count >= LEAST_HERD:
-                # A median that chance could explain counts for nothing, and a clear one in full.
+                # The herd's median change is ignored if chance could explain it, and subtracted in full if it
+                # is clear.
                 herd = _median([row[2 * i] for row in rows]) - CENTRE
                 chance = (self.memory[i * SIGN + SCALE] >> 12) ** 2 * 3 // (2 * count)
                 herd = herd - chance // herd if herd * herd > chance else 0

@@ -1,10 +1,11 @@
 """Score each animal by how far she is from her own usual, and list as many as the farmer chose.
 
-A sign is one sensor's change from her usual, less the herd's change, in standard deviations. A condition's
-distance is the length of its signs that point towards it. A trained model adds a correction to that.
+A sign is one sensor's change from her usual, minus the herd's change, in standard deviations. A condition's
+distance is the root of the weighted sum of squares of the signs that point towards it. A trained model adds a
+correction to that.
 
-What is learnt here (the herd's change, the deviations and the threshold) comes from many readings and has
-no noise, so training never sees it: training measures its own distance with `of_window`.
+The herd's change, the standard deviations and the threshold are learnt from many readings with no noise. So
+training must never see them, and measures a distance of its own with `of_window`.
 """
 
 from binascii import crc32
@@ -230,7 +231,8 @@ class Lister(Scorer):
             memory[i], memory[i - _BINS] = kept + memory[i - _BINS], 0
         total, level = sum(memory[past:]), _BINS - 1
         if left := total // 100 * self._node.task.listed // 100:
-            least = _LEAST_THRESHOLD if left >= 256 else _FIRST_THRESHOLD  # too few days to list even one
+            # Keep to the first threshold until there are enough past peaks to list at least one animal.
+            least = _LEAST_THRESHOLD if left >= 256 else _FIRST_THRESHOLD
             while level and memory[past + level] < left:
                 left -= memory[past + level]
                 level -= 1

@@ -1,7 +1,8 @@
-"""Each animal's own normal level on a channel.
+"""Each animal's baseline, which is her own normal level on a channel.
 
-It outlives any window, so without noise one reading could reach every later training unit. Each reading
-counts towards one period's estimate; that estimate gets noise, which every block pays for in advance.
+A baseline feeds every later training unit, so without noise one reading could affect them all. To prevent
+that, each reading counts towards just one period's estimate, and noise is added to that estimate. The ledger
+charges the privacy cost of this noise to each block of history when the block is sealed.
 """
 
 from struct import pack

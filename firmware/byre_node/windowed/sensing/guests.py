@@ -27,7 +27,8 @@ def make_room(node: "Node", name: bytes, time_ms: int) -> int:
     herd, window_ms = pipeline.herd, task.max_step * task.period_ms
     place = herd.count
     if place == task.max_subjects:
-        if abs(time_ms - pipeline.least_heard_ms) > window_ms:  # or the search, which reads flash, would fail
+        # The search reads flash, so skip it until some animal can have been quiet for a whole window.
+        if abs(time_ms - pipeline.least_heard_ms) > window_ms:
             pipeline.least_heard_ms, place = min((time_of(herd.state(i, False)), i) for i in range(place))
         if time_ms - pipeline.least_heard_ms <= window_ms:
             if not pipeline.turned_away:

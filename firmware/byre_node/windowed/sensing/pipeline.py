@@ -216,7 +216,8 @@ class Pipeline:
         state = self.herd.state(place)
         if self._keeps_history:
             self.units.leave(place, state, 0)
-        self.units.floor_ms = max(self.units.floor_ms, time_of(state))  # should her readings come again
+        # If her readings come again, they must not be trained on twice.
+        self.units.floor_ms = max(self.units.floor_ms, time_of(state))
 
     @seldom
     def _make_room(self, subject: bytes, time_ms: int, values: ptr16) -> int:

@@ -78,7 +78,8 @@ def open_now(node: "Node") -> "Iterator[Event]":
         for row in range(0, len(rules), RULE):
             at, channel = rules[row], first + row // RULE
             if _is_breached(state, rules, row):
-                if rules[row + FALL] and rules[row + HIGH] < TOP:  # only the first release held one of these
+                # A withdrawal's countdown, which only the firmware of 0.1.0 kept here.
+                if rules[row + FALL] and rules[row + HIGH] < TOP:
                     yield time_of(state), name, alerts.COUNTING, channel, state[at + LAST]
                     state[at + HOLDS] &= 0xFF00
                     _keep(node, place, name, state)
@@ -115,7 +116,7 @@ def _everyone(node: "Node") -> "Iterator[tuple[int, bytes, ptr16, ptr16, int]]":
 
 def _keep(node: "Node", place: int, name: bytes, state: ptr16) -> None:
     if place >= 0:
-        node.pipeline.herd.state(place)  # which notes that it has changed
+        node.pipeline.herd.state(place)  # fetching her state marks it as changed
     elif place == -2:
         guests.save(node, name, state)
 

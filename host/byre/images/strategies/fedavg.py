@@ -116,7 +116,8 @@ class Strategy:
         cost = math.ceil(budget * _CENSUS_SHARE)
         if not (yield from self._count(budget, cost)):
             return None
-        self._need = budget = budget - cost  # training takes whatever has paid for no more than a census
+        # Train on all examples that have spent no more privacy than one census.
+        self._need = budget = budget - cost
         if compiled.task.scenes and not outcome.models:
             cost = math.ceil(budget * _HISTOGRAM_SHARE)
             yield from self._locate(cost)

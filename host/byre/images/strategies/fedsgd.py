@@ -17,7 +17,7 @@ from byre.images.task import Compiled
 from byre.images.wire import Kind
 from byre.task import privacy
 
-# A descent's length is the sum of its steps, each counted with all that momentum makes of it.
+# The length of a descent is the sum of its step sizes, each including what momentum later adds to it.
 _LENGTH_TIMES_NOISE = 0.125  # the noise is that of the mean of unit vectors, at the whole budget
 _LONGEST_STEP = 23
 _MOST_MOMENTUM = 0.85
@@ -40,7 +40,8 @@ class Strategy(fedavg.Strategy):
         noise = privacy.deviation(math.sqrt(len(self.sizes)), self.compiled.budget or 0) / examples
         step = min(_LONGEST_STEP, _LENGTH_TIMES_NOISE / max(noise, 1e-9) / rounds)
         momentum = _MOST_MOMENTUM * math.sqrt(step / _LONGEST_STEP)
-        rate = min(step * (1 - momentum), 1.9 * (1 + momentum))  # which no set of unit vectors can upset
+        # The second is the largest rate that is stable for inputs of length one.
+        rate = min(step * (1 - momentum), 1.9 * (1 + momentum))
         velocity, classes = np.zeros_like(model), len(self.compiled.task.inputs.classes)
         for _ in range(rounds):
             replies = yield self.phase(Kind.GRADIENT, self.everyone(budget // rounds), model)

@@ -22,7 +22,7 @@ from byre_node import tags
 from byre_node.kernels.readings import MISSING
 
 FORMAT = 1
-# The oldest days go once there are this many rows without them, which is 70 days of 200 cows' five minutes.
+# Old days are dropped while this many rows would remain: 70 days of five-minute readings of 200 cows.
 KEPT_ROWS = 4_000_000
 _LEAST_DAYS = 42
 _TABLES = """

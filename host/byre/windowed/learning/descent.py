@@ -13,7 +13,7 @@ from byre.windowed.learning.comparison import HELD_OUT
 from byre.windowed.learning.optimiser import Optimiser
 from byre.windowed.learning.population import Fleet
 
-_CAUTION = 1.5  # on the ridge, as a correction is expected to be smaller than a whole score
+_CAUTION = 1.5  # multiplies the ridge penalty, as a correction should be smaller than a whole score
 _MOST_WEIGHT = 5  # times the median node's
 _MOST_NORM = 3  # times the median update's, unit for unit
 _VOTERS = 3  # fewer nodes can't outvote one
@@ -30,7 +30,7 @@ def shares(gradients: Vector, units: Vector, most: Vector) -> Vector:
         # Noise gives every node's update the same norm, and signal one that grows with its units.
         most = np.minimum(most, _MOST_NORM * np.maximum(np.median(norms / units) * units, np.median(norms)))
     weights = np.minimum(1, _MOST_WEIGHT * np.median(units) / units)
-    # A node with more to say than the others is heard less. One that is far out is not heard at all.
+    # An update that is larger than the others is scaled down, and one that is far larger is left out.
     return weights * np.where(norms > _MOST_NORM * most, 0, np.minimum(1, most / np.maximum(norms, 1e-12)))
 
 
@@ -100,7 +100,7 @@ class Descent:
             cosines = early @ usual / max(float(np.linalg.norm(usual)), 1e-12)
             agreed = (
                 np.median(cosines) > -_AGAINST
-            )  # or the model began near its optimum, and no way is wrong
+            )  # otherwise the model began near its optimum, where honest updates may point any way
             self._reversed = {
                 node
                 for node, cosine in zip(self._early, cosines, strict=True)

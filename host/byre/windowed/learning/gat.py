@@ -64,7 +64,8 @@ def differentiate(layers: list[Layer], points: Vector, graph: Graph) -> tuple[Ve
         slopes = np.where(scores > 0, 1, _LEAK)
         attention = softmax(np.where(graph.distances <= 1, scores * slopes, -np.inf), axis=1)
         tape.append((hidden, projected, slopes, attention))
-        hidden = (projected + graph.spread(attention) @ projected) / 2  # a farm keeps half of itself
+        # Half its own features, and half its neighbours'.
+        hidden = (projected + graph.spread(attention) @ projected) / 2
 
     apart = hidden[:, None, :] - hidden[near]
     closeness = np.exp(-np.sum(apart**2, axis=2))

@@ -36,7 +36,8 @@ def contradicts(summaries: Summaries) -> NDArray[np.bool_]:
     contrasts = (means[:, 1:] - means[:, :1]).reshape(len(means), -1)
     errors = np.hypot(summaries.mean_errors[:, 1:].max(axis=1), summaries.mean_errors[:, 0])
     mask = np.tile(has, means.shape[1] - 1)
-    voices = (summaries.counts > 2 * summaries.count_error).all(axis=1, keepdims=True)  # with every class
+    # The farms that clearly have examples of every class.
+    voices = (summaries.counts > 2 * summaries.count_error).all(axis=1, keepdims=True)
     usual = np.ma.median(np.ma.array(contrasts, mask=~(mask & voices)), axis=0).filled(0) * mask * voices
     if voices.sum() < MIN_FARMS:
         return np.zeros(len(means), dtype=bool)

@@ -23,7 +23,7 @@ from byre_node.windowed.learners.attention import BOOST, EVERY, row_width
 _RATE, _MOMENTUM = 6.0, 0.3
 _NETWORK_RATE = 0.5
 LOCAL_RATE = 2  # of a node's own plain steps; anything under 4 is stable
-_OWN = 0.1  # a cluster's own gradient, against the consensus that ties clusters together
+_OWN = 0.1  # the share of a cluster's step that follows its own gradient; the rest follows the fleet's
 _SAMPLES = 1500
 _TRUST = 2  # a modality that half the units have is trusted in full
 _CORRELATION = 0.5  # assumed among one channel's features

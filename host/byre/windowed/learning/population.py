@@ -75,13 +75,14 @@ class Fleet:
         offset_units = dict(memory.offset_units)
         for i, node in enumerate(summaries.nodes):
             offset, count = offsets.setdefault(node, np.zeros(size)), behind[i]
-            # An earlier level counts too, unless a sensor has plainly been changed or mended since.
+            # A farm's level from earlier campaigns counts too, unless a sensor has plainly been changed
+            # since.
             moved = np.abs(healthy[i] - offset[features]).max() > _MOVED + 3 * errors[i]
             total = count + (0 if moved else _BASELINE_FADE * offset_units.get(node, 0))
             offset[features] += count / total * (healthy[i] - offset[features]) * summaries.has[i]
             offset_units[node] = total * kept[i]
 
-        # With the farms' own levels gone, what is left of a feature's spread is less.
+        # Subtracting each farm's own level narrows a feature's spread.
         within = np.ones(size)
         between = np.ma.var(np.ma.array(healthy, mask=~summaries.has)[kept], axis=0).filled(0)
         within[features] = np.sqrt(np.maximum(1 - between, 0.25))

@@ -59,7 +59,8 @@ class Reader:
         """By the section whose `files` name the export, or else the one that names most of its headers."""
         readers = [cls(task, source, section) for section in source.exports]
         named = [reader for reader in readers if matches(path, reader.export.files)]
-        # A section that supplies the header would fit any file, so it keeps to those that it names.
+        # A section that supplies its own header would fit any file, so it applies only to the files that it
+        # names.
         free = [reader for reader in readers if not (reader.export.files and reader.export.header)]
         readers = named or free or readers
         return max(readers, key=lambda reader: reader.fit(path)) if len(readers) > 1 else readers[0]
