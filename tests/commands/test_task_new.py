@@ -83,7 +83,7 @@ def test_a_herds_export_is_drafted_like_the_example_and_lists_cows(draft, tmp_pa
     )
     table.loc[24, ["MY1", "MY2", "Leitfähigkeit"]] = 8, 7, 7.5
     task = draft(table)
-    assert list(task["channels"]) == ["milk_yield_1", "milk_yield_2", "conductivity"]
+    assert list(task["channels"]) == ["milk_yield_1", "milk_yield_2", "conductivity", "withdrawal_h"]
     assert task["profile"] == "conditions" and task["targets"]["diagnosis"]["source"] == "outcomes"
     export, out = str(tmp_path / "export.csv"), tmp_path / "list.csv"
     assert main(["task", "new", export, "--out", str(tmp_path / "task.toml")]) == 0
@@ -108,7 +108,7 @@ def test_the_time_of_day_is_neither_a_label_nor_dropped(draft, column, cells, ex
     )
     task = draft(table)
     assert task["table"] == {"subject": "Kuhnummer", **expected}
-    assert (list(task["channels"]), list(task["targets"])) == (["activity"], ["diagnosis"])
+    assert (list(task["channels"]), list(task["targets"])) == (["activity", "withdrawal_h"], ["diagnosis"])
 
 
 def test_the_cow_is_no_sensor(draft):
@@ -121,7 +121,7 @@ def test_the_cow_is_no_sensor(draft):
         ByreError, match=r"line 3, column 'Kuhnummer': the cell is empty.*table\.fill_down=true"
     ):
         draft(merged)
-    assert list(draft(merged, "table.fill_down=true")["channels"]) == ["milk_yield"]
+    assert list(draft(merged, "table.fill_down=true")["channels"]) == ["milk_yield", "withdrawal_h"]
 
 
 @pytest.mark.parametrize("usual", [39, 41])

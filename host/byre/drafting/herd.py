@@ -74,6 +74,20 @@ def write_channels(text: Text, found: Columns, measured: list[str], taken: set[s
             text.set(range=generous_range(found.rows.filled(column)[1]), features=["change"], required=False)
 
 
+def write_treatments(text: Text, found: Columns, taken: set[str]) -> None:
+    """So that a farm can record a treatment, and be told whose milk to withhold."""
+    settings = example()["channels"]["withdrawal_h"]
+    lookup, headers = settings.pop("lookup"), {each.casefold() for each in found.numbers + found.texts}
+    text.section("channels", name := free_name("withdrawal_h", taken))
+    if settings["column"] in headers | taken:
+        settings["column"] = free_name("drug", headers | taken)
+        text.guess("its treatments are not read. If they name drugs, give that `column` and their hours.")
+    text.set(**settings)
+    text.section("channels", name, "lookup")
+    text.comment("Hours of withdrawal for each drug. Check them against your own products' labels.")
+    text.set(**lookup)
+
+
 def _write_known(
     text: Text, found: Columns, name: str, column: str, measure: str, settings: dict[str, Any]
 ) -> None:

@@ -66,6 +66,7 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
     if is_herd:
         herd.write_window(text, period_ms)
         herd.write_channels(text, found, [channel.column for channel in channels], taken)
+        herd.write_treatments(text, found, taken)
         size, breach = 1, None
     else:
         size, features = _write_window(text, period_ms, bool(names.time))

@@ -39,6 +39,8 @@ def rules(channels: dict[str, Channel], window: Window, unchecked: str = "") -> 
         drift = 0
         if channel.counts_every:
             drift = math.floor(4096 * TOP / (high - low) * window.period / channel.counts_every)
+            if channel.is_withdrawal:  # the site works out its end; a slow count on the node only errs late
+                drift = min(drift, TOP)
             if not 0 < drift <= TOP:
                 raise ValueError(f"channels.{name}: it counts too fast or too slowly; change its range")
         tolerance = min(TOP, math.ceil((channel.tolerance or 0) / (high - low) * TOP))
