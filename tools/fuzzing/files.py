@@ -8,7 +8,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from byre.coordinator.records import Record
-from byre.dashboard import entry
+from byre.dashboard import entry, upload_file
 from byre.drafting import draft_task
 from byre.flashing.chips import CHIPS
 from byre.flashing.firmware import TABLE_AT, Firmware, filesystem_partition
@@ -141,7 +141,7 @@ def fuzz_records(scratch: Path) -> Target:
         elif data[:1] == b"t":
             entry.parse_time(text(data[1:]), ZoneInfo("Europe/Berlin"), 0)
         else:
-            entry.read_file(compiled, path, blank, Format())
+            upload_file.read(compiled, path, blank, Format())
 
     return Target(
         parse, [b"f" + RECORDS[0], b"d" + RECORDS[0].replace(b"F01", b"f00"), b"t" + TIMES[0].encode()]

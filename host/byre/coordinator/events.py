@@ -28,6 +28,7 @@ ALERT_KINDS = {
     UNREADABLE: "unreadable spectrum",
 }
 CALVING, SALE = "calving", "sale"  # records of an animal's life, which any task takes
+FINDING = "finding"  # a record of what was found of a listed animal, where that is not the task's outcome
 FIRST_MS, LAST_MS = 946_684_800_000, 4_102_444_800_000  # the years 2000 and 2100
 _SCORE = struct.Struct(SCORE_FORMAT)
 _FRESH_MS = 14 * 86_400_000  # so long after a calving or sale, her baseline has settled again
@@ -105,7 +106,7 @@ def unpack_scores(compiled: Compiled, body: bytes) -> Iterator[tuple[int, str, i
 
 
 def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
-    """A slow channel's value, an outcome (1 or 0), or a calving or sale (1). None withdraws it."""
+    """A slow channel's value, an outcome (1 or 0), or a calving, sale or finding (1). None withdraws it."""
     channels = compiled.named_channels
     if channel and channel == compiled.outcome_name:
         if value not in (0, 1, None):
@@ -116,7 +117,7 @@ def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
         if value is not None and not low <= value <= high:
             limits = f"{low:g} to {high:g} {settings.unit}".rstrip()
             raise ByreError(f"{settings.title or channel} must be from {limits}, not {value:g}.")
-    elif channel not in (CALVING, SALE):
+    elif channel not in (CALVING, SALE, FINDING):
         known = [name for name, settings in channels.items() if settings.is_record]
         raise ByreError(f"{channel!r} takes no records; those that do are: {', '.join(known) or 'none'}.")
 
@@ -133,7 +134,7 @@ def record_frame(compiled: Compiled, record: sqlite3.Row, tag: str) -> bytes:
             kind = frames.CORRECTION
         elif channel.is_withdrawal and age_ms > max(channel.valid_for or 0, _FRESH_MS):
             kind = frames.NOTICE
-    elif value is not None and age_ms < _FRESH_MS:
+    elif name != FINDING and value is not None and age_ms < _FRESH_MS:
         kind = frames.NEW_BASELINE
     body = struct.pack(frames.EVENT_FORMAT, time_ms, pack_subject(tag), kind, index, level)
     return bytes(frames.encode(frames.RECORD, compiled.id, body, model=record["id"]))

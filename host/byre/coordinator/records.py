@@ -6,10 +6,11 @@ farm's node has it.
 
 import sqlite3
 from dataclasses import dataclass, replace
+from zoneinfo import ZoneInfo
 
 from byre.coordinator import alerts, events, withdrawals
 from byre.errors import ByreError
-from byre.store import chain, node_rows, record_rows, tag_rows, verdict_rows
+from byre.store import chain, node_rows, notice_rows, record_rows, tag_rows, verdict_rows
 from byre.store.store import Store
 from byre.store.verdict_rows import Matter
 from byre.task import Compiled, words
@@ -24,7 +25,7 @@ class Record:
     farm: str
     subject: str  # empty for the barn
     time_ms: int
-    channel: str  # a slow channel, the target, `events.CALVING` or `events.SALE`
+    channel: str  # a slow channel, the target, or one of `events.CALVING`, `SALE` and `FINDING`
     value: float | None  # None withdraws the record of this animal, channel and time
     author: str = ""
     note: str = ""
@@ -158,8 +159,10 @@ def _minute(time_ms: int) -> int:
 
 
 def _latest_ms(store: Store, record: Record) -> int:
-    if record.day_only:
-        return withdrawals.end_of_day_ms(record.time_ms, store.zone)
+    if record.day_only:  # the date may be of the site's zone or of the farm's own
+        own = notice_rows.timing(store.db, record.farm).zone
+        zones = (store.zone, ZoneInfo(own)) if own else (store.zone,)
+        return max(withdrawals.end_of_day_ms(record.time_ms, zone) for zone in zones)
     return -_minute(-record.time_ms)
 
 

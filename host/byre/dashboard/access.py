@@ -2,7 +2,9 @@
 
 import threading
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from datetime import tzinfo
 
 from flask import (
     Blueprint,
@@ -20,6 +22,8 @@ from flask.typing import ResponseReturnValue
 
 from byre.coordinator.hub import Hub, View
 from byre.dashboard.accounts import Account, Accounts
+from byre.errors import ByreError
+from byre.status import morning
 from byre.store import node_rows
 
 routes = Blueprint("access", __name__)
@@ -27,6 +31,7 @@ routes = Blueprint("access", __name__)
 _PUBLIC = ("static", "access.sign_in", "api.health")
 _ANY_ACCOUNTS = ("access.sign_out", "access.own_account")  # changes that are not to the site
 _REDRAW_MS = 10_000  # "3 min ago" goes stale with no change in the database
+_LINK_PROVES_S = 86_400  # for so long, a visitor who came by a link sets a password without the old one
 MAX_ID = 1 << 62
 
 
@@ -66,8 +71,20 @@ def account() -> Account:
 
 def view() -> View:
     if "view" not in g:
-        g.view = g.resources.enter_context(hub().view())
+        g.view = g.resources.enter_context(fresh_view())
     return g.view
+
+
+@contextmanager
+def fresh_view() -> Iterator[View]:
+    """The site as it is now. On a farm's pages it has that farm's time zone."""
+    farm = (request.view_args or {}).get("farm")
+    with hub().view() as seen:
+        yield seen if farm is None else morning.in_own_zone(seen, farm)
+
+
+def zone() -> tzinfo:
+    return view().zone if "view" in g else hub().zone
 
 
 def admit() -> ResponseReturnValue | None:
@@ -134,6 +151,8 @@ def sign_in() -> ResponseReturnValue:
     if not found:
         return render_template("sign_in.html", problem=problem), 401
     _start_session(found)
+    if request.method == "GET":
+        session["linked_s"] = int(time.time())
     return redirect(local_path(request.args.get("next")), 303)
 
 
@@ -146,11 +165,18 @@ def sign_out() -> ResponseReturnValue:
 
 @routes.route("/account", methods=["GET", "POST"])
 def own_account() -> ResponseReturnValue:
+    linked = time.time() - session.get("linked_s", 0) < _LINK_PROVES_S
     if request.method != "POST":
-        return render_template("account.html")
-    if not current_app.extensions["throttle"].check(account().name, request.form.get("old", "")):
-        return render_template("account.html", problem="That is not your present password."), 400
-    g.accounts.set_password(account().name, request.form.get("new", ""))
+        return render_template("account.html", linked=linked)
+    name, new = account().name, request.form.get("new", "")
+    try:
+        if not (linked or current_app.extensions["throttle"].check(name, request.form.get("old", ""))):
+            raise ByreError("That is not your present password.")
+        if request.form.get("again", new) != new:
+            raise ByreError("The two new passwords differ. Type them again.")
+        g.accounts.set_password(name, new)
+    except ByreError as error:
+        return render_template("account.html", linked=linked, problem=str(error)), 400
     _start_session(account())
     flash("Your password is changed. Your other devices are signed out, and your API token has ended.")
     return redirect(url_for("access.own_account"), 303)

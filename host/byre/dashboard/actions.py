@@ -1,18 +1,19 @@
 """The changes that forms and the API make, on behalf of the account that is signed in."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from flask import abort
 
 from byre.coordinator import alerts, records, withdrawals
+from byre.coordinator.events import FINDING
 from byre.coordinator.hub import View
 from byre.coordinator.service import Coordinator
 from byre.dashboard import access
 from byre.dashboard.formats import counted
 from byre.errors import ByreError
-from byre.status import herd
+from byre.status import findings, herd
 from byre.store import alert_rows, animal_rows, chain, record_rows, tag_rows
 from byre.store.store import setting
 from byre.task import words
@@ -24,6 +25,34 @@ def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
         abort(404, "There is no such alert.")
     answer, by = alerts.close if close else alerts.acknowledge, access.account().name
     access.hub().act(lambda coordinator: answer(coordinator.store, alert_id, by, note.strip()))
+
+
+def answer_listing(farm: str, animal: str, word: str, note: str) -> None:
+    """Acknowledge her urgent alerts. With a `word`, record that finding in place of any earlier one."""
+    view, by = access.view(), access.account().name
+    name, labels = herd.name_of(view, farm, animal), view.compiled.findings
+    if word and word not in labels:
+        raise ByreError(f"{word!r} is not a finding; use one of: {', '.join(labels)}.")
+    if not (name and herd.past_alerts(view, farm, name, 1)):
+        raise ByreError(f"{animal!r} has not been listed. Add a record for her instead.")
+    hers = [alert for alert in herd.current_alerts(view, farm) if alert.animal == name and alert.urgent]
+    text, label = "; ".join(filter(None, (word, note.strip()))), labels.get(word)
+
+    def answer(coordinator: Coordinator) -> None:
+        store = coordinator.store
+        # Read again here, so that a second tap sees the first.
+        now = replace(view, db=store.db, now_ms=store.clock())
+        standing = [alert for alert in hers if alert_rows.find(store.db, alert.id)]
+        earlier = findings.answer_to(now, farm, standing) if standing else None
+        if word and not (earlier and earlier.word == word and text == word):
+            channel, value = (FINDING, 1) if label is None else (view.compiled.outcome_name, label)
+            corrects = earlier.record if earlier else None
+            found = records.Record(farm, name, now.now_ms, channel, value, by, text, corrects)
+            records.enter(coordinator.compiled, store, found)
+        for alert in standing:
+            alerts.acknowledge(store, alert.id, by, text)
+
+    access.hub().act(answer)
 
 
 @dataclass
@@ -44,7 +73,7 @@ def enter_records(
         return ids, sum(records.was_corrected(store, record) for record in passed_over)
 
     ids, corrected = access.hub().act(enter)
-    with access.hub().view() as view:
+    with access.fresh_view() as view:
         warnings = _about_tags(view, farm, given) + _about_dates(view, farm, ids)
     if corrected:
         warnings.append(

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from byre.coordinator.records import Record
 from byre.dashboard import actions, entry, pages
 from byre.dashboard.access import MAX_ID, account, hub, view
+from byre.dashboard.paging import identifier
 from byre.errors import ByreError
 from byre.integrations import metrics
 from byre.status import fleet, herd, learning
@@ -72,7 +73,7 @@ def _part(rows: Sequence[Row]) -> Sequence[Row]:
 
 
 def _offset() -> int:
-    return request.args.get("offset", 0, type=pages.identifier)
+    return request.args.get("offset", 0, type=identifier)
 
 
 def _history(owner: int | str | None) -> Json:
@@ -125,7 +126,7 @@ def animal(farm: str, animal: str) -> Json:
 
 @routes.get(f"{_FARM}/alerts")
 def alerts(farm: str) -> Json:
-    before = request.args.get("before", type=pages.identifier)
+    before = request.args.get("before", type=identifier)
     return {"alerts": herd.past_alerts(view(), farm, request.args.get("animal"), _ROWS, before)}
 
 
@@ -148,7 +149,7 @@ def record(farm: str) -> ResponseReturnValue:
     entry.check_kind(site.compiled, body.channel)
     if body.value is not None:
         value, note = entry.parse_value(site.compiled, body.channel, body.value, note)
-    time_ms, day_only = entry.parse_time(body.time, site.zone, site.now_ms())
+    time_ms, day_only = entry.parse_time(body.time, view().zone, site.now_ms())
     tag, author = body.animal.strip(), account().name
     given = Record(farm, tag, time_ms, body.channel, value, author, note, body.corrects, day_only)
     entered = actions.enter_records(farm, [given], may_be_retry=bool(body.time))
@@ -166,9 +167,7 @@ def audit(farm: str) -> Json:
 
 @routes.get(f"{_ROOT}/learning")
 def training() -> Json:
-    facts, members = learning.overview(
-        view(), account().farm, request.args.get("campaign", type=pages.identifier)
-    )
+    facts, members = learning.overview(view(), account().farm, request.args.get("campaign", type=identifier))
     steps = facts.pop("steps")
     nodes = [learning.participation(view(), member, steps) for member in _part(members)]
     return _paged(facts | {"nodes": nodes}, members)

@@ -1,25 +1,14 @@
-"""Records as people give them: in a form, as JSON, or in a file."""
+"""Records as people give them: in a form or as JSON. `upload_file` reads them from a file."""
 
 import math
 import sqlite3
-from datetime import datetime
-from pathlib import Path
-from typing import Any
-from zoneinfo import ZoneInfo
+from datetime import datetime, tzinfo
 
-import pandas as pd
-
-from byre.coordinator import records, withdrawals
 from byre.coordinator.events import CALVING, SALE
-from byre.coordinator.records import Record
 from byre.errors import ByreError
-from byre.tables import Column, Format, read_table
-from byre.tables.days import days_alone
-from byre.tables.spelling import name_key
 from byre.task import Compiled, words
-from byre.task.rows import YES_NO, record_keys
+from byre.task.rows import YES_NO
 
-MAX_RECORDS = 10_000
 _DATE_LETTERS = len("2026-03-02")
 
 
@@ -86,7 +75,7 @@ def split_note(compiled: Compiled, name: str, note: str) -> tuple[str, str]:
     return (word, rest) if word else ("", note)
 
 
-def form_of(compiled: Compiled, record: sqlite3.Row, zone: ZoneInfo) -> dict[str, str]:
+def form_of(compiled: Compiled, record: sqlite3.Row, zone: tzinfo) -> dict[str, str]:
     """The form's fields, filled in to correct this record."""
     name, value = record["channel"], f"{record['value'] or 0:g}"
     word, note = split_note(compiled, name, record["note"])
@@ -101,7 +90,7 @@ def form_of(compiled: Compiled, record: sqlite3.Row, zone: ZoneInfo) -> dict[str
     }
 
 
-def parse_time(text: str, zone: ZoneInfo, now_ms: int) -> tuple[int, bool]:
+def parse_time(text: str, zone: tzinfo, now_ms: int) -> tuple[int, bool]:
     """The time, and whether only its date was given. Empty is now."""
     try:
         if not (text := text.strip()):
@@ -112,52 +101,3 @@ def parse_time(text: str, zone: ZoneInfo, now_ms: int) -> tuple[int, bool]:
         ) <= _DATE_LETTERS
     except (ValueError, OverflowError):
         raise ByreError(f"{text!r} is not a time; write it like 2026-03-02T14:30.") from None
-
-
-def read_file(compiled: Compiled, path: Path, blank: Record, format: Format) -> list[Record]:
-    """A table with a row for an animal and time, and a column for each kind of record.
-
-    `blank` has the farm, the author and the present time. One bad cell refuses the whole file.
-    """
-    channels, kinds = compiled.named_channels, recordable(compiled)
-    columns = [*record_keys(compiled.table), Column("note", "text", False)]
-    for name, column in kinds.items():
-        is_number = name in channels and not channels[name].lookup
-        aliases = _others(column, name, words.title(compiled, name))
-        columns.append(Column(column, "number" if is_number else "text", False, aliases))
-    table = read_table(path, columns, format)
-    frame: Any = table.frame
-    present = {name: column for name, column in kinds.items() if column in frame}
-    if not (count := int(frame[list(present.values())].notna().to_numpy().sum())):
-        raise ByreError(f"{path} has no records; fill in a column among: {', '.join(kinds.values())}.")
-    if count > MAX_RECORDS:
-        raise ByreError(f"{path} has {count:,} records, and the most is {MAX_RECORDS:,}; split it.")
-    found: dict[tuple[object, ...], Record] = {}
-    day_only = days_alone(table.raw("time"))
-    for at, cells in enumerate(frame.to_dict("records")):
-        row = {column: cell for column, cell in cells.items() if not pd.isna(cell)}
-        if name_key(row.get("farm", blank.farm)) != name_key(blank.farm):
-            raise ByreError(f"{table.where(at, 'farm')}: this page is for {blank.farm!r}; remove that row.")
-        for name, column in present.items():
-            if column in row:
-                if "time" not in row:
-                    raise ByreError(f"{table.where(at, 'time')}: the cell is empty; fill it in.")
-                try:
-                    value, note = parse_value(compiled, name, row[column], row.get("note", ""))
-                    place = row.get("animal", ""), int(row["time"].timestamp() * 1000), name
-                    record = Record(
-                        blank.farm, *place, value, blank.author, note, day_only=bool(day_only[at])
-                    )
-                    key = (*place, value, note) if name in withdrawals.channels(compiled) else place
-                    records.check(compiled, record, blank.time_ms)
-                    if (value or name not in (CALVING, SALE)) and found.setdefault(
-                        key, record
-                    ).value != value:
-                        raise ByreError("Another row has this animal and time with another value; keep one.")
-                except ByreError as error:
-                    raise ByreError(f"{table.where(at, column)}: {error}") from None
-    return sorted(found.values(), key=lambda record: record.time_ms)
-
-
-def _others(name: str, *aliases: str | None) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(alias for alias in aliases if alias and alias.casefold() != name.casefold()))

@@ -6,6 +6,7 @@ from typing import Any
 
 from byre.coordinator.events import FIRST_MS, LAST_MS
 from byre.coordinator.hub import Hub
+from byre.dashboard.access import zone
 from byre.task import words
 
 _UNITS = ((86_400_000, "day", "days"), (3_600_000, "h", "h"), (60_000, "min", "min"))
@@ -27,8 +28,8 @@ def filters(hub: Hub) -> dict[str, Callable[..., Any]]:
         if time_ms is None or not FIRST_MS <= time_ms < LAST_MS:
             return "an unknown time"
         if not layout:
-            return words.when(time_ms, hub.zone, hub.now_ms())
-        return datetime.fromtimestamp(time_ms / 1000, hub.zone).strftime(layout)
+            return words.when(time_ms, zone(), hub.now_ms())
+        return datetime.fromtimestamp(time_ms / 1000, zone()).strftime(layout)
 
     def ago(time_ms: int | None) -> str:
         if time_ms is None:
@@ -45,7 +46,7 @@ def filters(hub: Hub) -> dict[str, Callable[..., Any]]:
     return {
         "when": when,
         "stamp": lambda time_ms: when(time_ms, "%Y-%m-%d %H:%M"),
-        "withhold": lambda until_ms: words.withhold(until_ms, hub.zone, hub.now_ms()),
+        "withhold": lambda until_ms: words.withhold(until_ms, zone(), hub.now_ms()),
         "ago": ago,
         "duration": duration,
         "counted": counted,

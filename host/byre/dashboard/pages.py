@@ -1,13 +1,11 @@
 """The pages, and the files that they offer."""
 
 import json
-import math
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from datetime import date, datetime, timedelta
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from flask import Blueprint, Response, abort, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -16,44 +14,33 @@ from werkzeug.utils import secure_filename
 from byre.coordinator import withdrawals
 from byre.dashboard import access, entry
 from byre.dashboard.access import account, hub, view
+from byre.dashboard.paging import (
+    PAGE_ROWS,
+    SHORT_PAGE_ROWS,
+    Page,
+    identifier,
+    kept_query,
+    page_number,
+    with_query,
+)
 from byre.errors import ByreError
 from byre.status import compliance as report
+from byre.status import findings, herd, morning
 from byre.status import fleet as farms
-from byre.status import herd
 from byre.status import learning as training
 from byre.store import animal_rows, chain, node_rows, record_rows, scores
 from byre.system.scratch import scratch_folder
 from byre.task import words
+from byre.task.base import IN_HEAT, NOTHING_FOUND
 from byre.task.privacy import GROUPS
 
 routes = Blueprint("pages", __name__)
 
-PAGE_ROWS = 50
 _REPORT_ROWS = 1000  # of each section, so that a usual report prints from one page
+_WITHHELD_ROWS = 200  # so that any real farm sees them all at once
+_SUGGESTED_TAGS = 2000  # more would make the form slow on a phone
+_ALL = -1  # as a limit on rows
 SPANS = {1: "Day", 7: "Week", 30: "Month"}
-Item = TypeVar("Item")
-
-
-@dataclass
-class Page(Generic[Item]):
-    """The part of a list that the request's `page` names."""
-
-    items: Sequence[Item]
-    number: int
-    last: int
-
-    @classmethod
-    def of(cls, items: Sequence[Item], rows: int = PAGE_ROWS) -> "Page[Item]":
-        last = max(1, math.ceil(len(items) / rows))
-        number = min(_page_number(), last)
-        return cls(items[(number - 1) * rows :][:rows], number, last)
-
-
-def identifier(text: str) -> int:
-    """For `request.args.get`, which takes a ValueError for no value."""
-    if not 0 < int(text) < 1 << 48:
-        raise ValueError(text)
-    return int(text)
 
 
 def span_days() -> int:
@@ -61,24 +48,14 @@ def span_days() -> int:
     return days if days and days in SPANS else 7
 
 
-def _page_number() -> int:
-    return request.args.get("page", 1, type=identifier)
-
-
 def _matches(name: str) -> bool:
-    return request.args.get("q", "").strip().casefold() in name.casefold()
+    """Spaces don't count, as a tag's digits are printed in groups."""
+    wanted = "".join(request.args.get("q", "").casefold().split())
+    return not wanted or wanted in "".join(name.casefold().split())
 
 
 @routes.app_context_processor
 def _for_every_page() -> dict[str, Any]:
-    def with_query(**changes: Any) -> str:
-        kept: dict[str, Any] = {
-            key: request.args[key]
-            for key in ("q", "state", "days", "campaign", "all", "from", "to")
-            if key in request.args
-        }
-        return url_for(request.endpoint or "", **(kept | changes | (request.view_args or {})))
-
     def history(owner: int | str | None, days: int) -> list[float | None]:
         return scores.history(view().db, owner, view().now_ms, days) if owner is not None else []
 
@@ -89,6 +66,7 @@ def _for_every_page() -> dict[str, Any]:
         "has_risk": has_risk,
         "scores_files": hub().compiled.scores_files,
         "with_query": with_query,
+        "kept_query": kept_query,
         "history": history,
     }
 
@@ -114,21 +92,32 @@ def fleet() -> ResponseReturnValue:
 @routes.get("/farms/<name:farm>")
 def farm(farm: str) -> str:
     summary, alerts = farms.one(view(), farm), herd.current_alerts(view(), farm)
-    animals = herd.animals(view(), summary, alerts)
+    animals, today = herd.animals(view(), summary, alerts), morning.of_farm(view(), farm)
+    listed, sensors = Page.of(today.cows, key="list_page"), herd.sensor_health(view(), alerts)
+    on_list = {cow.animal for cow in today.cows}
+    breaches = [
+        each for each in alerts if each.kind == "limit" and not (each.until_ms or each.withhold_until_ms)
+    ]
     return render_template(
         "farm.html",
         farm=summary,
-        to_check=[animal for animal in animals if animal.urgency],
-        barn=[alert for alert in alerts if alert.urgent and not alert.animal],
+        today=today,
+        listed=listed,
+        found={cow.animal: findings.answer_to(view(), farm, cow.alerts) for cow in listed.items},
+        missing=[animal for animal in animals if animal.missing and animal.name not in on_list][:PAGE_ROWS],
+        illnesses=[word for word in hub().compiled.findings if word not in (IN_HEAT, NOTHING_FOUND)],
+        tally=findings.tally(view(), farm),
+        tallied_days=findings.TALLIED_DAYS,
+        barn=[alert for alert in alerts if alert.urgent and not alert.animal][:PAGE_ROWS],
         page=Page.of([animal for animal in animals if _matches(animal.name)]),
         set_aside=training.set_aside(view(), [node.name for node in summary.nodes]),
         herd_size=len(animals),
-        withheld=herd.withheld(view(), farm) if withdrawals.channels(hub().compiled) else None,
+        has_withdrawals=bool(withdrawals.channels(hub().compiled)),
+        withheld=Page.of([*today.withheld.items()], _WITHHELD_ROWS, "withheld_page"),
         lookalikes=words.lookalikes(animal.name for animal in animals),
-        breaches=[
-            each for each in alerts if each.kind == "limit" and not (each.until_ms or each.withhold_until_ms)
-        ],
-        sensors=herd.sensor_health(view(), alerts),
+        breaches=Page.of(breaches, SHORT_PAGE_ROWS, "limits_page"),
+        sensors=sensors,
+        faults=Page.of([each for own in sensors.values() for each in own], SHORT_PAGE_ROWS, "faults_page"),
         undelivered=herd.undelivered(view(), farm),
         days=span_days(),
     )
@@ -147,12 +136,14 @@ def find_animal(farm: farms.Farm, name: str) -> herd.Animal:
 @routes.get("/farms/<name:farm>/animals/<name:animal>")
 def animal(farm: str, animal: str) -> str:
     summary = farms.one(view(), farm)
+    earlier = [alert for alert in herd.past_alerts(view(), farm, animal, _ALL) if alert.until_ms]
+    earlier.sort(key=lambda alert: -alert.time_ms)
     return render_template(
         "animal.html",
         farm=summary,
         animal=find_animal(summary, animal),
-        alerts=herd.past_alerts(view(), farm, animal, 20),
-        records=herd.records(view(), farm, animal, 20),
+        alerts=Page.of(earlier, SHORT_PAGE_ROWS, "alerts_page"),
+        records=Page.of(herd.records(view(), farm, animal, _ALL), SHORT_PAGE_ROWS, "records_page"),
         days=span_days(),
     )
 
@@ -165,19 +156,20 @@ def find_record(farm: str, record_id: int | None) -> sqlite3.Row | None:
 def records(farm: str) -> str:
     form = {"animal": request.args.get("animal", "")}
     if old := find_record(farm, request.args.get("correct", type=identifier)):
-        form = entry.form_of(hub().compiled, old, hub().zone)
+        form = entry.form_of(hub().compiled, old, access.zone())
     return records_page(farm, form)
 
 
 def records_page(farm: str, form: dict[str, str], **problems: str) -> str:
-    number = _page_number()
+    number = page_number()
+    tags = [row["subject"] for row in animal_rows.of_farm(view().db, farm) if row["gone_ms"] is None]
     rows = herd.records(view(), farm, None, PAGE_ROWS + 1, (number - 1) * PAGE_ROWS)
     return render_template(
         "records.html",
         farm=farms.one(view(), farm),
         page=Page(rows[:PAGE_ROWS], number, number + (len(rows) > PAGE_ROWS)),
         undelivered=herd.undelivered(view(), farm),
-        tags=[row["subject"] for row in animal_rows.of_farm(view().db, farm) if row["gone_ms"] is None],
+        tags=tags if len(tags) <= _SUGGESTED_TAGS else [],
         choices=entry.choices(hub().compiled),
         columns=entry.recordable(hub().compiled).values(),
         form=form,
@@ -186,12 +178,13 @@ def records_page(farm: str, form: dict[str, str], **problems: str) -> str:
 
 
 @routes.get("/learning")
-def learning() -> str:
+def learning(problem: str = "") -> str:
     facts, members = training.overview(view(), account().farm, request.args.get("campaign", type=identifier))
     page = Page.of([member for member in members if _matches(member.farm)])
     return render_template(
         "learning.html",
         facts=facts,
+        problem=problem,
         members=members,
         page=page,
         rows=[training.participation(view(), member, facts["steps"]) for member in page.items],
@@ -209,7 +202,7 @@ def audits() -> ResponseReturnValue:
 
 
 def _days() -> tuple[date, date]:
-    today = datetime.fromtimestamp(hub().now_ms() / 1000, hub().zone).date()
+    today = datetime.fromtimestamp(hub().now_ms() / 1000, access.zone()).date()
     try:
         last = date.fromisoformat(request.args.get("to") or str(today))
         return date.fromisoformat(request.args.get("from") or str(last - timedelta(6))), last
@@ -218,7 +211,7 @@ def _days() -> tuple[date, date]:
 
 
 def compliance(farm: str) -> report.Report:
-    period = report.period(*_days(), hub().zone, view().now_ms)
+    period = report.period(*_days(), access.zone(), view().now_ms)
     return report.build(chain.entries(view().db, farm), farm, *period, view().now_ms)
 
 
@@ -237,16 +230,23 @@ def privacy(farm: str) -> str:
 
 
 @routes.get("/farms/<name:farm>/audit")
-def audit(farm: str) -> str:
-    built = compliance(farm)
+def audit(farm: str) -> ResponseReturnValue:
+    try:
+        built = compliance(farm)
+    except ByreError as error:
+        return _ask_again(farm, error)
     page = Page.of(range(max(map(len, built.sections.values()), default=0)), _REPORT_ROWS)
     return render_template("audit.html", farm=farms.one(view(), farm), report=built, days=_days(), page=page)
 
 
 @routes.get("/farms/<name:farm>/audit.csv")
-def audit_csv(farm: str) -> Response:
+def audit_csv(farm: str) -> ResponseReturnValue:
+    try:
+        built = compliance(farm)
+    except ByreError as error:
+        return _ask_again(farm, error)
     with scratch_folder("report") as scratch:
-        report.save_csv(compliance(farm), hub().zone, path := scratch / "report.csv")
+        report.save_csv(built, access.zone(), path := scratch / "report.csv")
         return _download(path.read_bytes(), "text/csv", "{}-{}-to-{}.csv".format(farm, *_days()))
 
 
@@ -268,6 +268,11 @@ def checkpoint(farm: str) -> Response:
     return _download(
         kept.model_dump_json().encode(), "application/json", f"{farm}-checkpoint-{kept.entries}.json"
     )
+
+
+def _ask_again(farm: str, error: ByreError) -> ResponseReturnValue:
+    days = request.args.get("from", ""), request.args.get("to", "")
+    return render_template("audit.html", farm=farms.one(view(), farm), days=days, problem=str(error)), 400
 
 
 def _download(content: bytes | Iterator[str], kind: str, name: str) -> Response:

@@ -5,12 +5,12 @@ import hashlib
 import re
 from contextlib import closing
 from datetime import timedelta
-from urllib.parse import unquote
+from urllib.parse import quote, unquote, urlsplit
 
-from flask import Flask, Response, g, jsonify, render_template, request
+from flask import Flask, Response, current_app, g, jsonify, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from flask_wtf.csrf import CSRFError, CSRFProtect
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
 from werkzeug.routing import BaseConverter
 
 from byre.coordinator.hub import Busy, Hub
@@ -59,7 +59,7 @@ def make_website(hub: Hub, secure: bool) -> Flask:
     website.url_map.converters["name"] = _Name
     website.jinja_env.trim_blocks = website.jinja_env.lstrip_blocks = True
     website.jinja_env.filters.update(formats.filters(hub))
-    website.jinja_env.globals.update(hub=hub, charts=charts)
+    website.jinja_env.globals.update(hub=hub, charts=charts, zone=access.zone)
     website.before_request(access.admit)
     CSRFProtect(website).exempt(api.routes)  # which takes a bearer token, never a cookie, for any change
     for module in (access, pages, forms, api):
@@ -90,7 +90,19 @@ def _finish(response: Response) -> Response:
     return response
 
 
+def _page_above(path: str) -> str:
+    """A form's address stays in the browser after a refusal. Opening it leads to the form's page."""
+    pages = current_app.url_map.bind("")
+    while path := path.rpartition("/")[0]:
+        if pages.test(path, "GET"):
+            break
+    return access.local_path(quote(path))
+
+
 def _explain(error: Exception) -> ResponseReturnValue:
+    is_api = request.path.startswith(("/api/", "/metrics"))
+    if isinstance(error, MethodNotAllowed) and request.method == "GET" and not is_api:
+        return redirect(_page_above(request.path))
     status, message = 400, str(error)
     if isinstance(error, Busy):
         status, message = 503, "The coordinator is not answering, so nothing was changed. Try again."
@@ -100,6 +112,8 @@ def _explain(error: Exception) -> ResponseReturnValue:
         status, message = error.code or 500, error.description or ""
         if status == 413:
             message = f"That is over the limit of {MAX_UPLOAD_BYTES >> 20} MB. Send it in parts."
-    if request.path.startswith(("/api/", "/metrics")):
+    if is_api:
         return jsonify(error=message), status, {"WWW-Authenticate": "Bearer"} if status == 401 else {}
-    return render_template("error.html", status=status, message=message), status
+    came_from = urlsplit(request.referrer or "")
+    back = came_from.netloc == request.host and access.local_path(f"{came_from.path}?{came_from.query}")
+    return render_template("error.html", status=status, message=message, back=back), status

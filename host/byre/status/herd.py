@@ -29,6 +29,11 @@ class Alert:
     note: str | None
     withhold_until_ms: int | None = None  # for a withdrawal
 
+    @property
+    def weight(self) -> int:
+        """Among urgent alerts: 3 for an open limit such as a fever, 2 for a listing, and 1 if it is over."""
+        return 1 if self.until_ms is not None else 3 if self.kind == "limit" else 2
+
 
 @dataclass
 class Animal:
@@ -46,7 +51,8 @@ class Animal:
 
     @property
     def concerns(self) -> list[Alert]:
-        return [alert for alert in self.alerts if alert.urgent]
+        """The most pressing first."""
+        return sorted((alert for alert in self.alerts if alert.urgent), key=lambda alert: -alert.weight)
 
     @property
     def urgency(self) -> int:
@@ -93,7 +99,12 @@ def animals(view: View, farm: fleet.Farm, alerts: list[Alert], sold_too: bool = 
     listed = (each for each in herd.values() if sold_too or not each.sold or each.withhold_until_ms)
     if compiled.scores_files:
         return sorted(listed, key=lambda file: (-(file.time_ms or 0), file.name))
-    return sorted(listed, key=lambda animal: (-animal.urgency, -(animal.score or 0), animal.name))
+    return sorted(listed, key=_place)
+
+
+def _place(animal: Animal) -> tuple[int, int, float, str]:
+    weight = max((alert.weight for alert in animal.alerts if alert.urgent), default=0)
+    return -animal.urgency, -weight, -(animal.score or 0), animal.name
 
 
 def withheld(view: View, farm: str) -> dict[str, int]:

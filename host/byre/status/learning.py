@@ -60,6 +60,10 @@ def overview(
         Member(name, farm, Standing.model_validate(outcome["nodes"].get(name, {})), json.loads(status))
         for name, farm, status in node_rows.in_service(db, only)
     ]
+    if latest and training:  # a node's status may be ten minutes old, and rounds take seconds
+        paid = training_rows.spent_so_far(db, latest["id"])
+        for member in members:
+            member.status["spent"] = max(member.status.get("spent", 0), paid.get(member.node, 0))
     numbers = training_rows.model_numbers(db, _oldest(models))
     holding = Counter(numbers.get(member.status.get("model")) for member in members)
     for model in models:

@@ -40,9 +40,13 @@ def of_matter(db: sqlite3.Connection, matter: Matter) -> list[sqlite3.Row]:
 
 
 def open_or_unseen(db: sqlite3.Connection, farm: str, since_ms: int) -> list[sqlite3.Row]:
-    """Those that are open, and those that ended after `since_ms` unacknowledged. The newest come first."""
+    """Those that are open, and those that ended unseen after `since_ms` for an animal who is still here.
+
+    The newest come first.
+    """
     query = f"""SELECT * FROM alerts INDEXED BY open_alerts WHERE farm = ?1 AND {OPEN}
-        UNION ALL SELECT * FROM alerts WHERE farm = ?1 AND until_ms > ?2 AND acknowledged_by IS NULL
+        UNION ALL SELECT * FROM alerts a WHERE farm = ?1 AND until_ms > ?2 AND acknowledged_by IS NULL
+        AND NOT EXISTS (SELECT 1 FROM animals WHERE farm = ?1 AND subject = a.subject AND gone_ms NOT NULL)
         ORDER BY time_ms DESC"""
     return db.execute(query, (farm, since_ms)).fetchall()
 
@@ -53,6 +57,29 @@ def latest(
     query = """SELECT * FROM alerts WHERE farm = ?1 AND (?2 IS NULL OR subject = ?2)
         AND (?3 IS NULL OR id < ?3) ORDER BY id DESC LIMIT ?4"""
     return db.execute(query, (farm, subject, before, limit)).fetchall()
+
+
+def logged_ms(db: sqlite3.Connection, alert_id: int) -> int:
+    """When the site heard of it, which for a gateway's alert may be a day after it began."""
+    query = """SELECT coalesce(logged_ms, a.time_ms) FROM alerts a
+        LEFT JOIN audit ON audit.farm = a.farm AND number = entry WHERE a.id = ?"""
+    return db.execute(query, (alert_id,)).fetchone()[0]
+
+
+def urgent_spans(
+    db: sqlite3.Connection, farm: str, sensors: list[str], since_ms: int
+) -> dict[str, list[tuple[int, int | None]]]:
+    """By animal, the start and end of each urgent alert that is open or began after `since_ms`."""
+    select = (
+        f"SELECT subject, time_ms, until_ms FROM alerts WHERE farm = :farm AND subject != '' AND {URGENT}"
+    )
+    query = f"{select} AND time_ms >= :since UNION ALL {select} AND {OPEN} AND time_ms < :since"
+    spans: dict[str, list[tuple[int, int | None]]] = {}
+    for subject, start_ms, until_ms in db.execute(
+        query, {"farm": farm, "since": since_ms, "sensors": json.dumps(sensors)}
+    ):
+        spans.setdefault(subject, []).append((start_ms, until_ms))
+    return spans
 
 
 def open_counts(db: sqlite3.Connection, only: str | None, sensors: list[str]) -> list[sqlite3.Row]:

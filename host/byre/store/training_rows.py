@@ -113,5 +113,13 @@ def part_taken(db: sqlite3.Connection, node: str, steps: Mapping[str, int]) -> s
     return db.execute(_PART, {**steps, "node": node}).fetchone()
 
 
+def spent_so_far(db: sqlite3.Connection, campaign: int) -> dict[str, int]:
+    """By node, the privacy spent as the strategy noted it at the last phase that the node answered."""
+    query = """SELECT node, max(json_extract(notes, '$.spent')) AS spent
+        FROM phases JOIN exchanges USING (step) WHERE campaign = ? AND result = 'ok'
+        GROUP BY node HAVING spent"""
+    return dict(map(tuple, db.execute(query, (campaign,))))
+
+
 def refusals(db: sqlite3.Connection) -> dict[str, str]:
     return dict(map(tuple, db.execute("SELECT node, result FROM exchanges WHERE result != 'ok'")))

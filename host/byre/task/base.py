@@ -21,6 +21,9 @@ from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
 from byre_node.tags import NAME_BYTES
 
+# What someone may find on looking at an animal. A task may name illnesses besides.
+UNWELL, IN_HEAT, NOTHING_FOUND = "unwell", "heat", "nothing found"
+
 
 class Table(Layout):
     node: str | None = None
@@ -142,6 +145,11 @@ class Compiled:
     def outcome_name(self) -> str:
         """The target, if people record its cases as they find them."""
         return ""
+
+    @property
+    def findings(self) -> dict[str, int | None]:
+        """What may be found of a listed animal, each with the outcome that it is: 1, 0, or None for none."""
+        return dict.fromkeys((UNWELL, IN_HEAT, NOTHING_FOUND))
 
     @property
     def has_risk(self) -> bool:

@@ -18,6 +18,10 @@ from byre.task.layout import Layout
 YES_NO = dict.fromkeys(("1", "yes", "true", "y", "ja", "wahr", "waar", "oui", "vrai"), 1)
 YES_NO |= dict.fromkeys(("0", "no", "false", "n", "nein", "falsch", "nee", "onwaar", "non", "faux"), 0)
 ONLY_NODE = "farm"  # of a task without a node column
+_TAG_HEADERS = (
+    *("cow", "tag", "ear tag", "tag number", "tag no", "cow id", "cow number", "cow no"),
+    *("animal id", "animal number", "animal no", "ohrmarke"),
+)
 Where = Callable[[int, str], str]
 
 
@@ -83,7 +87,7 @@ def record_keys(names: Table) -> list[Column]:
         return Column(name, kind, kind == "time", (own, *others) if own else others)
 
     return [
-        column("animal", "name", names.subject, "cow", "tag"),
+        column("animal", "name", names.subject, *_TAG_HEADERS),
         column("time", "time", names.time, "date", "datum"),
         column("farm", "name", names.node),
     ]

@@ -1,3 +1,4 @@
+from support.browser import browser
 from support.dashboards import dairy, quick_passwords, site
 
-__all__ = ["dairy", "quick_passwords", "site"]
+__all__ = ["browser", "dairy", "quick_passwords", "site"]

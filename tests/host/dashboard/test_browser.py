@@ -1,8 +1,6 @@
 """Chromium, against the demo's fleet: real MicroPython nodes, Mosquitto, coordinator and dashboard."""
 
-import os
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,10 +8,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from selenium import webdriver
-from selenium.common.exceptions import JavascriptException, TimeoutException
 from selenium.webdriver.common.by import By
-from selenium.webdriver.support.select import Select
 
 from byre.dashboard.accounts import Account
 from byre.service.attachments import attach
@@ -26,69 +21,11 @@ from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Fleet, Options
 from byre_emulation.fleet.holdout import split
 from byre_emulation.simulator import simulate
-from support import byre, require, wait_until
-from support.served import PASSWORD, add_accounts, in_background
+from support import byre, wait_until
+from support.browser import PHONE
+from support.served import add_accounts, in_background
 
 pytestmark = pytest.mark.browser
-
-FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-FLAGS += " --disable-component-update --disable-sync --window-size=1280,1000"
-
-
-class Browser:
-    def __init__(self, driver):
-        self.driver, self.url = driver, ""
-
-    def open(self, path):
-        self.driver.get(self.url + path)
-
-    def find(self, selector):
-        return self.driver.find_element(By.CSS_SELECTOR, selector)
-
-    def text(self, selector):
-        """Empty if there is no such element, or the page is between loads."""
-        try:
-            return (
-                self.driver.execute_script("return document.querySelector(arguments[0])?.innerText", selector)
-                or ""
-            )
-        except (JavascriptException, TimeoutException):
-            return ""
-
-    def sees(self, selector, words):
-        wait_until(lambda: words in self.text(selector))
-
-    def submit(self, form, button="button", **fields):
-        for name, value in fields.items():
-            field = self.find(f"{form} [name={name}]")
-            if field.tag_name == "select":
-                Select(field).select_by_visible_text(value)
-            else:
-                field.send_keys(str(value))
-        self.driver.execute_script("document.body.id = 'left'; window.confirm = () => true")
-        self.find(f"{form} {button}").click()
-        wait_until(lambda: self.text("body:not(#left)"))
-
-    def sign_in(self, name):
-        self.driver.delete_all_cookies()
-        self.open("/")
-        self.submit("form", name=name, password=PASSWORD)
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program, driver_program = shutil.which("chromium"), shutil.which("chromedriver")
-    require(None if program and driver_program else "chromium and chromedriver are not on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program
-    for flag in FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    downloads = tmp_path_factory.mktemp("downloads")
-    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver_program)) as driver:
-        browser = Browser(driver)
-        browser.downloads = downloads
-        yield browser
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +85,7 @@ def see_a_fever_and_acknowledge_it(browser, live):
         wait_until(lambda: new_alerts(cow) > before)  # noqa: B023
         delays_s.append(round(time.monotonic() - began, 2))
         if cow == well[0]:  # a note that is being typed must outlast the updates
+            browser.find(f"#check-{cow} summary").click()
             browser.find(f"#check-{cow} [name=note]").send_keys("<b>vet</b>")
     print(f"From a fever's reading to the page, in seconds: {delays_s}")
     assert min(delays_s) < 2  # the best, as a loaded machine may delay any one
@@ -175,7 +113,7 @@ def keep_records(browser, tmp_path):
     browser.sees(".flash", "1 record taken")
     wait_until(lambda: "Undelivered" not in browser.text("#records"))
     browser.open("/farms/farm-02")
-    browser.sees("#breaches", "2001 Somatic cell count")  # which only the node can have raised
+    browser.sees("#breaches", "2001 Somatic cell count")
     assert "2002" in browser.text("#herd") and "2003" not in browser.text("#herd")
 
 
@@ -221,21 +159,21 @@ def audit(browser):
     assert re.findall(r"Model (\d),", browser.text("#model")) == ["1", "2", "1", "2"]
     assert browser.driver.print_page()
     files = []
-    for link, pattern in (("CSV", "*.csv"), ("Checkpoint", "*.json"), ("Whole log", "*.jsonl")):
-        browser.driver.find_element(By.LINK_TEXT, link).click()
+    for label, pattern in (("CSV", "*.csv"), ("Checkpoint", "*.json"), ("Whole log", "*.jsonl")):
+        browser.driver.find_element(By.XPATH, f"//*[text()='{label}']").click()
         files += wait_until(lambda: [f for f in browser.downloads.glob(pattern) if f.stat().st_size])  # noqa: B023
     assert "is offline" in files[0].read_text()
     assert "match the checkpoint" in byre("audit", "verify", files[2], "--checkpoint", files[1]).stdout
 
 
 def on_a_farmers_phone(browser):
-    driver, screen = browser.driver, {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": False}
-    driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
+    driver = browser.driver
+    browser.be_a_phone()
     browser.sign_in("ann")
     for path in ("/learning", "/audit", "/farms/farm-02/records", "/farms/farm-02/animals/2001", "/"):
         browser.open(path)
         assert "farm-02" in driver.page_source and "farm-01" not in driver.page_source
-        assert driver.execute_script("return document.documentElement.scrollWidth") <= screen["width"], path
+        assert driver.execute_script("return document.documentElement.scrollWidth") <= PHONE["width"], path
         loaded = driver.execute_script("return performance.getEntriesByType('resource').map(r => r.name)")
         assert loaded and all(url.startswith(browser.url) for url in loaded)
     driver.set_network_conditions(offline=True, latency=0, throughput=0)

@@ -3,6 +3,7 @@
 
 const POLL_MS = 500;
 const TIMEOUT_MS = 8000;
+const FLASH_MS = 8000;
 
 // Make `old` match `fresh` in place, so that what is typed, focused or unfolded stays so.
 function morph(old, fresh) {
@@ -68,10 +69,21 @@ async function keepLive() {
 if (document.body.dataset.revision) setTimeout(keepLive, POLL_MS);
 
 addEventListener("click", (event) => {
-  const { confirm: question, print: prints } = event.target.dataset ?? {};
+  const question = event.target.dataset?.confirm;
   if (question && !confirm(question)) event.preventDefault();
-  if (prints !== undefined) print();
+  event.target.closest(".flashes")?.classList.add("read");
 });
+
+// A warning stays in view wherever the page opens, until it is tapped or has had time to be read.
+setTimeout(() => document.querySelector(".flashes")?.classList.add("read"), FLASH_MS);
+
+// Print sends the report's form first, so that the paper has the dates that were typed.
+function printIfAsked() {
+  if (location.hash !== "#print") return;
+  history.replaceState(null, "", location.pathname + location.search);
+  print();
+}
+for (const moment of ["load", "hashchange"]) addEventListener(moment, printIfAsked);
 
 // An event, such as a calving, carries its own value.
 const what = document.querySelector("select[name=what]");

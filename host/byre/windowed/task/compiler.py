@@ -14,6 +14,7 @@ from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.windowed.task import footprint, forest, tables
 from byre.windowed.task.conditions import Conditions
+from byre.windowed.task.events import finding_labels
 from byre.windowed.task.features import Feature, features_of, phrase
 from byre.windowed.task.schema import Task
 from byre_node.kernels.readings import TOP
@@ -112,6 +113,11 @@ class Compiled(base.Compiled):
     @property
     def outcome_name(self) -> str:
         return self.target_name if self.task.target.source == "outcomes" else ""
+
+    @property
+    def findings(self) -> dict[str, int | None]:
+        labels = finding_labels(self.task)
+        return labels if self.outcome_name else dict.fromkeys(labels)
 
     @property
     def has_risk(self) -> bool:
