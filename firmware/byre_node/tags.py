@@ -36,10 +36,10 @@ def identity(tag: str) -> str:
     folded = fold(tag)
     if len(folded.encode()) <= NAME_BYTES:
         return folded
-    start = folded.replace(" ", "")[:5]
-    while len(start.encode()) > 5:
-        start = start[:-1]
-    return start + "~" + hexlify(sha256(folded.encode()).digest()[:5]).decode()
+    end = folded.replace(" ", "")[-9:]  # people know a tag by its last digits
+    while len(end.encode()) > 9:
+        end = end[1:]
+    return hexlify(sha256(folded.encode()).digest()[:3]).decode() + "~" + end
 
 
 def pack(tag: str) -> bytes:

@@ -94,6 +94,7 @@ def farm(farm: str) -> str:
     summary, alerts = farms.one(view(), farm), herd.current_alerts(view(), farm)
     animals, today = herd.animals(view(), summary, alerts), morning.of_farm(view(), farm)
     listed, sensors = Page.of(today.cows, key="list_page"), herd.sensor_health(view(), alerts)
+    sought = herd.name_of(view(), farm, request.args.get("q", ""))
     on_list = {cow.animal for cow in today.cows}
     breaches = [
         each for each in alerts if each.kind == "limit" and not (each.until_ms or each.withhold_until_ms)
@@ -109,7 +110,7 @@ def farm(farm: str) -> str:
         tally=findings.tally(view(), farm),
         tallied_days=findings.TALLIED_DAYS,
         barn=[alert for alert in alerts if alert.urgent and not alert.animal][:PAGE_ROWS],
-        page=Page.of([animal for animal in animals if _matches(animal.name)]),
+        page=Page.of([animal for animal in animals if _matches(animal.name) or animal.name == sought]),
         set_aside=training.set_aside(view(), [node.name for node in summary.nodes]),
         herd_size=len(animals),
         has_withdrawals=bool(withdrawals.channels(hub().compiled)),
