@@ -96,7 +96,7 @@ class Engine:
         return f"round {self.round} ({self.phase.label}) waits for {names}{quorum}"
 
     def receive(self, node: str, data: bytes) -> None:
-        """Anything late, repeated, damaged or unasked is only counted."""
+        """Take a node's frame. One that is late, repeated, damaged or unasked for is counted and ignored."""
         self._absent.discard(node)
         if self.step:
             self._store.count_bytes(self.step, node, len(data), 0)

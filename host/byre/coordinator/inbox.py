@@ -122,7 +122,7 @@ class Inbox:
             time.sleep(_PAUSE_S)
 
     def _mute(self, node: str, leaf: str, lane: _Lane, now: float) -> None:
-        """What it has waiting on that topic goes too, so that its other topics are heard."""
+        """Stop reading a node's topic and drop its waiting messages, so that its other topics are heard."""
         self._muted[node, leaf] = now + MUTE_S
         self._subscribe(self.filters())
         self._flooders.add(node)

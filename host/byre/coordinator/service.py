@@ -224,7 +224,7 @@ class Coordinator:
                 _log.warning("Ignored a message on %s: %s.", topic, error)
 
     def _is_within(self, quota: quotas.Quota, node: str, subject: bytes = b"", amount: int = 1) -> bool:
-        """If so, `amount` of it is used."""
+        """Whether the node is within this quota. If it is, `amount` is charged to the quota."""
         if not self.guarded:
             return True
         if not self.tally.has_room(quota, (node, subject), self.store.clock()):

@@ -89,7 +89,7 @@ class Verdicts:
         self._add(self._matter(farm, event), node, event, more_follow)
 
     def _take_countdown(self, farm: str, node: str, event: Event | None) -> None:
-        """It counts only if it ends later than the treatments that this site knows of."""
+        """Take a withdrawal that a node was counting down, if it ends later than any the site knows."""
         channel = withdrawals.channels(self._compiled).get(event.about) if event else None
         if event and channel and event.value:
             subject = self._matter(farm, event).subject

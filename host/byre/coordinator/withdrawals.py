@@ -48,7 +48,10 @@ def is_midnight(time_ms: int, zone: tzinfo) -> bool:
 
 
 def as_written(channel: Channel, value: float) -> float:
-    """A node holds a length in 15 bits. Give the round figure that it stands for, or its upper end."""
+    """Undo the rounding of a withdrawal's length, which a node holds in 15 bits.
+
+    Returns the round figure that the value stands for, or else the most that it could be.
+    """
     for figure in (*(channel.lookup or {}).values(), round(value), round(value, 1)):
         if channel.quantise(figure) == channel.quantise(value):
             return float(figure)

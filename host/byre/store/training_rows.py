@@ -1,4 +1,4 @@
-"""What the tables of campaigns, phases, exchanges and models tell. The engine writes them by `Store`."""
+"""Queries on the tables of campaigns, phases, exchanges and models. The engine writes through `Store`."""
 
 import json
 import sqlite3

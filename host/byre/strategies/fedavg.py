@@ -199,7 +199,7 @@ class Strategy:
         return models
 
     def _compare(self, fleet: Fleet, optimiser: Optimiser, models: dict[int, Vector]) -> Steps[Head]:
-        """The head with as much of the correction as is surely no worse. That may be none."""
+        """Test the correction on held-out units, and return a head that uses only its safe share, if any."""
         head, cost = fleet.head, self._schedule.costs["comparison"]
         logits = {key: optimiser.logits(model)[0] for key, model in models.items()}
         tests = {key: comparison.Comparison(each.mean(), each.std(), cost) for key, each in logits.items()}

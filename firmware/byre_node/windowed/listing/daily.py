@@ -33,7 +33,10 @@ def _median(values: list[int]) -> int:
 
 
 def _change(value: int, usual: int, is_relative: bool) -> int:
-    """Half of it, plus CENTRE. A relative one is a share of their mean, so it is bounded either way."""
+    """Half the change from `usual` to `value`, plus CENTRE.
+
+    A relative change is measured as a share of the mean of the two, so it is bounded in both directions.
+    """
     return CENTRE + (CENTRE * (value - usual) // (value + usual + 1) if is_relative else value - usual >> 1)
 
 

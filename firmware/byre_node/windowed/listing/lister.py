@@ -112,7 +112,7 @@ class Lister(Scorer):
         return self.judge(subject, time_ms, state, window)
 
     def learn_scale(self, row: int, change: int) -> None:
-        """From the mean distance to the herd's change. An animal that is far out counts as less so."""
+        """Update the standard deviation from her distance to the herd's change, limiting any outlier."""
         memory = self.memory
         size, scale = abs(change + CENTRE - memory[row + HERD]) * 5120, memory[row + SCALE]
         samples = memory[row + _SAMPLES] = min(memory[row + _SAMPLES] + 1, self.most_samples)
@@ -206,7 +206,7 @@ class Lister(Scorer):
         self._storage.write("list", self.memory)
 
     def _distance(self, conditions: int) -> int:
-        """The largest among these conditions. Past four standard deviations it counts half."""
+        """The largest distance among these conditions. The part past four standard deviations counts half."""
         terms = self._node.task.terms
         most = root(weigh_signs(self._signs, terms, len(terms), conditions, 0) >> 3)
         return most if most < 4 * SIGMA else (most >> 1) + 2 * SIGMA
@@ -267,5 +267,5 @@ class Lister(Scorer):
 
     @seldom
     def size(self, row: int, change: int) -> int:
-        """In the steps that a reason is worded in."""
+        """The size of her change, in the steps that a listing's reason uses."""
         return min(127, 4 * abs(change) // self._node.task.signs[row + STEP] + 1 >> 1)

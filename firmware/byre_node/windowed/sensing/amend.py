@@ -44,7 +44,10 @@ def take(node: "Node", body: memoryview) -> None:
 
 
 def checked(node: "Node", body: memoryview) -> "tuple[int, bytes, int, int, int]":
-    """Its time, subject, kind, channel and value. A sensor takes none: it could draw out a reading."""
+    """Unpack a record's time, subject, kind, channel and value.
+
+    A record for a sensor's channel is refused, because the site could use one to probe the real readings.
+    """
     record = unpack_from(frames.EVENT_FORMAT, body)
     _, _, kind, channel, value = record
     if kind > frames.NEW_BASELINE or channel >= node.task.animal_channels + node.task.barn_channels:

@@ -132,7 +132,7 @@ class Pipeline:
         self.units.floor_ms = max(self.units.floor_ms, time_of(self.herd.barn))
 
     def _steps(self, state: ptr16, time_ms: int) -> int:
-        """Slots from the newest to this time. The first reading is a long way on."""
+        """The number of slots from her newest to this time. For her first reading it is very large."""
         if not state[FILLED]:
             return ALL
         period_ms = self._task.period_ms
@@ -163,7 +163,7 @@ class Pipeline:
 
     @seldom
     def count_late(self, values: "ptr16 | None" = None, rules: "ptr16 | None" = None, first: int = 0) -> None:
-        """A reading was too late to use. Given its values, that is so only if a sensor is among them."""
+        """Count a reading that came too late to use. With `values`, only if one is a sensor's."""
         rows = range(0, len(rules or ()), RULE)
         if not (values and rules) or any(
             rules[row + 1] and values[first + row // RULE] <= TOP for row in rows
@@ -212,7 +212,7 @@ class Pipeline:
 
     @seldom
     def give_up(self, place: int) -> None:
-        """Before her place goes to another animal."""
+        """Close her open training unit, because her place in the herd is going to another animal."""
         state = self.herd.state(place)
         if self._keeps_history:
             self.units.leave(place, state, 0)

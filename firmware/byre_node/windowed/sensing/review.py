@@ -39,7 +39,10 @@ _BARN = bytes(tags.NAME_BYTES)
 
 
 def answer(node: "Node") -> None:
-    """On a board. The time is that of its latest reading, so the site can't make an alert lapse."""
+    """Answer a review on a board.
+
+    It goes by the time of the board's latest reading, so the site can't make an alert expire.
+    """
     now_ms = time_of(node.pipeline.herd.barn)
     lapse(node, now_ms)
     _repeat_treatments(node, now_ms)

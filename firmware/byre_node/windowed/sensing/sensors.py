@@ -18,7 +18,10 @@ class Sensors:
             plug_in("drivers", sensor["part"])
 
     async def sample(self, time_ms: int) -> None:
-        """Each animal's go in together, so that the intake joins them. With no time they are dated then."""
+        """Read every sensor, animal by animal, so that the intake joins her values into one reading.
+
+        With no time given, the intake dates them.
+        """
         station, readings = self._station, []
         for sensor in station.wiring["sensors"]:
             if station.clock.uptime_ms() >= sensor.get("resting_until_ms", 0):

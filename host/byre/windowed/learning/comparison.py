@@ -60,7 +60,11 @@ def pooled(gains: list[Gain]) -> Gain:
 
 
 def safe_share(gain: Gain) -> float:
-    """The most of the correction that, a standard error to the bad, still loses no more than the margin."""
+    """The largest share of the correction that is safe to adopt.
+
+    Safe means that it adds at most MARGIN to the log loss, even if its measured gain is a standard error too
+    high.
+    """
     if gain.slope < -gain.error:  # it looks harmful
         return 0
     shares = np.linspace(0, 1, 21)

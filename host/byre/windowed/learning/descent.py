@@ -86,7 +86,7 @@ class Descent:
         return float(np.clip(believed @ errors / 255 / (believed @ units), 0, 1))
 
     def doubts(self) -> dict[str, str]:
-        """The nodes that were not listened to, and why."""
+        """The nodes whose updates were left out, and why."""
         large = [node for node, count in self._unheard.items() if count * 2 > self.steps]
         return dict.fromkeys(large, TOO_LARGE) | dict.fromkeys(sorted(self._reversed), REVERSED)
 

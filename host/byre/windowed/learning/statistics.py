@@ -58,7 +58,7 @@ def pooled(replies: dict[str, Reply], length: int, sensitivity: float, cost: int
 
 
 def census(compiled: Compiled, ask: Asker, cost: int, cases_only: bool) -> Steps[Evidence]:
-    """Counting only the cases takes less noise."""
+    """Ask the nodes to count their units. Counting only the cases needs less noise than every class."""
     if cases_only:
         cases = Release(CORRECTING + releases.CORRECTING_RELEASES.index(releases.Cases), cost, 1)
         return Evidence(*pooled((yield ask("census", cases, Scaling.declared(compiled))), 1, 1, cost))

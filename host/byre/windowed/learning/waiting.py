@@ -26,7 +26,10 @@ def units_a_case(compiled: Compiled, statuses: Statuses) -> float:
 
 
 def count_in(memory: Memory, census: Evidence, statuses: Statuses) -> Evidence:
-    """Add a census to those since the last training. The error stays that of one, so the bar can't rise."""
+    """Add a census to those taken since the last training.
+
+    The allowance for noise stays that of a single census, so waiting never raises the number of cases needed.
+    """
     if not memory.counts:
         memory.first_count, memory.first_day = rarer(census), _day(statuses)
     earlier = memory.counts[-len(census.counts) :] if len(memory.counts) >= len(census.counts) else 0
