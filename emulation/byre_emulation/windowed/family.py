@@ -68,17 +68,17 @@ class Windowed(Family):
         files = [path for path in files if Path(path).resolve() != out.resolve()]
         readings = load_readings(compiled, files, labelled=False, only_node=only_node)
         readings = spelt_as(readings, run.nodes, scoring.known_subjects(run))
-        scores, series = scoring.score(run, readings, progress), readings.series()
+        scores, unscored = scoring.score(run, readings, progress), 0
         needs_usual = compiled.scores_untrained and (compiled.task.window.spans_days or not is_trained)
         if needs_usual:  # a score with nothing to compare her with would look like good news
-            scores = scores[np.isin(series[scores.at], series[scores.at[scores.has_usual]])]
+            scores, unscored = _of_those_with_a_usual(readings, scores)
         if not len(scores.at):
             raise ByreError(f"{readings.source} has {_too_little(compiled, needs_usual)}.")
         table = scoring.predictions(run, readings, scores)
         write_csv(table, out)
         line = f"Scored {len(table):,} windows from {len(readings):,} readings into {out}"
         line += "" if is_trained else ", by each animal's own usual and with no trained model"
-        if needs_usual and (unscored := len(set(series)) - len(set(series[scores.at]))):
+        if unscored:
             line += f"\nLeft out {unscored:,} animals with too few readings to know their usual"
         return line
 
@@ -117,6 +117,14 @@ class Windowed(Family):
 
 
 FAMILY = Windowed()
+
+
+def _of_those_with_a_usual(readings: Readings, scores: scoring.Scores) -> tuple[scoring.Scores, int]:
+    """The scores of the animals who have had one at any time, and how many others there are."""
+    animals, found = pd.factorize(readings.series())
+    animals, has_usual = animals[scores.at], np.zeros(len(found), np.bool_)
+    has_usual[animals[scores.has_usual]] = True
+    return scores if has_usual.all() else scores[has_usual[animals]], int((~has_usual).sum())
 
 
 def _too_little(compiled: Compiled, needs_usual: bool) -> str:

@@ -1,8 +1,10 @@
 """Score readings with a run's model or the first-week score, through the firmware."""
 
+import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,14 +21,16 @@ from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.report.trained import trained_outcome
 from byre.system.scratch import scratch_folder
-from byre.windowed import Compiled
+from byre.tables.heap import give_back
+from byre.windowed import Compiled, quick
 from byre.windowed.readings import Readings
 from byre_emulation.boards.script import run_on
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.fleet.fleet import Progress
 from byre_emulation.windowed.packing import pack_readings
+from byre_node.boards import cpython
 from byre_node.kernels.trees import CERTAIN
-from byre_node.windowed import model, replay
+from byre_node.windowed import model, program, replay
 
 # Without it the same firmware runs under CPython, which gives the same scores more slowly.
 HAS_MICROPYTHON = sys.platform != "win32"
@@ -34,9 +38,13 @@ _HEAP_BYTES = 4 << 20
 _WHY = ("condition", "reason")
 _SCRIPT = """\
 from byre_node import start
-from byre_node.windowed.replay import replay
-replay(start.load(".", False)[0], {})
+from byre_node.windowed.replay import Replay
+owner = Replay(start.load(".", False)[0], {})
 """
+# Only linked firmware can run with the heap locked, and flattened code needs the names that linking changes.
+_UNLOCKED = "from byre_node import compat\ncompat.lock_heap = compat.unlock_heap = int\n"
+_ROWS_AT_ONCE = 1 << 16
+_FEW = 1 << 14  # different values to expect in a column, or pandas makes room for a million
 
 
 @dataclass(frozen=True)
@@ -76,22 +84,27 @@ def score(
     """A node that the run knows carries on from its state and model. Any other gets the consensus."""
     outcome, compiled = model_of(run) if trained else None, run.compiled
     width = len(compiled.features) * with_features
-    fields = [("at", "<u4"), ("class", "<u2"), ("probability", "<u2"), ("flags", "u1"), ("reason", "<u4")]
+    fields = [("at", "<u4"), ("reason", "<u4"), ("class", "<u2"), ("probability", "<u2"), ("flags", "<u2")]
     record = np.dtype([*fields, ("features", "<u2", (width,))])
     board = "unix" if HAS_MICROPYTHON else "cpython"
+    settings = image.settings_file(compiled, {"board": board, "shares_scores": False})
+    script, is_flat = _SCRIPT.format(with_features), len(readings) >= quick.WORTH_ROWS
+    if is_flat:
+        script = f"{_UNLOCKED}{script}{_flattened(compiled, settings, with_features)}owner.run(flat)\n"
+    else:
+        script += "owner.run()\n"
 
     def run_node(part: tuple[str, Readings]) -> tuple[bytes, bytes]:
         name, own = part
         node = run.nodes.get(name, NEWCOMER)
         files = _kept_files(run, node) if node else {}
-        room = compiled.node.max_subjects + len(set(own.subjects.codes))
+        room = compiled.node.max_subjects + len(pd.unique(own.subjects.codes))
         files["task.json"] = compiled.json(max_subjects=room)
-        files["settings.json"] = image.settings_file(compiled, {"board": board, "shares_scores": False})
+        files["settings.json"] = settings
         if outcome:
             files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(outcome.vector(node))
-        files["readings"] = pack_readings(compiled, own)
         with scratch_folder("score") as scratch:
-            flash = _replay(scratch, _SCRIPT.format(with_features), files, 60 + len(own) / 100)
+            flash = _replay(scratch, script, files, _packed(compiled, own), 60 + len(own) / 100, not is_flat)
             return (flash / "scores").read_bytes(), (flash / "events").read_bytes()
 
     parts = list(readings.by_node())
@@ -109,6 +122,7 @@ def score(
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
     joined = np.concatenate(records)
+    del records
     columns = ["node", "time_ms", "subject", "kind", "ended", "about", "value"]
     return Scores(
         np.concatenate(places),
@@ -122,18 +136,40 @@ def score(
     )
 
 
-def _replay(scratch: Path, script: str, files: dict[str, bytes], timeout_s: float) -> Path:
+def _flattened(compiled: Compiled, settings: bytes, with_features: bool) -> str:
+    """The replay's inner loop as one function, worked out on an empty node of the same task."""
+    with scratch_folder("score") as scratch:
+        (task := scratch / "task.json").write_bytes(compiled.json(max_subjects=1))
+        node = program.load(cpython, json.loads(settings), str(task), str(scratch / "data"), False)
+        as_viper = HAS_MICROPYTHON and UnixBoard.arch is not None
+        return quick.module_text(replay.Replay(node, with_features).take_block, node.task, as_viper)
+
+
+def _packed(compiled: Compiled, readings: Readings) -> Iterator[bytes]:
+    for at in range(0, len(readings), _ROWS_AT_ONCE):
+        yield pack_readings(compiled, readings[at : at + _ROWS_AT_ONCE])
+
+
+def _replay(
+    scratch: Path,
+    script: str,
+    files: dict[str, bytes],
+    packed: Iterator[bytes],
+    timeout_s: float,
+    linked: bool,
+) -> Path:
     """Returns the folder that has what the script wrote."""
-    if HAS_MICROPYTHON:
-        board = UnixBoard(scratch, heap_bytes=_HEAP_BYTES)
-        run_on(board, script, files, timeout_s=timeout_s, linked=True)
+    board = UnixBoard(scratch, heap_bytes=_HEAP_BYTES) if HAS_MICROPYTHON else None
+    with ((board.flash if board else scratch) / "readings").open("wb") as file:
+        file.writelines(packed)
+    if board:
+        run_on(board, script, files, timeout_s=timeout_s, linked=linked)
         return board.flash
     for name, content in files.items():
         (scratch / name).parent.mkdir(parents=True, exist_ok=True)
         (scratch / name).write_bytes(content)
     # A process of its own, as the firmware works in the current folder and keeps its files open.
-    command = [sys.executable, "-c", script]
-    ran = subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True)
+    ran = subprocess.run([sys.executable, "-"], cwd=scratch, input=script.encode(), capture_output=True)
     if ran.returncode:
         cause = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise ByreError(f"Scoring stopped ({cause}); check the room in {scratch.parent}, and try again.")
@@ -142,35 +178,55 @@ def _replay(scratch: Path, script: str, files: dict[str, bytes], timeout_s: floa
 
 def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.DataFrame:
     """PRED.csv, in the order of the input. A day's rows all say whether she is on that day's list."""
-    compiled, scored = run.compiled, readings[scores.at]
-    task, names = compiled.task, compiled.task.target.classes
-    table = pd.DataFrame(
-        {
-            "row": scored.rows,
-            "node": np.asarray(scored.nodes),
-            "time": "" if scored.time_texts is None else scored.time_texts,
-            task.target_name: np.array(names)[scores.classes] if names else scores.probabilities.round(5),
-            "subject": np.asarray(scored.subjects) if task.table.subject else "",
-        }
-    )
-    if not compiled.node.lister:
-        return (table if names else table.assign(listed=scores.at_risk.astype(int))).sort_values("row")
-    strength = pd.Series(scores.probabilities + scores.at_risk)
-    peaks = strength.groupby([scored.series(), local_days(compiled, scored)]).transform("idxmax").to_numpy()
-    listed, (codes, places) = scores.at_risk[peaks], np.unique(scores.reasons[peaks], return_inverse=True)
-    # As objects, so that each row shares its words: text of a fixed width takes 400 bytes a row.
-    words = np.array([compiled.reason(int(code)).split(": ") for code in codes], object)[places]
-    table = table.assign(listed=listed.astype(int))
-    return table.assign(**{key: np.where(listed, words[:, i], "") for i, key in enumerate(_WHY)}).sort_values(
-        "row"
-    )
+    compiled, task = run.compiled, run.compiled.task
+    order = np.argsort(readings.rows[scores.at], kind="stable").astype(np.int32)
+    why = _lists(compiled, readings, scores, order) if compiled.node.lister else {}
+    if not why and not task.target.classes:
+        why["listed"] = scores.at_risk[order].astype(np.int8)
+    give_back()
+    if names := task.target.classes:
+        target = _texts(names, scores.classes[order])
+    else:  # there are few different ones, and writing a number is slow
+        codes, found = pd.factorize(scores.probabilities, size_hint=_FEW)
+        target = _texts(found.round(5).astype(str), codes[order])
+        del codes
+    at = scores.at[order]
+    columns = {
+        "row": readings.rows[at],
+        "node": readings.nodes[at],
+        "time": "" if readings.time_texts is None else pd.Categorical(readings.time_texts)[at],
+        task.target_name: target,
+        "subject": readings.subjects[at] if task.table.subject else "",
+    }
+    return pd.DataFrame(columns | why, copy=False)
+
+
+def _lists(compiled: Compiled, readings: Readings, scores: Scores, order: NDArray[Any]) -> dict[str, Any]:
+    """The columns that say, for each score in `order`, what her strongest score of that day gave."""
+    days = local_days(compiled, readings)
+    days -= days.min()
+    days += readings.series() * (days.max() + 1)
+    days = days[scores.at]
+    days, found = pd.factorize(days, size_hint=_FEW)
+    strength, strongest = scores.probabilities + scores.at_risk, np.zeros(len(found))
+    np.maximum.at(strongest, days, strength)
+    peaks = np.flatnonzero(strength == strongest[days])
+    peaks, days = peaks[np.unique(days[peaks], return_index=True)[1]], days[order]  # the first of equals
+    listed, (reasons, places) = scores.at_risk[peaks], np.unique(scores.reasons[peaks], return_inverse=True)
+    words = np.array([compiled.reason(int(reason)).split(": ") for reason in reasons], object)[places]
+    why = {key: _texts(np.where(listed, words[:, i], ""), days) for i, key in enumerate(_WHY)}
+    return {"listed": listed.astype(np.int8)[days], **why}
+
+
+def _texts(texts: Any, places: NDArray[Any]) -> pd.Categorical:
+    """texts[places], with each text held once."""
+    return pd.Categorical(texts)[places]
 
 
 def local_days(compiled: Compiled, readings: Readings) -> NDArray[np.int64]:
-    times = pd.to_datetime(readings.times_ms, unit="ms", utc=True).tz_convert(
-        compiled.table.timezone or "UTC"
-    )
-    return times.tz_localize(None).to_numpy("datetime64[D]").astype(np.int64)
+    codes, times_ms = pd.factorize(readings.times_ms, size_hint=_FEW)
+    times = pd.to_datetime(times_ms, unit="ms", utc=True).tz_convert(compiled.table.timezone or "UTC")
+    return times.tz_localize(None).to_numpy("datetime64[D]").astype(np.int64)[codes]
 
 
 def known_subjects(run: Run[Compiled]) -> list[str]:

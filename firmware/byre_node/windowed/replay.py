@@ -1,56 +1,102 @@
 """Score a file of packed readings, with no network and no training: the node's side of `byre score`."""
 
-from struct import calcsize, pack, pack_into, unpack
+from struct import calcsize, pack, pack_into, unpack_from
 
-from byre_node.compat import const, ptr16
+from byre_node.compat import const, ptr16, zeros
 from byre_node.frames import EVENT_FORMAT
 from byre_node.kernels.readings import BASE, FILLED, HEAD, PERIODS, RULE
 from byre_node.windowed import feed
 from byre_node.windowed.node import Node
 from byre_node.windowed.sensing.herd import time_of
 
-# The reading's place in the file, the class, its probability, flags and a reason; then the features.
-RESULT_FORMAT = const("<IHHBI")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+# A result is the reading's place in the file, a reason, the class, its probability and flags ("<IIHHH").
+# Then come the features, if they are asked for.
+_RESULT_WORDS = const(7)
 AT_RISK = const(1)
 HAS_USUAL = const(2)
+_FLAG_AT = const(12)  # in a record of the feed, in words. Its values follow.
+_BLOCK = const(256)  # records that are read, and results that are written, at once
 
 
-def replay(node: Node, with_features: bool) -> None:
-    """Read "readings", and write "scores" and "events"."""
-    layout = feed.record_format(node.task)
-    size = calcsize(layout)
-    scorer, herd = node.scorer, node.pipeline.herd
-    places: dict[bytes, int] = {}  # of each animal's latest reading, as a daily list scores it later
-    with open("readings", "rb") as readings, open("scores", "wb") as scores, open("events", "wb") as events:
-        out = bytearray()
+class Replay:
+    """Reads "readings", and writes "scores" and "events"."""
 
-        def write(subject: bytes, time_ms: int) -> None:
-            flags = AT_RISK * scorer.at_risk + HAS_USUAL * scorer.has_usual
-            out.extend(
-                pack(RESULT_FORMAT, places[subject], scorer.best, scorer.probability, flags, scorer.reason)
-            )
-            if with_features:
-                out.extend(bytes(node.pipeline.window))
-            if len(out) > 4096:
-                scores.write(out)
-                out[:] = b""
+    def __init__(self, node: Node, with_features: bool) -> None:
+        task = node.task
+        self._node = node
+        self._words = calcsize(feed.record_format(task)) >> 1
+        self._block = zeros("H", _BLOCK * self._words)
+        self._values = zeros("H", task.animal_channels + task.barn_channels)
+        self._burst = zeros("H", 3 * task.burst_samples)
+        self._features = node.pipeline.window if with_features else zeros("H", 0)
+        self._results = zeros("H", _BLOCK * (_RESULT_WORDS + len(self._features)))
+        self._filled = 0
+        self._places: dict[
+            bytes, int
+        ] = {}  # of each animal's latest reading, as a daily list scores it later
+        node.scorer.publish = self._write  # type: ignore[method-assign]
 
-        node.alerts.add = lambda *event: events.write(pack(EVENT_FORMAT, *event))  # type: ignore[method-assign,assignment]
-        scorer.publish = write  # type: ignore[method-assign]
-        place = 0
-        while data := readings.read(size):
-            record = unpack(layout, data)
-            time_ms, subject = record[:2]
-            scorer.settle(time_ms)
-            if not place:
-                _wind_back(node, herd.barn, node.task.barn_rules, time_ms)
-            if subject not in places and herd.find(subject) >= 0:
-                _wind_back(node, herd.state(herd.find(subject)), node.task.animal_rules, time_ms)
-            places[subject] = place
-            feed.take(node, record)
-            place += 1
-        scorer.save()
-        scores.write(out)
+    def run(self, take_block: "Callable[[int, int], None] | None" = None) -> None:
+        """`take_block` stands in for the method of that name."""
+        node, place = self._node, 0
+        with (
+            open("readings", "rb") as readings,
+            open("scores", "wb") as scores,
+            open("events", "wb") as events,
+        ):
+            self._scores = scores
+            node.alerts.add = lambda *event: events.write(pack(EVENT_FORMAT, *event))  # type: ignore[method-assign,assignment]
+            while count := readings.readinto(self._block) // (2 * self._words):
+                (take_block or self.take_block)(place, count)
+                place += count
+            node.scorer.save()
+            self._flush()
+
+    def take_block(self, first: int, count: int) -> None:
+        node, block, values, burst = self._node, self._block, self._values, self._burst
+        for place in range(first, first + count):
+            at = (place - first) * self._words
+            record = unpack_from("<q16s", block, 2 * at)
+            time_ms, subject = record[0], record[1]
+            node.scorer.settle(time_ms)
+            if subject not in self._places:
+                self._meet(subject, time_ms)
+            self._places[subject] = place
+            for i in range(len(values)):
+                values[i] = block[at + (_FLAG_AT + 1 + i)]
+            if len(burst) and block[at + _FLAG_AT]:
+                for i in range(len(burst)):
+                    burst[i] = block[at + (_FLAG_AT + 1 + len(values) + i)]
+                node.pipeline.derive(burst, values)
+            node.pipeline.take(subject, time_ms, values)
+
+    def _meet(self, subject: bytes, time_ms: int) -> None:
+        node, herd = self._node, self._node.pipeline.herd
+        if not self._places:
+            _wind_back(node, herd.barn, node.task.barn_rules, time_ms)
+        if herd.find(subject) >= 0:
+            _wind_back(node, herd.state(herd.find(subject)), node.task.animal_rules, time_ms)
+
+    def _write(self, subject: bytes, time_ms: int) -> None:
+        scorer, out, at = self._node.scorer, self._results, self._filled
+        place, reason = self._places[subject], scorer.reason
+        out[at], out[at + 1] = place & 65535, place >> 16
+        out[at + 2], out[at + 3] = reason & 65535, reason >> 16
+        out[at + 4], out[at + 5] = scorer.best, scorer.probability
+        out[at + 6] = AT_RISK * scorer.at_risk + HAS_USUAL * scorer.has_usual
+        for i in range(len(self._features)):
+            out[at + (_RESULT_WORDS + i)] = self._features[i]
+        self._filled = at + (_RESULT_WORDS + len(self._features))
+        if self._filled == len(out):
+            self._flush()
+
+    def _flush(self) -> None:
+        self._scores.write(memoryview(self._results)[: self._filled])
+        self._filled = 0
 
 
 def _wind_back(node: Node, state: ptr16, rules: ptr16, time_ms: int) -> None:

@@ -17,11 +17,15 @@ GROUPS = {
     "year": "one animal's year",
     "samples": "one animal's twelve samples",
 }
+# The accountant's answer for the defaults, as importing it costs every command 60 MB and half a second.
+_KNOWN_BUDGETS: dict[tuple[float, float], int] = {(8, 1e-5): 2_775_657}
 
 
 @cache
 def budget(epsilon: float, delta: float) -> int:
     """The most that may be spent on one reading."""
+    if (epsilon, delta) in _KNOWN_BUDGETS:
+        return _KNOWN_BUDGETS[epsilon, delta]
     from dp_accounting import get_sigma_gaussian  # slow to import
 
     return math.floor(MILLION / float(get_sigma_gaussian(epsilon, delta)) ** 2)

@@ -18,7 +18,7 @@ import numpy as np
 from byre.task.fields import DAY_MS, HOUR_MS
 from byre.windowed.gateway.archive import Archive, Rows
 from byre.windowed.gateway.telling import Peaks
-from byre.windowed.gateway.twins import Event, emptied, room_for, twin
+from byre.windowed.gateway.twins import Event, emptied, expect, room_for, twin
 from byre_node.windowed.node import Node
 from byre_node.windowed.sensing import amend, review
 
@@ -53,6 +53,7 @@ class Showing:
     def advance(self) -> Iterator[bool]:
         """Go through the rows after `until_ms`. It yields often, and may be left off where it yields True."""
         days = self._archive.days(self.until_ms + 1)
+        expect(self.node, sum(count for day, count in days.items() if day * DAY_MS > self.until_ms))
         for day in days:
             rows = self._archive.rows(day)
             rows = rows[rows["time_ms"] > self.until_ms]

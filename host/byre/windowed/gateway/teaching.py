@@ -14,7 +14,7 @@ import numpy as np
 from byre.store.store import now_ms
 from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.windowed.gateway.archive import Archive, Rows
-from byre.windowed.gateway.twins import emptied, room_for, twin
+from byre.windowed.gateway.twins import emptied, expect, room_for, twin
 from byre_node.kernels.readings import MISSING
 from byre_node.windowed.node import Node
 from byre_node.windowed.task import OUTCOMES
@@ -101,12 +101,13 @@ class Teaching:
         return rows
 
     def _feed(self, node: Any, rows: Rows) -> Iterator[bool]:
-        units = node.pipeline.units
+        expect(node, node.pipeline.readings + len(rows))  # a long load comes a day at a time
+        units, take = node.pipeline.units, node.pipeline.take
         for count, reading in enumerate(self._archive.readings(rows)):
             if not count % _ROWS_A_STEP:
                 yield False
                 units.floor_ms = max(units.floor_ms, self._archive.fact("floor_ms"))  # it may just have risen
-            node.pipeline.take(*reading)
+            take(*reading)
         node.alerts.take()
 
     def _twin(self, folder: Path) -> Any:

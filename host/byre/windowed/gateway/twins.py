@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from byre.windowed import quick
 from byre.windowed.gateway.archive import Archive
 from byre_node.storage import Storage
 from byre_node.windowed.node import Node
@@ -48,6 +49,12 @@ def twin(node: Node, folder: Path, room: int, trains: bool, shares: bool = False
     made.pipeline = Pipeline(made, trains)
     _herds[folder] = made.pipeline.herd
     return made
+
+
+def expect(node: Any, rows: int) -> None:
+    """So many rows are about to come. If that pays, a twin's pipeline is made quicker from now on."""
+    if rows >= quick.WORTH_ROWS and "take" not in vars(node.pipeline):
+        node.pipeline.take = quick.quickened(node.pipeline.take, node.task)
 
 
 def emptied(folder: Path) -> Path:

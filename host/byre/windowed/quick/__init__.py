@@ -1,0 +1,69 @@
+"""The firmware's own path for one reading, made quick for a PC that has millions of them.
+
+On a board the firmware is small because it is general: it looks everything up in the task's tables, and goes
+from object to object. A PC has room to spare, so `flattening` rewrites that source as one long function for
+one task. There is still one implementation, and the results are the same to the bit.
+"""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+from byre.windowed.quick import syntax, viper
+from byre.windowed.quick.flattening import Flattened
+from byre_node.kernels import numbers, readings, signs, trees, window
+from byre_node.windowed import replay
+from byre_node.windowed.learners.trees import Learner
+from byre_node.windowed.listing.lister import Lister
+from byre_node.windowed.scorer import Scorer
+from byre_node.windowed.sensing.features import Features
+from byre_node.windowed.sensing.herd import Herd, time_of
+from byre_node.windowed.sensing.pipeline import Pipeline
+from byre_node.windowed.sensing.units import Units
+
+WORTH_ROWS = 20_000  # fewer readings take less time than flattening does
+
+# What runs for most readings. Any other function is called as usual. These must keep two rules: an attribute
+# that holds an array or an object holds the same one for life, and no loop has a `break` or a `return`.
+_INLINED: dict[Any, str] = {
+    Pipeline: "take extract _steps _enter",
+    Herd: "state",
+    Units: "leave",
+    Features: "extract _elaborate",
+    Scorer: "take settle score hide_drivers publish _as_shown _follow",
+    Lister: "take settle learn_scale judge _distance _note_peak",
+    Learner: "look score walk _weigh",
+    replay.Replay: "take_block _write",
+    readings: "advance store check",
+    window: "gather pick",
+    trees: "standardise walk combine softmax",
+    signs: "weigh_signs",
+    numbers: "root",
+}
+# Read now, as an upgrade may replace the files under a gateway that is running.
+_SOURCES = {
+    function: syntax.source_of(function)
+    for function in (
+        time_of,
+        *(getattr(owner, name) for owner in _INLINED for name in _INLINED[owner].split()),
+    )
+}
+
+
+def flattened(method: Any, task: Any) -> Flattened:
+    return Flattened(method, task, _SOURCES)
+
+
+def quickened(method: Any, task: Any) -> Callable[..., Any]:
+    """A function that does what this bound method does, on the same objects."""
+    flat = flattened(method, task)
+    names = dict(flat.objects)
+    exec(compile(ast.unparse(flat.function), "<flattened firmware>", "exec"), names)
+    return names[flat.function.name]
+
+
+def module_text(method: Any, task: Any, as_viper: bool) -> str:
+    """Source that defines `flat` for another process, in which `owner` is built as this method's owner was."""
+    flat = flattened(method, task)
+    function = viper.typed(flat) if as_viper else flat.function
+    return "\n".join([*(f"{name} = {path}" for name, path in flat.paths.items()), ast.unparse(function), ""])

@@ -1,0 +1,103 @@
+"""Flattened firmware must give the same bits as the firmware itself. All the readings are synthetic."""
+
+import json
+import random
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from dp_accounting import get_sigma_gaussian
+
+from byre.build import image
+from byre.task import compile_task, load_task, privacy
+from byre.windowed import quick
+from byre.windowed.gateway.archive import Archive
+from byre.windowed.gateway.twins import twin
+from byre_emulation.windowed import scoring
+from byre_emulation.windowed.bench import workload
+from byre_node.kernels.readings import BAD, MISSING, TOP
+from byre_node.windowed import model, program
+
+TASKS = ["dairy-risk", "dairy-risk-paper", "dairy-herd", "farms20", "mastitis", "cow-behaviour"]
+
+
+def messy(name, slots=330):
+    """Ten animals, with gaps, late and repeated rows, failed and stuck sensors, breaches and treatments."""
+    task = load_task(name)
+    compiled = compile_task(
+        task.model_copy(update={"herd": task.herd.model_copy(update={"max_animals": 10})})
+    )
+    rng, readings = np.random.default_rng(3), workload.readings(compiled, slots)
+    values, count = readings.values, len(readings)
+    chance = rng.random(values.shape)
+    values[chance < 0.03] = rng.integers(0, TOP, (chance < 0.03).sum(), endpoint=True)
+    values[chance > 0.95], values[chance > 0.995] = MISSING, BAD
+    values[readings.subjects == "0003", 0] = 15000
+    if (label := compiled.node.label_channel) < values.shape[1]:
+        values[:, label] = np.where(values[:, label] <= TOP, values[:, label] % 2, MISSING)
+    slips = rng.choice([0, -1, -3, -400], count, p=[0.94, 0.03, 0.02, 0.01]) + 40 * (
+        np.arange(count) > count - 200
+    )
+    readings = replace(readings, times_ms=readings.times_ms + slips * compiled.node.period_ms)
+    return compiled, readings[rng.random(count) > 0.03]
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_micropython_scores_alike(name, monkeypatch):
+    compiled, readings = messy(name)
+    run = SimpleNamespace(compiled=compiled, nodes={})
+    outcome = SimpleNamespace(vector=lambda _: workload._model(compiled))
+    monkeypatch.setattr(scoring, "model_of", lambda _: outcome)
+    for trained in (True, False)[: 1 + compiled.scores_untrained]:
+        monkeypatch.setattr(quick, "WORTH_ROWS", 1 << 30)
+        plain = scoring.score(run, readings, lambda *_: None, trained, trained)
+        monkeypatch.setattr(quick, "WORTH_ROWS", 0)
+        flat = scoring.score(run, readings, lambda *_: None, trained, trained)
+        assert len(set(plain.probabilities)) > 10
+        pd.testing.assert_frame_equal(flat.alerts, plain.alerts)
+        for part in set(vars(plain)) - {"alerts"}:
+            np.testing.assert_array_equal(getattr(flat, part), getattr(plain, part), part)
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_a_gateways_pipeline_leaves_the_same_files_and_alerts(name, tmp_path):
+    compiled, readings = messy(name)
+    archive = Archive(compiled, ":memory:")
+    rows = archive.add(readings)
+    (task := tmp_path / "task.json").write_bytes(compiled.json())
+    settings = json.loads(image.settings_file(compiled, {"shares_scores": True}))
+
+    def outcome(folder: Path, is_flat):
+        draws = random.Random(0)
+        board = SimpleNamespace(entropy=lambda: draws.randbytes(32))
+        base = program.load(board, settings, str(task), str(folder), True)
+        node, told = twin(base, folder, 10, trains=True, shares=True), []
+        scorer, take = node.scorer, node.pipeline.take
+        node.summaries = SimpleNamespace(
+            take=lambda *row: told.append((row, scorer.probability, [*scorer.drivers]))
+        )
+        if is_flat:
+            flat, take = quick.flattened(take, node.task), quick.quickened(take, node.task)
+        for count, reading in enumerate(archive.readings(rows)):
+            if count == len(rows) // 2:  # a model may come at any time
+                base.storage.write(model.DRAFT, model.stamp(base.task), *workload._model(compiled))
+                base.model.use(model.LIVE)
+                base.model.adopt()
+            told.append(bool(take(*reading)))
+        node.pipeline.finish()
+        for variable, path in flat.paths.items() if is_flat else ():
+            assert eval(path, flat.objects | {"owner": node.pipeline}) is flat.objects[variable], path
+        files = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+        return told, node.alerts.take(), files
+
+    plain = outcome(tmp_path / "plain", False)
+    assert len(plain[0]) > len(rows) and any("history" in path.parts for path in plain[2])
+    assert outcome(tmp_path / "flat", True) == plain
+
+
+def test_the_known_budgets_are_the_accountants():
+    for (epsilon, delta), budget in privacy._KNOWN_BUDGETS.items():
+        assert budget == int(privacy.MILLION / get_sigma_gaussian(epsilon, delta) ** 2)
