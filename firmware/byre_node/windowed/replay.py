@@ -35,20 +35,15 @@ class Replay:
         self._features = node.pipeline.window if with_features else zeros("H", 0)
         self._results = zeros("H", _BLOCK * (_RESULT_WORDS + len(self._features)))
         self._filled = 0
-        self._places: dict[
-            bytes, int
-        ] = {}  # of each animal's latest reading, as a daily list scores it later
+        # Of each animal's latest reading, as a daily list scores it later.
+        self._places: dict[bytes, int] = {}
         node.scorer.publish = self._write  # type: ignore[method-assign]
 
     def run(self, take_block: "Callable[[int, int], None] | None" = None) -> None:
         """`take_block` stands in for the method of that name."""
         node, place = self._node, 0
-        with (
-            open("readings", "rb") as readings,
-            open("scores", "wb") as scores,
-            open("events", "wb") as events,
-        ):
-            self._scores = scores
+        with open("readings", "rb") as readings, open("scores", "wb") as out, open("events", "wb") as events:
+            self._scores = out
             node.alerts.add = lambda *event: events.write(pack(EVENT_FORMAT, *event))  # type: ignore[method-assign,assignment]
             while count := readings.readinto(self._block) // (2 * self._words):
                 (take_block or self.take_block)(place, count)

@@ -24,7 +24,7 @@ from byre_node.windowed import model, program
 TASKS = ["dairy-risk", "dairy-risk-paper", "dairy-herd", "farms20", "mastitis", "cow-behaviour"]
 
 
-def messy(name, slots=330):
+def messy(name, slots=360):
     """Ten animals, with gaps, late and repeated rows, failed and stuck sensors, breaches and treatments."""
     task = load_task(name)
     compiled = compile_task(
@@ -33,6 +33,7 @@ def messy(name, slots=330):
     rng, readings = np.random.default_rng(3), workload.readings(compiled, slots)
     values, count = readings.values, len(readings)
     chance = rng.random(values.shape)
+    chance[:1500] = 0.5  # some tasks score only a long, clean window
     values[chance < 0.03] = rng.integers(0, TOP, (chance < 0.03).sum(), endpoint=True)
     values[chance > 0.95], values[chance > 0.995] = MISSING, BAD
     values[readings.subjects == "0003", 0] = 15000
@@ -41,8 +42,9 @@ def messy(name, slots=330):
     slips = rng.choice([0, -1, -3, -400], count, p=[0.94, 0.03, 0.02, 0.01]) + 40 * (
         np.arange(count) > count - 200
     )
+    slips[:1500] = 0
     readings = replace(readings, times_ms=readings.times_ms + slips * compiled.node.period_ms)
-    return compiled, readings[rng.random(count) > 0.03]
+    return compiled, readings[(rng.random(count) > 0.03) | (np.arange(count) < 1500)]
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -94,7 +96,7 @@ def test_a_gateways_pipeline_leaves_the_same_files_and_alerts(name, tmp_path):
         return told, node.alerts.take(), files
 
     plain = outcome(tmp_path / "plain", False)
-    assert len(plain[0]) > len(rows) and any("history" in path.parts for path in plain[2])
+    assert len(plain[0]) > len(rows) and any("herd" in path.parts for path in plain[2])
     assert outcome(tmp_path / "flat", True) == plain
 
 

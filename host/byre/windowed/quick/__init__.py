@@ -23,8 +23,8 @@ from byre_node.windowed.sensing.units import Units
 
 WORTH_ROWS = 20_000  # fewer readings take less time than flattening does
 
-# What runs for most readings. Any other function is called as usual. These must keep two rules: an attribute
-# that holds an array or an object holds the same one for life, and no loop has a `break` or a `return`.
+# What runs for most readings. Any other function is called as usual. No loop in these may have a `break` or
+# a `return`, and once a node is built, only an object's own methods may replace an array or object in it.
 _INLINED: dict[Any, str] = {
     Pipeline: "take extract _steps _enter",
     Herd: "state",
@@ -63,7 +63,7 @@ def quickened(method: Any, task: Any) -> Callable[..., Any]:
 
 
 def module_text(method: Any, task: Any, as_viper: bool) -> str:
-    """Source that defines `flat` for another process, in which `owner` is built as this method's owner was."""
+    """Source that defines `flat` for another process, where `owner` is built as this method's was."""
     flat = flattened(method, task)
     function = viper.typed(flat) if as_viper else flat.function
     return "\n".join([*(f"{name} = {path}" for name, path in flat.paths.items()), ast.unparse(function), ""])

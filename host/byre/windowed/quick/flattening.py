@@ -6,13 +6,14 @@ numbers and tables, constants, and which object each attribute holds, but nothin
 """
 
 import ast
+import dis
 import operator
 from array import array
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import count
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from byre.windowed.quick import syntax
@@ -59,6 +60,18 @@ def _parsed(source: str) -> tuple[ast.FunctionDef, set[str]]:
     function = ast.parse(source).body[0]
     assert isinstance(function, ast.FunctionDef)
     return function, syntax.names(function.body, ast.Store)
+
+
+@cache
+def _reassigned(classes: tuple[type, ...]) -> set[str]:
+    """The attributes that some method other than `__init__` assigns."""
+    methods = [
+        method for each in classes for method in vars(each).values() if isinstance(method, FunctionType)
+    ]
+    steps = (
+        step for method in methods if method.__name__ != "__init__" for step in dis.get_instructions(method)
+    )
+    return {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
 
 class Flattened:
@@ -294,6 +307,7 @@ class Flattened:
             return found
         value = getattr(held, attribute)
         may_change = value is None or isinstance(value, (int, str, bytes)) or callable(value)
+        may_change = may_change or attribute in _reassigned(type(held).__mro__)
         if may_change and held is not self._task and not isinstance(held, ModuleType):
             return found
         return self._fixed(value, ast.unparse(found))
