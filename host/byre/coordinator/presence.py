@@ -12,6 +12,7 @@ from byre.task import Compiled
 from byre.task.words import limits_of
 
 SILENT_MS = 25 * 60_000  # a node sends its status every ten minutes, so this is two missed
+RETURN_MS = 3 * 60_000  # for a node to connect again after the site starts; it tries every minute at least
 _COMPLAINT_MS = 60 * 60_000  # for how long a node is shown as past a quota, since it last was
 _LOGGED = ("online", "safe_mode", "task", "model", "limits")
 _MEND = "Check its sensors and tags, or shut it out with `byre enroll --revoke`."
@@ -65,8 +66,8 @@ def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_m
         return complaint, complained_ms
     if heard_ms is None:
         return "never", now_ms
-    if status.get("online") is False:
-        return "offline", heard_ms
+    if status.get("online") is False:  # one that was silent first has no new trouble
+        return "silent" if node["trouble"] == "silent" else "offline", heard_ms
     if abs(now_ms - heard_ms) > SILENT_MS:  # either way, as the clock may have been ahead
         return "silent", min(heard_ms, now_ms)
     if status.get("safe_mode"):
@@ -78,9 +79,21 @@ def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_m
     return "", now_ms
 
 
+def await_nodes(store: Store) -> None:
+    """When the site starts, a node that was online is neither that nor offline until it has had time to say."""
+    for name, row in store.nodes().items():
+        if json.loads(row["status"]).get("online"):
+            store.set_status(name, {"online": None})
+
+
+def is_awaited(status: dict[str, Any]) -> bool:
+    return "online" not in status and ("task" in status or "safe_mode" in status)
+
+
 class Presence:
     def __init__(self, compiled: Compiled, store: Store) -> None:
         self._compiled, self._store = compiled, store
+        self._started_ms = store.clock()
         self._limits = compiled.limits_checksum
         self._heard: dict[str, bool] = {}  # since the last flush, and whether it had new readings
         self._sessions: dict[str, int] = {}  # the coordinator's, in which each node's last status came
@@ -131,7 +144,13 @@ class Presence:
 
     def review(self) -> None:
         """Notice the nodes that have gone quiet. Call it every few seconds, and before the first poll."""
-        for row in node_rows.to_review(self._store.db):
+        store = self._store
+        if self._started_ms and abs(store.clock() - self._started_ms) > RETURN_MS:
+            self._started_ms = 0
+            for name, row in store.nodes().items():
+                if is_awaited(json.loads(row["status"])):
+                    store.set_status(name, {"online": False})
+        for row in node_rows.to_review(store.db):
             self._review(row)
 
     def _review(self, node: sqlite3.Row) -> None:

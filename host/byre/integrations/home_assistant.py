@@ -14,7 +14,6 @@ from byre.errors import ByreError
 from byre.integrations.worker import Worker
 from byre.status import fleet
 from byre.store import node_rows
-from byre.store.store import Store
 from byre.system.broker_url import link_options, split_broker_url
 from byre.system.files import read_text
 from byre.system.mqtt import Link
@@ -48,7 +47,7 @@ class Settings(Section):
     ca: str | None = None
     prefix: str = Field(default="homeassistant", pattern=r"^[\w-]+$")
 
-    def worker(self, hub: Hub, store: Store) -> Worker:
+    def make(self, hub: Hub) -> Worker:
         return HomeAssistant(hub, self)
 
 

@@ -1,69 +1,118 @@
-"""A channel that sends each alert, and each farm that falls silent or comes back: in order, at least once.
+"""The one outbox, for the site's webhook and for each farm's channels.
 
-The audit log is its queue, and the store keeps its place there, so a restart loses nothing.
+The audit log is its queue. Each channel's place there is stored after every message, so a restart loses
+nothing and repeats nothing. Each channel is sent its messages in order, on a thread of its own, so one that
+hangs holds up no other.
 """
 
-import json
-import sqlite3
-from datetime import UTC, datetime
-from typing import Any
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
 
-from byre.coordinator.hub import Hub
+from byre.coordinator.hub import Hub, View
+from byre.integrations.channel_book import Channel, ChannelBook
 from byre.integrations.worker import Worker
 from byre.store import chain
 from byre.store.store import Store, setting
 
-_KINDS = ("alert", "alert ended", "not monitored", "monitored")
-_BATCH = 100
+_log = logging.getLogger(__name__)
+
+_AT_ONCE = 16  # of which failing channels may take half
+
+
+@dataclass(frozen=True)
+class Parcel:
+    send: Callable[[], None] | None  # None if there is only progress to note
+    progress: dict[str, int]  # the channel's fields once it has gone
+
+
+class Courier:
+    def next(self, view: View, channel: Channel) -> Parcel | None:
+        """What the channel is to be sent now. If sending raises an error, this is asked again later."""
+        raise NotImplementedError
 
 
 class Outbox(Worker):
-    """`section` is the channel's name in byre.toml. A new channel is not sent the past."""
+    """`of_site` has a courier for each section of byre.toml. A new channel is not sent the past."""
 
-    def __init__(self, hub: Hub, store: Store, section: str) -> None:
-        self._hub, self._key = hub, _key(section)
-        if setting(store.db, self._key) is None:
-            store.set(self._key, chain.last_id(store.db))
-        self._sent: int = setting(store.db, self._key)
+    name = "The outbox"
+    close_s = 12.0  # longer than a webhook may take, so that what is on its way is not sent again
 
-    def send(self, message: dict[str, Any]) -> None:
-        """If this raises an error, the same message is offered again later."""
-        raise NotImplementedError
+    def __init__(self, hub: Hub, store: Store, of_site: Mapping[str, Courier], of_farms: Courier) -> None:
+        self._hub, self._of_site, self._of_farms = hub, of_site, of_farms
+        self._threads: dict[str, threading.Thread] = {}
+        self._retries: dict[str, tuple[float, float]] = {}  # a failing channel's last wait, and its end
+        self._is_closing = False
+        last_id = chain.last_id(store.db)
+        with closing(ChannelBook(hub.folder)) as book:
+            for section in of_site:
+                earlier = setting(store.db, f"{section}_sent")  # where version 1 of the store kept it
+                book.add_for_site(section, last_id if earlier is None else earlier)
+            for channel in book.all():
+                if not (channel.farm or channel.id in of_site):
+                    book.remove(channel.id)
+                elif channel.sent > last_id:  # the log has been restored from a backup
+                    book.update(channel.id, sent=last_id)
+        if setting(store.db, "webhook_sent") is not None:
+            store.set("webhook_sent", None)
 
     def work(self) -> bool:
-        with self._hub.view() as view:
-            entries = chain.after(view.db, self._sent, _KINDS, _BATCH)
-        before = self._sent
+        self._threads = {name: thread for name, thread in self._threads.items() if thread.is_alive()}
+        with closing(ChannelBook(self._hub.folder)) as book:
+            channels = [each for each in book.all() if each.is_on and each.id not in self._threads]
+            if not channels:
+                return False
+            channels.sort(key=lambda each: self._retries.get(each.id, (0, 0))[1])  # so each gets its turn
+            with self._hub.view() as view:
+                for channel in filter(self._has_turn, channels):
+                    if parcel := self._next(book, view, channel):
+                        thread = threading.Thread(target=self._deliver, args=(channel, parcel), daemon=True)
+                        self._threads[channel.id] = thread
+                        thread.start()
+        return False
+
+    def close(self) -> None:
+        self._is_closing = True
+        for thread in self._threads.values():
+            thread.join(self.close_s)
+
+    def _has_turn(self, channel: Channel) -> bool:
+        if not channel.failing_ms:
+            self._retries.pop(channel.id, None)
+        room = _AT_ONCE // 2 if channel.failing_ms else _AT_ONCE
+        is_due = time.monotonic() >= self._retries.get(channel.id, (0, 0))[1]
+        return is_due and (len(self._threads) < room or not channel.farm)
+
+    def _next(self, book: ChannelBook, view: View, channel: Channel) -> Parcel | None:
+        """One that has something to send."""
         try:
-            for entry in entries:
-                self.send(message(entry))
-                self._sent = entry["id"]
-        finally:
-            if (sent := self._sent) != before:
-                self._hub.act(lambda coordinator: coordinator.store.set(self._key, sent))
-        return bool(entries)
+            parcel = (self._of_farms if channel.farm else self._of_site[channel.id]).next(view, channel)
+        except Exception as error:
+            return self._note_failure(book, channel, error)
+        if parcel and not parcel.send:
+            return book.update(channel.id, **parcel.progress)
+        return parcel
 
+    def _deliver(self, channel: Channel, parcel: Parcel | None) -> None:
+        with closing(ChannelBook(self._hub.folder)) as book:
+            while parcel and parcel.send:
+                try:
+                    parcel.send()
+                except Exception as error:
+                    return self._note_failure(book, channel, error)
+                book.note_delivery(channel.id, self._hub.now_ms(), **parcel.progress)
+                self._retries.pop(channel.id, None)
+                if self._is_closing or not ((found := book.find(channel.id)) and found.is_on):
+                    break
+                with self._hub.view() as view:
+                    parcel = self._next(book, view, channel := found)
+        return None
 
-def forget(store: Store, section: str) -> None:
-    """For a channel that is not configured, so that it starts afresh if it is added again."""
-    if setting(store.db, _key(section)) is not None:
-        store.set(_key(section), None)
-
-
-def _key(section: str) -> str:
-    return f"{section}_sent"
-
-
-def message(entry: sqlite3.Row) -> dict[str, Any]:
-    facts = json.loads(entry["facts"])
-    what = (
-        facts.get("text") or f"the {facts['kind']} alert {'was a mistake' if 'void' in facts else 'is over'}"
-    )
-    text = ": ".join(filter(None, (entry["farm"], facts.get("subject"), what)))
-    return facts | {
-        "id": entry["hash"],
-        "event": entry["kind"],
-        "farm": entry["farm"],
-        "time": datetime.fromtimestamp(entry["time_ms"] // 1000, UTC).isoformat(),
-        "text": text,
-    }
+    def _note_failure(self, book: ChannelBook, channel: Channel, error: Exception) -> None:
+        wait_s = self.longer(self._retries.get(channel.id, (0, 0))[0])
+        self._retries[channel.id] = wait_s, time.monotonic() + wait_s
+        book.note_failure(channel.id, self._hub.now_ms(), str(error) or type(error).__name__)
+        _log.warning("%s failed (%s); trying again in %g s.", channel.label, error, wait_s)

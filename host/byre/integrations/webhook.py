@@ -10,9 +10,7 @@ from typing import Any
 from urllib.error import HTTPError
 
 from byre.coordinator.hub import Hub
-from byre.integrations.outbox import Outbox
-from byre.integrations.worker import Worker
-from byre.store.store import Store
+from byre.integrations.site_events import SiteCourier
 from byre.system.files import read_text
 from byre.task.fields import Section, WebUrl
 
@@ -34,15 +32,12 @@ class Settings(Section):
     url: WebUrl
     secret_file: str | None = None
 
-    def worker(self, hub: Hub, store: Store) -> Worker:
-        return Webhook(hub, self, store)
+    def make(self, hub: Hub) -> SiteCourier:
+        return Webhook(hub, self)
 
 
-class Webhook(Outbox):
-    name = "The alert webhook"
-
-    def __init__(self, hub: Hub, settings: Settings, store: Store) -> None:
-        super().__init__(hub, store, "webhook")
+class Webhook(SiteCourier):
+    def __init__(self, hub: Hub, settings: Settings) -> None:
         self._url = settings.url
         self._secret = settings.secret_file and read_text(hub.folder / settings.secret_file).strip()
         self._opener = urllib.request.build_opener(_NoRedirects)

@@ -12,10 +12,15 @@ class Worker:
     name = ""
     idle_s = 0.5
     first_retry_s, last_retry_s = 1.0, 300.0
+    close_s = 2.0  # how long a stop waits for it
 
     def work(self) -> bool:
         """Do one thing. True if there may be more at once. After an error it is called again, ever later."""
         raise NotImplementedError
+
+    def longer(self, wait_s: float) -> float:
+        """The wait after a failure, from that after the last one, or from 0."""
+        return min(2 * wait_s or self.first_retry_s, self.last_retry_s)
 
     def close(self) -> None:
         pass
@@ -31,7 +36,7 @@ def running(worker: Worker) -> Iterator[None]:
             try:
                 wait_s, retry_s = 0 if worker.work() else worker.idle_s, 0
             except Exception as error:
-                wait_s = retry_s = min(2 * retry_s or worker.first_retry_s, worker.last_retry_s)
+                wait_s = retry_s = worker.longer(retry_s)
                 _log.warning("%s failed (%s); trying again in %g s.", worker.name, error, wait_s)
         worker.close()
 
@@ -41,4 +46,4 @@ def running(worker: Worker) -> Iterator[None]:
         yield
     finally:
         stop.set()
-        thread.join(2)
+        thread.join(worker.close_s)

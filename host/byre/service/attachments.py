@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from byre.coordinator.hub import Hub
 from byre.coordinator.service import Coordinator
@@ -11,7 +12,7 @@ from byre.dashboard import server
 from byre.dashboard.accounts import Accounts
 from byre.integrations.worker import running
 from byre.service.housekeeping import Housekeeping
-from byre.site.settings import DashboardSettings
+from byre.site.settings import DashboardSettings, is_loopback
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,11 @@ class Attachments:
             return accounts.ensure_operator()
 
 
+def link_for_farmers(url: str) -> str:
+    """The dashboard's address, unless it serves this machine alone."""
+    return "" if is_loopback(urlsplit(url).hostname or "localhost") else url
+
+
 @contextmanager
 def attach(
     coordinator: Coordinator, folder: Path, settings: DashboardSettings, host: str = ""
@@ -42,6 +48,6 @@ def attach(
     hub, housekeeping = Hub(coordinator, folder, settings.zone), Housekeeping(coordinator)
     with ExitStack() as stack:
         housekeeping.hourly.append(stack.enter_context(server.serving(hub, settings, host)))
-        for worker in settings.workers(hub, coordinator.store):
+        for worker in settings.workers(hub, coordinator.store, link_for_farmers(hub.url)):
             stack.enter_context(running(worker))
         yield Attachments(hub, housekeeping)

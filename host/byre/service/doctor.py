@@ -21,6 +21,7 @@ from byre.coordinator import presence
 from byre.errors import ByreError
 from byre.flashing import ports
 from byre.flashing.plan import NodeImage
+from byre.integrations.channel_book import ChannelBook
 from byre.site.authority import read_certificate
 from byre.site.folder import DOCTOR, Site
 from byre.site.pause import is_served, paused
@@ -66,6 +67,7 @@ def examine(folder: Path | None) -> Iterator[tuple[str, Finding]]:
             "databases": lambda: _databases(site),
             "backups": lambda: _backups(site),
             "nodes": lambda: _nodes(site),
+            "channels": lambda: _channels(site),
             "secrets": lambda: _secrets(site),
             "certificates": lambda: _certificates(site),
             "renewals": lambda: _renewals(site),
@@ -145,6 +147,17 @@ def _nodes(site: Site) -> Findings:
                 code, _ = presence.trouble(site.compiled, row, json.loads(row["status"]), store.clock())
                 if code in presence.COMPLAINTS:
                     yield Finding("warning", "{} {}. {}".format(name, *presence.COMPLAINTS[code]))
+
+
+def _channels(site: Site) -> Findings:
+    with closing(ChannelBook(site.folder)) as book:
+        channels = book.all()
+    now_ms, zone = int(datetime.now(UTC).timestamp() * 1000), site.settings.dashboard.zone
+    for channel in (failing := [each for each in channels if each.failing_ms]):
+        mend = "check its server, or replace it with `byre notify`" if channel.farm else "check its server"
+        yield Finding("FAILED", f"{channel.trouble(zone, now_ms)}; {mend}.")
+    if not failing:
+        yield Finding("ok", f"{sum(each.is_on for each in channels)} switched on, and none is failing")
 
 
 def _databases(site: Site) -> Findings:

@@ -12,6 +12,7 @@ from typing import Any
 
 from byre.dashboard.accounts import Accounts
 from byre.errors import ByreError
+from byre.integrations.channel_book import ChannelBook
 from byre.site.folder import COORDINATOR, Site
 from byre.site.mosquitto import reload_other_broker
 from byre.site.roster import Roster
@@ -30,6 +31,7 @@ milliseconds. Readings never leave the farm, so there are none here: they are on
 alerts, records, animals, nodes   as the dashboard showed them
 scores                            each animal's peak risk in each quarter of an hour
 audit, checkpoint.json            check them with `byre audit verify audit.jsonl --checkpoint checkpoint.json`
+timings, channels                 when and where its messages were sent, without passwords
 exchanges, training, models       what each node sent in training, what was concluded, and the model it got
 accounts, orders, wiring/         sign-ins, updates, Wi-Fi names and wiring, without passwords
 """
@@ -71,7 +73,7 @@ def export(site: Site, farm: str, path: Path) -> None:
 def _contents(site: Site, db: sqlite3.Connection, farm: str, nodes: list[str]) -> dict[str, Any]:
     contents: dict[str, Any] = {
         table: farm_rows.rows(db, table, farm)
-        for table in ("alerts", "records", "animals", "nodes", "exchanges")
+        for table in ("alerts", "records", "animals", "nodes", "exchanges", "timings")
     }
     contents["scores"] = (
         {"animal": animal, "time_ms": time_ms, "peak": round(peak, 3)}
@@ -81,6 +83,8 @@ def _contents(site: Site, db: sqlite3.Connection, farm: str, nodes: list[str]) -
     with closing(Accounts(site.folder)) as accounts, closing(OrderQueue(site)) as queue:
         contents["accounts"] = [vars(each) for each in accounts.all() if each.farm == farm]
         contents["orders"] = [dict(row) for row in queue.outlines() if row["node"] in nodes]
+    with closing(ChannelBook(site.folder)) as book:
+        contents["channels"] = [{"label": each.label, "is_on": each.is_on} for each in book.all(farm)]
     enrolled = (each for each in Roster(site).everyone().values() if each.farm == farm)
     contents["wiring/wifi"] = [
         {"node": each.node, "wifi": [name for name, _ in each.wifi]} for each in enrolled
@@ -117,6 +121,9 @@ def erase(site: Site, farm: str, now_s: int) -> None:
         for node in nodes:
             queue.forget(node)
         accounts.wipe_removed()
+    with closing(ChannelBook(site.folder)) as book:
+        for channel in book.all(farm):
+            book.remove(channel.id)
     named = re.compile(rb"(?<![\w-])(%s)(?![\w-])" % "|".join(map(re.escape, nodes)).encode())
     for log in site.broker_folder.glob("mosquitto.log*"):
         log.write_bytes(

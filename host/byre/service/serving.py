@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from byre.coordinator import presence
 from byre.coordinator.service import Coordinator
 from byre.errors import ByreError
 from byre.service.attachments import attach
@@ -65,8 +66,7 @@ def _open(site: Site, stack: ExitStack) -> SiteBroker | None:
     with closing(site.store()) as store:
         clock = site.clock(store)
         clock.keep()
-        for node in store.nodes():  # until each says otherwise
-            store.set_status(node, {"online": False})
+        presence.await_nodes(store)
         store.commit()
         _renew_certificates(site, clock)
     return None if site.settings.broker.url else stack.enter_context(SiteBroker(site))

@@ -38,6 +38,10 @@ class MorningList:
     withheld: dict[str, int]  # until when, the soonest to end first
     faults: list[str]  # each node, sensor or file that is not working
 
+    @property
+    def day(self) -> str:
+        return self.when(self.made_ms).rpartition(" ")[0]
+
     def when(self, time_ms: int) -> str:
         return words.when(time_ms, self.zone, self.made_ms)
 
@@ -93,9 +97,8 @@ def _cows(view: View, day: listed.DayList, limits: list[herd.Alert]) -> list[Cow
 
 
 def _told(view: View, alert: herd.Alert) -> str:
-    if alert.until_ms is None:
-        return alert.text
-    return f"{alert.text}, over since {words.when(alert.until_ms, view.zone, view.now_ms)}"
+    over = f", over since {words.when(alert.until_ms, view.zone, view.now_ms)}" if alert.until_ms else ""
+    return alert.text + over
 
 
 def _node_faults(state: fleet.Farm) -> Iterable[str]:

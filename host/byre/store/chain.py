@@ -166,8 +166,15 @@ def last_id(db: sqlite3.Connection) -> int:
     return db.execute("SELECT coalesce(max(id), 0) FROM audit").fetchone()[0]
 
 
-def after(db: sqlite3.Connection, entry_id: int, kinds: Iterable[str], limit: int) -> list[sqlite3.Row]:
+def last_id_of(db: sqlite3.Connection, farm: str) -> int:
+    row = db.execute("SELECT id FROM audit WHERE farm = ? ORDER BY number DESC LIMIT 1", (farm,)).fetchone()
+    return row[0] if row else 0
+
+
+def after(
+    db: sqlite3.Connection, entry_id: int, kinds: Iterable[str], limit: int = -1, farm: str | None = None
+) -> list[sqlite3.Row]:
     """Entries that are news. Those marked as history tell of what was long over when the site heard of it."""
-    query = """SELECT * FROM audit WHERE id > ? AND +kind IN (SELECT value FROM json_each(?))
-        AND json_extract(facts, '$.history') IS NULL ORDER BY id LIMIT ?"""
-    return db.execute(query, (entry_id, json.dumps(list(kinds)), limit)).fetchall()
+    query = """SELECT * FROM audit WHERE id > ?1 AND +kind IN (SELECT value FROM json_each(?2))
+        AND (?4 IS NULL OR farm = ?4) AND json_extract(facts, '$.history') IS NULL ORDER BY id LIMIT ?3"""
+    return db.execute(query, (entry_id, json.dumps(list(kinds)), limit, farm)).fetchall()

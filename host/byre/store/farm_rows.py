@@ -14,7 +14,7 @@ _OWN_ANIMALS = "animal IN (SELECT id FROM animals WHERE farm = :farm)"
 TABLES = {
     "exchanges": _OWN_NODES,
     "animal_days": _OWN_ANIMALS,
-    **dict.fromkeys(("tags", "verdicts", "unsettled", "timings", "channels"), "farm = :farm"),
+    **dict.fromkeys(("tags", "verdicts", "unsettled", "timings"), "farm = :farm"),
     **dict.fromkeys(("farm_days", "animals", "alerts", "records", "nodes", "audit"), "farm = :farm"),
 }
 _DOCUMENTS = (("campaigns", "plan"), ("campaigns", "outcome"), ("phases", "notes"))
