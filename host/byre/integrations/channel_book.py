@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from byre.errors import ByreError
-from byre.system.files import open_secrets
+from byre.system.secret_db import open_secret
 from byre.task import words
 
 _FORMAT = 1
@@ -20,7 +20,7 @@ _TABLES = """
         id TEXT PRIMARY KEY, farm TEXT, url TEXT NOT NULL, label TEXT NOT NULL,
         sent INTEGER NOT NULL, listed_ms INTEGER NOT NULL, is_on INTEGER NOT NULL DEFAULT 1,
         alerts INTEGER NOT NULL DEFAULT 0, silences INTEGER NOT NULL DEFAULT 0,
-        delivered_ms INTEGER, failing_ms INTEGER, failure TEXT NOT NULL DEFAULT '', UNIQUE (farm, url));
+        delivered_ms INTEGER, failing_ms INTEGER, failure TEXT NOT NULL DEFAULT '', UNIQUE (farm, url))
 """
 
 
@@ -51,7 +51,7 @@ class ChannelBook:
     """Use each from one thread. Each change is stored at once."""
 
     def __init__(self, folder: Path) -> None:
-        self._db = open_secrets(folder / "secrets" / "channels.db", _FORMAT, _TABLES)
+        self._db = open_secret(folder / "secrets" / "channels.db", _FORMAT, _TABLES)
         self._db.execute("PRAGMA secure_delete = ON")
 
     def close(self) -> None:
