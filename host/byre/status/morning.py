@@ -69,12 +69,13 @@ def of_farm(view: View, farm: str) -> MorningList:
     day, alerts, state = listed.today(view, farm), herd.current_alerts(view, farm), fleet.one(view, farm)
     limits = [alert for alert in alerts if alert.kind == "limit" and alert.urgent]
     faults = [*_node_faults(state), *_sensor_faults(view, alerts)]
-    if missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
+    if day.read_ms and view.now_ms - day.read_ms > presence.stale_ms(view.compiled):
+        since = f"Nothing has been read since {words.when(day.read_ms, view.zone, view.now_ms)}."
+        faults += [] if state.silent else [since]
+    elif missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
         faults.append(f"No current readings, so check their tags: {_some(missing)}")
     elif state.lacks_scores and not state.silent:
         faults.append("No current scores have come. Check the node's clock and sensors.")
-    elif day.read_ms and not faults and view.now_ms - day.read_ms > presence.stale_ms(view.compiled):
-        faults.append(f"Nothing has been read since {words.when(day.read_ms, view.zone, view.now_ms)}.")
     barn = [f"Barn: {_told(view, alert)}" for alert in limits if not alert.animal]
     cows, withheld = _cows(view, day, limits), herd.withheld(view, farm)
     return MorningList(farm, view.zone, view.now_ms, day.read_ms, cows, day.herd + barn, withheld, faults)
