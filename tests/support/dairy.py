@@ -10,9 +10,11 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
+from functools import partial
 from zoneinfo import ZoneInfo
 
 from byre.build import image
+from byre.gateway import sheet
 from byre.store.store import copy_database
 from byre.windowed.gateway import running
 from support import wait_until
@@ -116,7 +118,8 @@ class Dairy(Visited):
         async def run():
             self._task, self._loop = asyncio.current_task(), asyncio.get_running_loop()
             with suppress(asyncio.CancelledError):
-                await running.run(self.compiled, "hill", self.pc, self.pc / "exports", self.said.append)
+                show = partial(sheet.write, self.pc, "hill")
+                await running.run(self.compiled, "hill", self.pc, self.pc / "exports", self.said.append, show)
 
         self.said.clear()
         self._thread = threading.Thread(target=asyncio.run, args=(run(),))

@@ -14,7 +14,7 @@ from byre.system.processes import free_port
 
 
 class Receiver:
-    """`mood` is "", "down", "refusing", "failing" or "hanging". `taken` has each (recipient, subject, body)."""
+    """`mood` is "", "down", "refusing", "failing" or "hanging". `taken` has (recipient, subject, body)."""
 
     def __init__(self):
         self.port, self.taken, self.mood, self.tries = free_port(), [], "", 0

@@ -80,7 +80,7 @@ def trouble(compiled: Compiled, node: sqlite3.Row, status: dict[str, Any], now_m
 
 
 def await_nodes(store: Store) -> None:
-    """When the site starts, a node that was online is neither that nor offline until it has had time to say."""
+    """When the site starts, a node that was online is in neither state until it has had time to connect."""
     for name, row in store.nodes().items():
         if json.loads(row["status"]).get("online"):
             store.set_status(name, {"online": None})

@@ -4,6 +4,7 @@ settings.json, task.json   as on a board
 gateway.json               the task in full
 source.toml                how this farm's exports are read
 gateway.log                what it has printed
+morning.html               the farm's morning list, to print
 data/                      history, ledger, models and alerts
 exports/                   where the farm's software saves its tables
 """
@@ -12,11 +13,13 @@ import asyncio
 import contextlib
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
 from byre.build import image
 from byre.errors import ByreError
+from byre.gateway import sheet
 from byre.gateway.lasting import keep_running, logged
 from byre.site.folder import Site
 from byre.site.pause import alone
@@ -86,4 +89,6 @@ def run_gateway(folder: Path, exports_folder: Path | None, say: Say) -> None:
         compiled = compile_task(restore_task(described["task"], str(folder / "gateway.json")))
         check_gateway(compiled)
         run = resolve_name(compiled.gateway)
+        if not compiled.scores_files:
+            run = partial(run, show=partial(sheet.write, folder, described["farm"]))
         keep_running(lambda: asyncio.run(run(compiled, described["farm"], folder, watched, say)), folder)

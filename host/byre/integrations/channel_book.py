@@ -89,7 +89,9 @@ class ChannelBook:
         self.update(channel_id, delivered_ms=now_ms, failing_ms=None, failure="", **progress)
 
     def note_failure(self, channel_id: str, now_ms: int, failure: str) -> None:
-        update = "UPDATE channels SET failing_ms = coalesce(failing_ms, ?), failure = ? WHERE id = ? AND is_on"
+        update = (
+            "UPDATE channels SET failing_ms = coalesce(failing_ms, ?), failure = ? WHERE id = ? AND is_on"
+        )
         self._db.execute(update, (now_ms, failure, channel_id))
 
     def switch(self, channel: Channel, is_on: bool, sent: int, now_ms: int) -> None:

@@ -65,7 +65,9 @@ class FarmCourier(Courier):
         """Whether the site has only just started, and can't yet say which of the farm's nodes work."""
         if view.fault and monotonic() - self._started_at < _STARTING_S:
             return True
-        return any(presence.is_awaited(json.loads(row["status"])) for row in node_rows.in_service(view.db, farm))
+        return any(
+            presence.is_awaited(json.loads(row["status"])) for row in node_rows.in_service(view.db, farm)
+        )
 
     def _urgent(self, view: View, farm: str, channel: Channel, cap: int) -> Parcel | None:
         entries = chain.after(view.db, channel.sent, ("alert", "not monitored"), farm=farm)

@@ -32,7 +32,9 @@ def send(url: str, message: Message) -> None:
     if "overflow" not in parse_qs(url.partition("?")[2]):  # or an SMS would lose the end of the list
         service.overflow_mode = OverflowMode.SPLIT
     sender.add(service)
-    with sender.notify(message.body, message.subject, body_format=NotifyFormat.TEXT, timeout=TIMEOUT_S) as result:
+    with sender.notify(
+        message.body, message.subject, body_format=NotifyFormat.TEXT, timeout=TIMEOUT_S
+    ) as result:
         if not result:
             cause = next((entry.message for entry in result.logs()), "it did not answer in time")
             cause = cause.replace(service.password, "****") if service.password else cause

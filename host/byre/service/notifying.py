@@ -60,7 +60,9 @@ def send_now(site: Site, farm: str) -> Iterator[str]:
                 book.note_delivery(channel.id, now_ms(), **owed)
                 yield f"Sent by {channel.label}: {found.headline}."
     if failures:
-        raise ByreError(f"{'; '.join(failures)}. `byre serve` will keep trying; check the server and the URL.")
+        raise ByreError(
+            f"{'; '.join(failures)}. `byre serve` will keep trying; check the server and the URL."
+        )
 
 
 def describe(site: Site, farm: str) -> Iterator[str]:

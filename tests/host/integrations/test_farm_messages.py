@@ -44,8 +44,9 @@ def go_to(site, hour, minute=0):
     ahead_ms = int(((then + timedelta(then <= now)).timestamp() - now.timestamp()) * 1000)
 
     def jump(coordinator):
+        with coordinator.store.db as db:
+            db.execute("UPDATE nodes SET heard_ms = ?1, read_ms = ?1", (site.now_ms() + ahead_ms,))
         site.ahead_ms += ahead_ms
-        coordinator.store.db.execute("UPDATE nodes SET heard_ms = ?1, read_ms = ?1", (site.now_ms(),))
 
     site.act(jump)
 
@@ -78,7 +79,9 @@ def test_each_farm_gets_its_own_list_at_its_own_hour_once(dairy, broker, tmp_pat
         site.act(lambda c: notice_rows.set_timing(c.store.db, "vale", berlin))
         go_to(site, 3)
         site.alert("n1", "214")
-        site.visitor("hill").api("/farms/hill/records", {"animal": "77", "channel": "withdrawal_h", "value": 96})
+        site.visitor("hill").api(
+            "/farms/hill/records", {"animal": "77", "channel": "withdrawal_h", "value": 96}
+        )
         go_to(site, 4, 30)
         [(subject, body)] = wait_until(lambda: mail.to("tom"))
         assert subject.startswith("vale, ") and subject.endswith(": No cows listed") and "214" not in body

@@ -6,8 +6,9 @@ import struct
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from byre.coordinator.events import unpack_subject
+from byre.coordinator.hub import View
 from byre.coordinator.inbox import MESSAGES_A_SECOND
 from byre.store.store import now_ms
 from byre.system import Say
@@ -25,6 +27,7 @@ from byre.task.fields import DAY_MS, HOUR_MS
 from byre.windowed import Compiled
 from byre.windowed.exports import Exports
 from byre.windowed.gateway.archive import Archive
+from byre.windowed.gateway.own_site import OwnSite
 from byre.windowed.gateway.showing import Showing, pack_state
 from byre.windowed.gateway.teaching import Teaching
 from byre.windowed.gateway.telling import Teller
@@ -47,14 +50,16 @@ _FRAMES_A_SECOND = MESSAGES_A_SECOND // 10  # or a load of history might look li
 _NEVER = 1 << 62
 
 
-async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say) -> None:
-    """`folder` must be the working directory."""
+async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say, show: Callable[[View], None]
+) -> None:
+    """`folder` must be the working directory. `show` is given the farm as its site would see it."""
     write_private(folder / "task.json", compiled.json())  # an earlier Byre may have compiled it
     node, settings = start.load(str(folder), folder=str(folder / "data"))
     with closing((archive := Archive(compiled, folder / "data" / "rows.db")).db):
         link = Link(node.board, settings)
-        gateway = Gateway(compiled, node, settings, archive, folder / "data", link)
-        source = SourceFile(folder / FILE_NAME, own_zone(settings.get("site_zone")))
+        source = SourceFile(folder / FILE_NAME, zone := own_zone(settings.get("site_zone")))
+        own_site = OwnSite(compiled, farm, archive, (zone, settings.get("site_zone") or zone), show)
+        gateway = Gateway(compiled, node, settings, archive, folder / "data", link, own_site)
         memory = folder / "data" / "exports"
         exports = Exports(compiled, farm, watched, memory, source, archive.lacks, gateway.take_back)
         if archive.is_new:
@@ -90,8 +95,10 @@ class Gateway(Node):
         archive: Archive,
         data: Path,
         link: Link,
+        own_site: OwnSite,
     ) -> None:
         vars(self).update(vars(node))
+        self._own_site = own_site
         self._node, self._archive, self._data, self._link = node, archive, data, link
         self._channels, self._shares = list(compiled.channels), settings["shares_scores"]
         self._prepare(compiled)
@@ -168,6 +175,9 @@ class Gateway(Node):
         while True:
             counts = await self._read(exports)
             await self._show()
+            if self._is_current:
+                standing = partial(self._teller.standing, self._shown.node)
+                self._own_site.poll(standing, [*exports.problems, *self.doubts()])
             for source, count in counts.items():
                 say(f"{source}: {count:,} new readings")
             if not self._has_work:
@@ -275,7 +285,9 @@ class Gateway(Node):
         shown.pause(now_ms())
         self._teller.tell_changes(shown.events, shown.since_ms, shown.until_ms)
         shown.forget_before(shown.until_ms - 2 * DAY_MS)
-        latest = [*shown.peaks.of_quarters(), *shown.peaks.of_latest()]
+        scores = list(shown.peaks.of_latest())
+        self._own_site.take_scores(scores)
+        latest = [*shown.peaks.of_quarters(), *scores]
         if shown.until_ms > began_ms and not latest:  # so that the site knows that readings are coming
             latest = [shown.peaks.frame(bytes(8))]
         await self._send(iter(latest), began_ms)

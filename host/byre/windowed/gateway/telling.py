@@ -127,22 +127,29 @@ class Teller:
 
     def tell_again(self, shown: Node, missed_ms: int) -> None:
         """Answer a review: what was told since the site may have missed things, and what is open now."""
-        self._spell(self._archive.long_tags())
-        query = "SELECT * FROM treatments WHERE time_ms >= ?"
-        for time_ms, name, index, level in self._db.execute(
-            query, (now_ms() - self._longest_withdrawal_ms(),)
-        ):
-            self._add(time_ms, name, BREACHED, index, level)
         self._db.execute("DELETE FROM told WHERE hour_ms IS NULL AND told_ms < ?", (now_ms() - 400 * DAY_MS,))
-        for (event,) in self._db.execute(
-            "SELECT event FROM told WHERE told_ms >= ? ORDER BY id", (missed_ms,)
-        ):
-            self._add(*_EVENT.unpack(event))
+        told = self._db.execute("SELECT event FROM told WHERE told_ms >= ? ORDER BY id", (missed_ms,))
+        for event in self._review(shown, told):
+            self._add(*event)
+
+    def standing(self, shown: Node, since_ms: int) -> Iterator[Event]:
+        """What a site that knew nothing would need, to have the alerts of the rows from `since_ms`."""
+        told = self._db.execute("SELECT event FROM told WHERE hour_ms >= ? ORDER BY id", (since_ms,))
+        return self._review(shown, told)
+
+    def _review(self, shown: Node, told: Iterable[tuple[bytes]]) -> Iterator[Event]:
+        for tag in self._archive.long_tags():
+            yield from review.spelling(tag)
+        query, since_ms = "SELECT * FROM treatments WHERE time_ms >= ?", now_ms() - self._longest_withdrawal_ms()
+        for time_ms, name, index, level in self._db.execute(query, (since_ms,)):
+            yield time_ms, name, BREACHED, index, level
+        for (packed,) in told:
+            yield _EVENT.unpack(packed)
         for event in review.open_now(shown):
             if not (
                 event[2:] == (alerts.STILL_OPEN, event[3], SILENT) and (event[1], event[3]) in self._held_back
             ):
-                self._add(*event)
+                yield event
 
     def _worth_telling(self, events: Iterable[Event], until_ms: int) -> Iterator[Event]:
         """Not treatments, which are told as they are read. Nor a sensor that is silent only because the file
