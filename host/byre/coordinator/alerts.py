@@ -32,13 +32,14 @@ def matter_of(kind: str, about: str) -> str:
     return "risk" if kind == "risk" else f"{kind.split()[0]} {about}"
 
 
-def settle(compiled: Compiled, store: Store) -> None:
-    """Work out the matters that are due: all of them, unless there are very many."""
+def settle(compiled: Compiled, store: Store) -> bool:
+    """Work out the matters that are due. False if there were so many that some may be left."""
     room = _MATTERS_AT_ONCE
     while room > 0 and (due := verdict_rows.take_due(store.db, store.clock(), room)):
         room -= len(due)
         for matter in due:
             _settle(compiled, store, matter)
+    return room > 0
 
 
 def acknowledge(store: Store, alert_id: int, by: str, note: str) -> None:

@@ -14,6 +14,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 
 from byre.errors import ByreError
 from byre.system.files import read_text, write_private
+from byre.system.secret_db import open_secret
 
 ROLES = ("operator", "inspector", "farm")
 FIRST_ACCOUNT = "operator"
@@ -21,16 +22,13 @@ MIN_PASSWORD = 10
 Use = Literal["session", "link", "api"]
 _LIFE_S: dict[Use, int] = {"session": 30 * 86400, "link": 86400, "api": 100 * 365 * 86400}
 _FORMAT = 1
-_TABLES = f"""
-    BEGIN IMMEDIATE;
+_TABLES = """
     CREATE TABLE IF NOT EXISTS accounts (
         name TEXT PRIMARY KEY COLLATE NOCASE, role TEXT NOT NULL, farm TEXT, password TEXT NOT NULL);
     CREATE TABLE IF NOT EXISTS tokens (
         hash TEXT PRIMARY KEY, use TEXT NOT NULL, expires_s INTEGER NOT NULL,
         account TEXT NOT NULL COLLATE NOCASE REFERENCES accounts ON DELETE CASCADE);
-    CREATE TABLE IF NOT EXISTS cookie (key TEXT NOT NULL);
-    PRAGMA user_version = {_FORMAT};
-    COMMIT
+    CREATE TABLE IF NOT EXISTS cookie (key TEXT NOT NULL)
 """
 
 
@@ -55,19 +53,7 @@ class Accounts:
     def __init__(self, folder: Path) -> None:
         path, self._address = folder / "secrets" / "accounts.db", folder / "secrets" / "dashboard.url"
         self.first_sign_in = folder / "secrets" / "first-sign-in.txt"
-        if not path.exists():
-            write_private(path, b"")
-        try:
-            self._db = sqlite3.connect(path, timeout=30, isolation_level=None)
-            version = self._db.execute("PRAGMA user_version").fetchone()[0]
-        except sqlite3.DatabaseError as error:
-            raise ByreError(
-                f"Cannot open {path} ({error}); restore it, or remove it to start afresh."
-            ) from error
-        if version > _FORMAT:
-            raise ByreError(f"{path} has format {version}, from a newer Byre; upgrade Byre to open it.")
-        if not version:
-            self._db.executescript(_TABLES)
+        self._db = open_secret(path, _FORMAT, _TABLES)
         self._db.execute("PRAGMA foreign_keys = ON")
 
     def close(self) -> None:

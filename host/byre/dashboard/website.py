@@ -14,7 +14,7 @@ from werkzeug.exceptions import HTTPException, MethodNotAllowed
 from werkzeug.routing import BaseConverter
 
 from byre.coordinator.hub import Busy, Hub
-from byre.dashboard import access, api, charts, formats, forms, pages
+from byre.dashboard import access, api, charts, formats, forms, messages, pages
 from byre.dashboard.accounts import Accounts
 from byre.errors import ByreError
 from byre.status import learning
@@ -62,7 +62,7 @@ def make_website(hub: Hub, secure: bool) -> Flask:
     website.jinja_env.globals.update(hub=hub, charts=charts, zone=access.zone)
     website.before_request(access.admit)
     CSRFProtect(website).exempt(api.routes)  # which takes a bearer token, never a cookie, for any change
-    for module in (access, pages, forms, api):
+    for module in (access, pages, forms, messages, api):
         website.register_blueprint(module.routes)
     website.after_request(_finish)
     website.teardown_request(lambda _: g.pop("resources").close() if "resources" in g else None)

@@ -1,0 +1,51 @@
+"""The list that a gateway writes on the farm's PC. All readings are synthetic."""
+
+import html
+import re
+from contextlib import closing
+from datetime import datetime, timedelta
+
+from byre.status import morning
+from byre.windowed.gateway import own_site
+from support import wait_until
+from support.dairy import HOUR, ZONE, Dairy, temperatures
+
+LONG = "IE 372 2145 6789 01234"
+
+
+def rows_of(farm):
+    path = farm.pc / "morning.html"
+    found = re.findall(r'<th scope="row">(.*?)</th><td>(.*?)</td>', path.read_text() if path.exists() else "")
+    return [tuple(map(html.unescape, row)) for row in found]
+
+
+def rows_at_site(farm):
+    with farm.site.dashboard.hub.view() as view:
+        found = morning.of_farm(view, "hill")
+    withheld = [(name, found.when(until_ms)) for name, until_ms in found.withheld.items()]
+    return [(cow.animal, cow.reason) for cow in found.cows] + withheld
+
+
+def test_the_sheet_is_the_sites_list_and_goes_on_with_no_link(dairy, broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(own_site, "_SHARE", 1)
+    monkeypatch.setattr("byre.windowed.gateway.running.own_zone", lambda _: ZONE.key)
+    with closing(Dairy(dairy, broker, tmp_path, monkeypatch)) as farm:
+        wait_until(lambda: (farm.pc / "morning.html").exists())
+        assert "reports no readings" in (farm.pc / "morning.html").read_text()
+        rows = temperatures("calm", farm.now, 12) + temperatures(LONG, farm.now, 12, 40.6)
+        farm.export("a.csv", [*rows, {"cow": "calm", "time": farm.now - HOUR, "withdrawal_h": 72}])
+        farm.record("dated", "withdrawal_h", 96, str(datetime.now(ZONE).date() - timedelta(1)))
+        wait_until(lambda: len(rows_of(farm)) == 3 and rows_of(farm) == rows_at_site(farm))
+        assert [name for name, _ in rows_of(farm)] == [LONG, "calm", "dated"]
+        before = rows_of(farm)
+        farm.stop()
+        broker.stop()
+        try:
+            farm.start()
+            farm.export("b.csv", temperatures("<i>hot", farm.now, 6, 40.9), wait=False)
+            wait_until(lambda: len(rows_of(farm)) == 4)
+        finally:
+            broker.start()
+        assert set(before) < set(rows_of(farm))
+        page = (farm.pc / "morning.html").read_text()
+        assert "&lt;i&gt;hot" in page and "2 cows to look at, 2 to withhold" in page and "://" not in page
