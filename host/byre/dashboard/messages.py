@@ -31,7 +31,7 @@ def failing_channels() -> list[str]:
 
 @routes.get("/farms/<name:farm>/messages")
 def page(farm: str) -> ResponseReturnValue:
-    own, chosen = morning.in_own_zone(view(), farm), notice_rows.timing(view().db, farm)
+    own, chosen = view(), notice_rows.timing(view().db, farm)
     form: dict[str, Any] = {"zone": chosen.zone, "cap": chosen.cap}
     for name in ("list_minute", "quiet_from", "quiet_until"):
         form[name] = timing.clock_text(getattr(chosen, name))

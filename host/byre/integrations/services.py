@@ -1,5 +1,6 @@
 """E-mail, SMS and push services, through Apprise. It is slow to load, so it is imported only when used."""
 
+import logging
 import re
 from typing import Any
 from urllib.parse import parse_qs
@@ -8,6 +9,7 @@ from byre.errors import ByreError
 from byre.integrations.wording import Message
 
 TIMEOUT_S = 60.0  # for a whole message. Apprise has shorter limits for each step.
+_ANSWER = "Socket Exception: "
 _RECIPIENT = re.compile(r"[\w.+-]+@[\w.-]+|\+?\d{7,15}(?!\w)")
 
 
@@ -32,13 +34,20 @@ def send(url: str, message: Message) -> None:
     if "overflow" not in parse_qs(url.partition("?")[2]):  # or an SMS would lose the end of the list
         service.overflow_mode = OverflowMode.SPLIT
     sender.add(service)
+    # A mail server's answer is logged only at the lowest level, where other services' errors show their URLs.
+    level = logging.DEBUG if url.startswith("mailto") else logging.WARNING
     with sender.notify(
-        message.body, message.subject, body_format=NotifyFormat.TEXT, timeout=TIMEOUT_S
+        message.body, message.subject, body_format=NotifyFormat.TEXT, timeout=TIMEOUT_S, log_level=level
     ) as result:
         if not result:
-            cause = next((entry.message for entry in result.logs()), "it did not answer in time")
-            cause = cause.replace(service.password, "****") if service.password else cause
-            raise ByreError(cause[:200].rstrip("."))
+            raise ByreError(_cause(list(result.logs()), service.password))
+
+
+def _cause(log: list[Any], password: str | None) -> str:
+    answers = [entry.message.removeprefix(_ANSWER) for entry in log if entry.message.startswith(_ANSWER)]
+    warnings = [entry.message for entry in log if entry.level in ("WARNING", "ERROR")]
+    cause = next(iter(answers + warnings), "it did not answer in time")
+    return (cause.replace(password, "****") if password else cause)[:200].rstrip(".")
 
 
 def _service(url: str) -> Any:

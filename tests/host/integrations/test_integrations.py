@@ -2,6 +2,7 @@ import hashlib
 import hmac
 import json
 import threading
+import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,8 +10,10 @@ import jinja2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from byre.coordinator import presence
 from byre.integrations.home_assistant import HomeAssistant
 from byre.integrations.worker import Worker
+from byre.store import chain
 from byre.system.mqtt import Link
 from support import wait_until
 from support.served import ODD_FARM, serving
@@ -31,6 +34,7 @@ def receiver():
         def do_POST(self):
             answer = server.answer
             server.posts.append((answer, self.headers, self.rfile.read(int(self.headers["Content-Length"]))))
+            time.sleep(server.delay_s)
             self.send_response(answer)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
@@ -39,6 +43,7 @@ def receiver():
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.delay_s = 0
         server.posts, server.url = [], f"http://127.0.0.1:{server.server_port}/hook"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -69,6 +74,49 @@ def test_the_webhook_retries_through_a_restart_and_keeps_the_order(dairy, broker
     headers, body = taken[1]
     assert json.loads(body)["text"].startswith("hill: &lt;!here&gt;: Body temperature 40.6")
     assert headers["X-Byre-Signature"] == "sha256=" + hmac.new(b"shared", body, hashlib.sha256).hexdigest()
+
+
+def test_a_restart_during_a_catch_up_sends_no_event_twice(dairy, broker, tmp_path):
+    with receiver() as hook:
+        settings, hook.answer = {"webhook": {"url": hook.url}}, 503
+        with serving(dairy, broker, tmp_path, **settings) as site:
+            for cow in range(40):
+                site.alert("n1", f"c{cow}")
+            operator = site.visitor("op")
+            wait_until(lambda: "The webhook has been failing" in operator.get("/").text)
+            assert "failing" not in site.visitor("hill").get("/").text
+            hook.delay_s, hook.answer = 0.2, 204
+            wait_until(lambda: sum(answer == 204 for answer, *_ in hook.posts) > 2)
+        hook.delay_s = 0
+        assert b"c39" not in hook.posts[-1][2]
+        with serving(dairy, broker, tmp_path, **settings):
+            wait_until(lambda: b"c39" in hook.posts[-1][2])
+    taken = [json.loads(body) for answer, _, body in hook.posts if answer == 204]
+    assert [each["subject"] for each in taken if "subject" in each] == [f"c{cow}" for cow in range(40)]
+
+
+def test_the_webhook_keeps_its_place_from_version_1(dairy, broker, tmp_path):
+    with serving(dairy, broker, tmp_path) as site:
+        site.alert("n1", "sent")
+        site.act(lambda c: c.store.set("webhook_sent", chain.last_id(c.store.db)))
+        site.alert("n1", "waiting")
+    with receiver() as hook:
+        hook.answer = 204
+        with serving(dairy, broker, tmp_path, webhook={"url": hook.url}):
+            assert json.loads(wait_until(lambda: hook.posts)[0][2])["subject"] == "waiting"
+
+
+def test_a_node_that_does_not_return_after_a_restart_is_offline(dairy, broker, tmp_path):
+    with serving(dairy, broker, tmp_path) as site:
+        site.status("n1")
+        site.status("n2")
+        site.act(lambda c: presence.await_nodes(c.store))
+        site.status("n2")
+        site.act(lambda c: c.presence.review())
+        assert not site.rows("SELECT 1 FROM audit WHERE kind = 'not monitored'")
+        site.ahead_ms += presence.RETURN_MS
+        site.act(lambda c: c.presence.review())
+        assert site.rows("SELECT trouble FROM nodes") == [("offline",), ("",), ("never",)]
 
 
 def test_a_message_that_is_always_rejected_does_not_block_the_rest(dairy, broker, tmp_path):

@@ -29,14 +29,16 @@ def channel_findings(site):
 
 def test_a_channel_is_added_tried_and_removed(site, cli, add):
     with receiving(Mail) as mail, receiving(Push) as push:
-        assert "no channel" in cli("notify", site.folder, "hill", "--now", status=2)
+        assert "no channel" in cli("notify", site.folder, "hill", "--now", status=1)
         said = add("hill", mail.url("mary") + "\r\n") + add("hill", push.url("hill-topic"))
         assert "mary@example.org" in said and "hunter2" not in said and "hill-topic" not in said
-        assert "already" in add("hill", mail.url("mary"), status=2)
+        assert "already" in add("hill", mail.url("mary"), status=1)
         add("vale", mail.url("tom"))
-        assert "05:30 (Asia/Tokyo)" in cli("notify", site.folder, "hill", "--at", "5:30", "--timezone", "Asia/Tokyo")
+        assert "05:30 (Asia/Tokyo)" in cli(
+            "notify", site.folder, "hill", "--at", "5:30", "--timezone", "Asia/Tokyo"
+        )
         push.become("refusing")
-        said = cli("notify", site.folder, "hill", "--now", status=2)
+        said = cli("notify", site.folder, "hill", "--now", status=1)
         assert "Sent by E-Mail" in said and "ntfy failed" in said and "hunter2" not in said
         assert [recipient for recipient, *_ in mail.taken] == ["mary"] and "not running" in mail.taken[0][2]
         [finding] = channel_findings(site)
@@ -45,17 +47,19 @@ def test_a_channel_is_added_tried_and_removed(site, cli, add):
         cli("notify", site.folder, "hill", "--now")
         assert push.to("hill-topic") and channel_findings(site)[0].level == "ok"
     channel = cli("notify", site.folder, "hill").splitlines()[-1].split()[0]
-    assert "has no channel" in cli("notify", site.folder, "vale", "--remove", channel, status=2)
+    assert "has no channel" in cli("notify", site.folder, "vale", "--remove", channel, status=1)
     cli("notify", site.folder, "hill", "--remove", channel)
     cli("leave", site.folder, "vale", "--out", site.folder.parent / "vale.zip", "--erase")
     path = site.secrets / "channels.db"
     assert path.stat().st_mode & 0o077 == 0
-    assert b"mary" in path.read_bytes() and not any(gone in path.read_bytes() for gone in (b"hunter2", b"tom@"))
+    assert b"mary" in path.read_bytes() and not any(
+        gone in path.read_bytes() for gone in (b"hunter2", b"tom@")
+    )
 
 
 @pytest.mark.parametrize("url", ["", "mary@example.org", "nosuch://u:hunter2@x", "ntfy://a\nntfy://b"])
 def test_what_is_not_one_url_is_refused_and_not_shown(add, url):
-    said = add("hill", url, status=2)
+    said = add("hill", url, status=1)
     assert "Apprise URL" in said and "hunter2" not in said
 
 
@@ -73,7 +77,7 @@ def test_a_restart_reports_no_farm_offline_and_a_list_that_is_owed_goes(site, cl
     with receiving(Mail) as mail:
         add("hill", mail.url("mary"))
         mail.become("failing")
-        cli("notify", site.folder, "hill", "--now", status=2)
+        assert "451" in cli("notify", site.folder, "hill", "--now", status=1)
         mail.become("")
         with daemon("serve", site.folder, ready="broker: "):
             report(2)

@@ -90,7 +90,9 @@ class OwnSite:
 
     def _latest_scores(self) -> Iterator[Score]:
         """An animal that has no score here still shows when she was last read."""
-        for packed, last_ms in self._archive.db.execute("SELECT name, last_ms FROM animals WHERE id AND last_ms"):
+        for packed, last_ms in self._archive.db.execute(
+            "SELECT name, last_ms FROM animals WHERE id AND last_ms"
+        ):
             name = events.unpack_subject(packed)
             yield self._scores.get(name) or (last_ms, name, 0, 0.0, None)
 
@@ -101,4 +103,10 @@ class OwnSite:
             query = "SELECT time_ms, name, value FROM records WHERE kind = ? AND channel = ? AND time_ms >= ?"
             given = frames.VALUE, index, now_ms() - withdrawals.longest_ms(channel)
             for time_ms, animal, level in self._archive.db.execute(query, given):
-                yield time_ms + withdrawals.is_midnight(time_ms, self._site_zone), animal, BREACHED, index, level
+                yield (
+                    time_ms + withdrawals.is_midnight(time_ms, self._site_zone),
+                    animal,
+                    BREACHED,
+                    index,
+                    level,
+                )

@@ -50,7 +50,8 @@ _FRAMES_A_SECOND = MESSAGES_A_SECOND // 10  # or a load of history might look li
 _NEVER = 1 << 62
 
 
-async def run(compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say, show: Callable[[View], None]
+async def run(
+    compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say, show: Callable[[View], None]
 ) -> None:
     """`folder` must be the working directory. `show` is given the farm as its site would see it."""
     write_private(folder / "task.json", compiled.json())  # an earlier Byre may have compiled it

@@ -140,7 +140,10 @@ class Teller:
     def _review(self, shown: Node, told: Iterable[tuple[bytes]]) -> Iterator[Event]:
         for tag in self._archive.long_tags():
             yield from review.spelling(tag)
-        query, since_ms = "SELECT * FROM treatments WHERE time_ms >= ?", now_ms() - self._longest_withdrawal_ms()
+        query, since_ms = (
+            "SELECT * FROM treatments WHERE time_ms >= ?",
+            now_ms() - self._longest_withdrawal_ms(),
+        )
         for time_ms, name, index, level in self._db.execute(query, (since_ms,)):
             yield time_ms, name, BREACHED, index, level
         for (packed,) in told:
