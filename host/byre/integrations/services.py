@@ -12,6 +12,10 @@ TIMEOUT_S = 60.0  # for a whole message. Apprise has shorter limits for each ste
 _ANSWER = "Socket Exception: "
 _RECIPIENT = re.compile(r"[\w.+-]+@[\w.-]+|\+?\d{7,15}(?!\w)")
 
+# What Apprise logs may show a URL, so it goes only into each message's result, from which a cause is taken.
+logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").setLevel(logging.DEBUG)
+
 
 def channels_in(url: str) -> dict[str, str]:
     """A URL for each recipient, with its label. Or one who is refused would have the rest sent it again."""

@@ -33,7 +33,7 @@ def test_the_sheet_is_the_sites_list_and_goes_on_with_no_link(dairy, broker, tmp
         wait_until(lambda: (farm.pc / "morning.html").exists())
         assert "reports no readings" in (farm.pc / "morning.html").read_text()
         rows = temperatures("calm", farm.now, 12) + temperatures(LONG, farm.now, 12, 40.6)
-        farm.export("a.csv", [*rows, {"cow": "calm", "time": farm.now - HOUR, "treatment": 72}])
+        farm.export("a.csv", [*rows, {"cow": "calm", "time": farm.now - HOUR, "treatment": "pirlimycin"}])
         farm.record("dated", "withdrawal_h", 96, str(datetime.now(ZONE).date() - timedelta(1)))
         wait_until(lambda: len(rows_of(farm)) == 3 == len(rows_at_site(farm)))
         assert rows_of(farm) == rows_at_site(farm)
