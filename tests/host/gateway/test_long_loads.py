@@ -36,6 +36,23 @@ def test_a_load_ends_though_the_site_asks_for_its_review_again_and_again(farm, m
     wait_until(lambda: ("7", "body_temp_c") in farm.open_alerts())
 
 
+def test_nor_does_it_begin_anew_while_its_answer_is_on_the_way(farm, monkeypatch):
+    farm.export("log.csv", temperatures("7", farm.now, 40, 40.2, HOUR))
+    farm.stop()
+    monkeypatch.setattr("byre.coordinator.verdicts._REVIEW_PATIENCE_S", 0)
+    asked, take_review = [], running.Gateway.take_review
+
+    def noting(self, body):
+        take_review(self, body)
+        asked.append(self._missed_ms)
+
+    monkeypatch.setattr(running.Gateway, "take_review", noting)
+    farm.serve()
+    farm.site.coordinator.handlers["alerts"] = lambda *_: None  # so that the answer never arrives
+    farm.start()
+    wait_until(lambda: len(asked) > 1 and asked[-1] is None, 30)
+
+
 def test_a_corrected_zone_moves_the_rows_and_none_is_trained_on_again(farm):
     def stored():
         with closing(sqlite3.connect(farm.pc / "data" / "rows.db", timeout=60)) as db:

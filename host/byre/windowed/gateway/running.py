@@ -113,6 +113,7 @@ class Gateway(Node):
         self._missed_ms: int | None = None  # set while a review is yet to be answered
         self._next_frame_at = 0.0
         self._doubts: dict[str, int] = {}
+        self._asked_ms: int | None = None  # what the last review asked for
         self._lesson: Iterator[bool] | None = None
         self._has_work, self._readings, self._idle_at = True, 0, 0.0
         archive.db.commit()
@@ -146,10 +147,10 @@ class Gateway(Node):
 
     def take_review(self, body: memoryview) -> None:
         missed_ms = struct.unpack("<q", body)[0] - HOUR_MS  # the clocks may differ
-        # The site asks again while it waits, and a long load must not then begin anew.
-        if missed_ms == self._missed_ms:
+        # The site asks again until the whole answer has come, and a long load must not then begin anew.
+        if missed_ms == self._asked_ms and (self._missed_ms is not None or self.alerts.waiting):
             return
-        self._missed_ms = missed_ms
+        self._missed_ms = self._asked_ms = missed_ms
         if (earliest_ms := self._archive.earliest_added(max(0, missed_ms))) is not None:
             self._redo(earliest_ms)
         self._has_work = True
