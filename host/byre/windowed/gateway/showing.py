@@ -1,7 +1,8 @@
-"""Scores and alerts, as a function of the archive's rows and the site's records in order of time.
+"""Compute scores and alerts from the archive's rows and the site's records, in order of time.
 
-A showing goes forward only. When something comes for a time that it has passed, a new one starts from a
-checkpoint before that time. It trains on nothing and draws no noise, so it may see a row any number of times.
+A `Showing` is one such pass, and only moves forward. When a row or record arrives for a time that it has
+passed, a new pass starts from a checkpoint before that time. A pass never trains, so it spends no privacy and
+may see a row any number of times.
 """
 
 import io

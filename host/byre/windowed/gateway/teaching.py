@@ -1,8 +1,9 @@
-"""Offer each row to training once and never again, so that no reading is paid for twice.
+"""Offer each row to training once and never again, so that no reading's privacy is spent twice.
 
-The archive notes a row as offered before the firmware sees it. Rows wait up to two days, while their labels
-are not yet known anyway, so that the farm's other files can join them. History from before what has been
-offered goes through a herd of its own. A row that falls among an animal's offered rows of a day is left out.
+The archive marks a row as offered before the firmware sees it. Rows wait up to two days, so that readings
+from the farm's other files can join them; their labels are not known by then anyway. Rows older than any
+offered so far go through a separate, temporary herd. A row that falls among an animal's offered rows of one
+day is left out.
 """
 
 from collections.abc import Iterator
