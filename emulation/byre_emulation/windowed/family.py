@@ -16,10 +16,12 @@ from byre.windowed import Compiled
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.source import FarmFile
+from byre_emulation.boards.base import Board
 from byre_emulation.boards.unix import DEFAULT_HEAP_BYTES
 from byre_emulation.fleet import holdout as holding
 from byre_emulation.fleet.family import Family, Progress
-from byre_emulation.windowed import scoring
+from byre_emulation.fleet.fleet import Fleet
+from byre_emulation.windowed import hasty, scoring
 from byre_emulation.windowed.bench import bench
 from byre_emulation.windowed.packing import blank_records, pack_readings
 from byre_node.windowed.feed import PAUSE
@@ -94,6 +96,16 @@ class Windowed(Family):
 
     def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
         return bench(compiled, progress)
+
+    def board(self, fleet: Fleet, name: str, data: Readings, folder: Path, seed: bytes | None) -> Board:
+        board, options, compiled = (
+            super().board(fleet, name, data, folder, seed),
+            fleet.options,
+            fleet.run.compiled,
+        )
+        if options.target == "unix" and not options.board and len(data) >= hasty.WORTH_FEEDING_ROWS:
+            hasty.hasten(board, compiled, self.changes(compiled, data))
+        return board
 
     def board_options(self, compiled: Compiled, target: str) -> dict[str, Any]:
         """A daily list holds something of each animal in the heap. On unix a node stands in for a gateway."""

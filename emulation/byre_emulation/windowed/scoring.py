@@ -1,6 +1,5 @@
 """Score readings with a run's model or the first-week score, through the firmware."""
 
-import json
 import os
 import subprocess
 import sys
@@ -27,22 +26,20 @@ from byre.windowed.readings import Readings
 from byre_emulation.boards.script import run_on
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.fleet.fleet import Progress
+from byre_emulation.windowed import hasty
 from byre_emulation.windowed.packing import pack_readings
-from byre_node.boards import cpython
 from byre_node.kernels.trees import CERTAIN
-from byre_node.windowed import model, program, replay
+from byre_node.windowed import model, replay
+from byre_node.windowed.node import Node
 
 # Without it the same firmware runs under CPython, which gives the same scores more slowly.
 HAS_MICROPYTHON = sys.platform != "win32"
-_HEAP_BYTES = 4 << 20
 _WHY = ("condition", "reason")
 _SCRIPT = """\
 from byre_node import start
 from byre_node.windowed.replay import Replay
 owner = Replay(start.load(".", False)[0], {})
 """
-# Only linked firmware can run with the heap locked, and flattened code needs the names that linking changes.
-_UNLOCKED = "from byre_node import compat\ncompat.lock_heap = compat.unlock_heap = int\n"
 _ROWS_AT_ONCE = 1 << 16
 _FEW = 1 << 14  # different values to expect in a column, or pandas makes room for a million
 
@@ -88,11 +85,9 @@ def score(
     record = np.dtype([*fields, ("features", "<u2", (width,))])
     board = "unix" if HAS_MICROPYTHON else "cpython"
     settings = image.settings_file(compiled, {"board": board, "shares_scores": False})
-    script, is_flat = _SCRIPT.format(with_features), len(readings) >= quick.WORTH_ROWS
-    if is_flat:
-        script = f"{_UNLOCKED}{script}{_flattened(compiled, settings, with_features)}owner.run(flat)\n"
-    else:
-        script += "owner.run()\n"
+    script = f"{_SCRIPT.format(with_features)}owner.run()\n"
+    if is_flat := len(readings) >= quick.WORTH_ROWS:
+        script = _flat_script(compiled, settings, with_features)
 
     def run_node(part: tuple[str, Readings]) -> tuple[bytes, bytes]:
         name, own = part
@@ -136,13 +131,12 @@ def score(
     )
 
 
-def _flattened(compiled: Compiled, settings: bytes, with_features: bool) -> str:
-    """The replay's inner loop as one function, worked out on an empty node of the same task."""
-    with scratch_folder("score") as scratch:
-        (task := scratch / "task.json").write_bytes(compiled.json(max_subjects=1))
-        node = program.load(cpython, json.loads(settings), str(task), str(scratch / "data"), False)
-        as_viper = HAS_MICROPYTHON and UnixBoard.arch is not None
-        return quick.module_text(replay.Replay(node, with_features).take_block, node.task, as_viper)
+def _flat_script(compiled: Compiled, settings: bytes, with_features: bool) -> str:
+    def method(node: Node) -> Any:
+        return replay.Replay(node, with_features).take_block
+
+    task, as_viper = compiled.json(max_subjects=1), HAS_MICROPYTHON and UnixBoard.arch is not None
+    return hasty.script(task, settings, method, as_viper, _SCRIPT.format(with_features)) + "owner.run(flat)\n"
 
 
 def _packed(compiled: Compiled, readings: Readings) -> Iterator[bytes]:
@@ -159,7 +153,7 @@ def _replay(
     linked: bool,
 ) -> Path:
     """Returns the folder that has what the script wrote."""
-    board = UnixBoard(scratch, heap_bytes=_HEAP_BYTES) if HAS_MICROPYTHON else None
+    board = UnixBoard(scratch, heap_bytes=hasty.HEAP_BYTES) if HAS_MICROPYTHON else None
     with ((board.flash if board else scratch) / "readings").open("wb") as file:
         file.writelines(packed)
     if board:

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from byre.errors import ByreError
@@ -40,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     Run.check_free(arguments.out, arguments.overwrite)
     compiled, options = shared.compiled_task(arguments.task, arguments), shared.fleet_options(arguments)
+    # Nothing shows a run's scores, and sending and storing them would take most of its time.
+    options = replace(options, settings={"shares_scores": False})
     family = family_of(compiled)
     _check_bars(arguments, list(family.measures(compiled)))
     with show_progress() as progress:

@@ -23,6 +23,7 @@ from byre_node.storage import Storage
 from byre_node.windowed.training.labels import Labels
 
 _MOST_POOLED = 60_000  # windows, spread evenly
+_AT_ONCE = 1 << 15  # windows, as a model makes several copies of those that it predicts
 
 
 def training_windows(run: Run[Compiled], node: str) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
@@ -42,14 +43,14 @@ def training_windows(run: Run[Compiled], node: str) -> tuple[NDArray[np.float32]
 
 
 def with_gaps(features: NDArray[np.uint16]) -> NDArray[np.float32]:
-    return np.where(features <= TOP, features, np.nan).astype(np.float32)
+    return np.where(features <= TOP, features, np.float32(np.nan))
 
 
 def predict(
     run: Run[Compiled], nodes: NDArray[Any], features: NDArray[np.uint16], aside: list[str]
 ) -> dict[str, Any]:
     """By method, the probability of yes or the class for each window. Nodes set aside are not pooled."""
-    yes_no, inputs = run.compiled.task.classes == 2, with_gaps(features)
+    yes_no, inputs = run.compiled.task.classes == 2, features
     data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
     data = {name: windows for name, windows in data.items() if len(windows[1])}
     if not data:
@@ -88,12 +89,16 @@ def boosting() -> Any:
 
 
 def fit(model: Any, features: NDArray[Any], labels: NDArray[Any], inputs: NDArray[Any], yes_no: bool) -> Any:
+    """`inputs` are like `features`, or as a node gives them."""
     seen = ~np.isnan(features).all(axis=0)
     if len(np.unique(labels)) < 2 or not seen.any():
         model, seen = DummyClassifier(), np.ones_like(seen)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(features[:, seen], labels)
-    if yes_no:
-        return model.predict_proba(inputs[:, seen]) @ (model.classes_ == 1)
-    return model.predict(inputs[:, seen])
+
+    def predicted(part: NDArray[Any]) -> Any:
+        part = (with_gaps(part) if part.dtype == np.uint16 else part)[:, seen]
+        return model.predict_proba(part) @ (model.classes_ == 1) if yes_no else model.predict(part)
+
+    return np.concatenate([*map(predicted, np.split(inputs, range(_AT_ONCE, len(inputs), _AT_ONCE)))])

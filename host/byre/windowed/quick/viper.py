@@ -19,6 +19,8 @@ def typed(flat: Flattened) -> ast.Module:
     body = typing.block(function.body)
     given = {*flat.objects, *(each.arg for each in function.args.args)}
     function.body = [*map(typing.pointer, sorted(typing.indexed & given)), *body]
+    if isinstance(last := body[-1], ast.Return) and last.value and typing.is_number(last.value):
+        function.returns, last.value = name("int"), _cast("int", last.value)
     function.decorator_list = [ast.Attribute(name("micropython"), "viper", ast.Load())]
     return ast.Module([assign("nothing", ast.Constant(None)), function], [])
 
@@ -41,7 +43,7 @@ class _Typing:
         self._numbers: set[str] = set()
         stores = [(node.targets[0], node.value) for node in everything if isinstance(node, ast.Assign)]
         left = [(target.id, value) for target, value in stores if isinstance(target, ast.Name)]
-        while found := {variable for variable, value in left if self._is_number(value)}:
+        while found := {variable for variable, value in left if self.is_number(value)}:
             self._numbers |= found
             left = [each for each in left if each[0] not in found]
 
@@ -53,7 +55,7 @@ class _Typing:
         for statement in block:
             match statement:
                 case ast.Assign([target], value):
-                    convert = self._number if self._is_number(target) else self._value
+                    convert = self._number if self.is_number(target) else self._value
                     out.append(assign(self._value(target), convert(value)))
                     if isinstance(target, ast.Name) and target.id in self.indexed:
                         out.append(self.pointer(target.id))
@@ -67,7 +69,7 @@ class _Typing:
                     out.append(statement)
         return out
 
-    def _is_number(self, expression: ast.expr) -> bool:
+    def is_number(self, expression: ast.expr) -> bool:
         match expression:
             case ast.Constant(int() as value):
                 return value in _LITERALS
@@ -76,13 +78,13 @@ class _Typing:
             case ast.Subscript(ast.Name(table)):
                 return table in self.indexed
             case ast.Compare(left, [op], [right]) if not isinstance(op, _ORDERINGS):
-                return self._is_number(left) or self._is_number(right)
+                return self.is_number(left) or self.is_number(right)
         return isinstance(expression, (ast.BinOp, ast.UnaryOp, ast.Compare))
 
     def _number(self, expression: ast.expr) -> ast.expr:
         if isinstance(expression, ast.Constant) and isinstance(expression.value, bool):
             return ast.Constant(int(expression.value))
-        is_ready = self._is_number(expression) and not isinstance(expression, ast.Compare)
+        is_ready = self.is_number(expression) and not isinstance(expression, ast.Compare)
         return self._value(expression) if is_ready else _cast("int", self._value(expression))
 
     def _value(self, expression: ast.expr) -> ast.expr:
@@ -97,7 +99,7 @@ class _Typing:
                 return negated(self._value(operand))
             case ast.UnaryOp(sign, operand):
                 return ast.UnaryOp(sign, self._number(operand))
-            case ast.Compare(left, ops, [right]) if self._is_number(expression):
+            case ast.Compare(left, ops, [right]) if self.is_number(expression):
                 return ast.Compare(self._number(left), ops, [self._number(right)])
             case ast.Compare(left, ops, [ast.Constant(None)]):  # to viper, that literal is no object
                 return ast.Compare(self._value(left), ops, [name("nothing")])
