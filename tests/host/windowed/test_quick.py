@@ -16,7 +16,11 @@ from byre.task import compile_task, load_task, privacy
 from byre.windowed import quick
 from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.twins import twin
-from byre_emulation.windowed import scoring
+from byre.windowed.readings import load_readings
+from byre_emulation.fleet import job
+from byre_emulation.fleet.fleet import Options
+from byre_emulation.simulator import simulate
+from byre_emulation.windowed import hasty, scoring
 from byre_emulation.windowed.bench import workload
 from byre_node.kernels.readings import BAD, MISSING, TOP
 from byre_node.windowed import model, program
@@ -98,6 +102,23 @@ def test_a_gateways_pipeline_leaves_the_same_files_and_alerts(name, tmp_path):
     plain = outcome(tmp_path / "plain", False)
     assert len(plain[0]) > len(rows) and any("herd" in path.parts for path in plain[2])
     assert outcome(tmp_path / "flat", True) == plain
+
+
+def test_a_hasty_node_ends_as_a_board_with_room_for_few_animals_does(tmp_path, monkeypatch):
+    compiled = compile_task(load_task("dairy-risk", ["strategy.rounds=2"]))
+    simulate(farms=1, cows=12, days=4, seed=0).to_csv(tmp_path / "herd.csv")
+    readings = load_readings(compiled, tmp_path / "herd.csv")
+    monkeypatch.setattr(hasty, "WORTH_FEEDING_ROWS", 0)
+
+    def stored(name, **board):
+        options = Options(seed=1, board=board, settings={"shares_scores": False})
+        run = job.prepare(compiled, readings, tmp_path / name, options, False)
+        job.train(run, readings, options, lambda *_: None)
+        data = run.private(*run.nodes.values()) / "data"
+        return [path.read_bytes() for path in (data / "herd" / "list", *sorted(data.glob("history/*")))]
+
+    on_a_board = stored("board", heap_bytes=140 << 10)
+    assert len(on_a_board) > 1 and stored("hasty") == on_a_board
 
 
 def test_the_known_budgets_are_the_accountants():

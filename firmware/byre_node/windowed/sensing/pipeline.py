@@ -208,7 +208,9 @@ class Pipeline:
 
         end_period(self._node, subject, state, self._keeps_history)
         if self._keeps_history:
-            self.herd.commit(self.herd.find(subject))  # or a restart could draw the noise twice
+            place = self.herd.find(subject)
+            self.herd.commit(place)  # or a restart could draw the noise twice
+            self.herd.state(place)  # her score is yet to change it, so it must be written again
 
     @seldom
     def give_up(self, place: int) -> None:
