@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
+from urllib.parse import quote
 
 import numpy as np
 
@@ -22,18 +24,21 @@ ACCOUNT = "demo"
 FEVER_AFTER_S = 30
 _FEVER_CHANNEL, _FEVER_C = "body_temp_c", 2.2
 _CHORES_S = 0.2
+_UNANSWERED_MS = DAY_MS // 2  # this morning's list is left for the visitor
 _CATCH_UP_MS = DAY_MS // 4  # fed at a time, so that no node's scores pile up
+
+
+def days_behind_ms(readings: Readings) -> int:
+    return (now_ms() // DAY_MS - int(readings.times_ms.max()) // DAY_MS) * DAY_MS
 
 
 def up_to_now(compiled: Compiled, readings: Readings, test: Readings) -> tuple[Readings, Readings]:
     """Move both by whole days, so that today is the last. Each farm reads at its own moment in the period."""
-    days = now_ms() // DAY_MS - int(test.times_ms.max()) // DAY_MS
+    moved_ms = days_behind_ms(test)
     phase_ms = compiled.node.period_ms // len(test.nodes.categories)
 
     def moved(part: Readings) -> Readings:
-        return replace(
-            part, times_ms=part.times_ms + days * DAY_MS + part.nodes.codes.astype(np.int64) * phase_ms
-        )
+        return replace(part, times_ms=part.times_ms + moved_ms + part.nodes.codes.astype(np.int64) * phase_ms)
 
     return moved(readings), moved(test)
 
@@ -41,10 +46,21 @@ def up_to_now(compiled: Compiled, readings: Readings, test: Readings) -> tuple[R
 def train(fleet: Fleet, readings: Readings) -> None:
     """Until it has caught up, the coordinator keeps the readings' time, so the audit log has their dates."""
     first_ms, last_ms = int(readings.times_ms.min()), int(readings.times_ms.max())
-    fleet.coordinator.store.clock = lambda: first_ms if fleet.feed.backlog() else last_ms
+    fleet.coordinator.store.clock = lambda: first_ms
     fleet.start()
+    _set_clock(fleet, lambda: first_ms)
+    fleet.read()
+    _set_clock(fleet, lambda: last_ms)
     fleet.train()
     fleet.keep_flash()
+
+
+def _set_clock(fleet: Fleet, clock: Callable[[], int]) -> None:
+    """The nodes read all through the hours that the clock skips, so none of them counts as silent."""
+    fleet.coordinator.store.clock = clock
+    for node in fleet.run.nodes.values():
+        fleet.coordinator.presence.heard(node, reading=True)
+    fleet.coordinator.presence.flush()
 
 
 class LiveFeed:
@@ -69,13 +85,12 @@ class LiveFeed:
                     self._send(farm, replace(due, times_ms=due.times_ms + lap_ms, values=due.values.copy()))
             self.fed_ms = end_ms
 
-    def feverish(self) -> tuple[str, str] | None:
-        """A farm with a working thermometer, and one of its cows."""
+    def feverish(self, farm: str) -> tuple[str, str] | None:
+        """The farm and one of its cows, if it has a working thermometer."""
         if _FEVER_CHANNEL in self._compiled.channels:
             column = list(self._compiled.channels).index(_FEVER_CHANNEL)
-            for farm, own in self._farms.items():
-                if np.mean(own.values[:, column] <= TOP) > 0.9:
-                    return farm, own.subjects[0]
+            if np.mean(self._farms[farm].values[:, column] <= TOP) > 0.9:
+                return farm, self._farms[farm].subjects[0]
         return None
 
     def start_fever(self, farm: str, cow: str) -> None:
@@ -120,9 +135,10 @@ def serve(fleet: Fleet, feed: LiveFeed, say: Callable[[str], None]) -> None:
             accounts.remove(ACCOUNT)  # and with it an earlier demo's link
         accounts.add(Account(ACCOUNT, "operator", None))
         say(f"broker: mqtt://{fleet.broker.host}:{fleet.broker.port}")
-        say(f"dashboard: {accounts.link(ACCOUNT)}")
-        say("Open that link, which signs you in once. Press Ctrl-C to stop.")
-        if feverish := feed.feverish():
+        farm = next(iter(fleet.run.nodes))
+        say(f"dashboard: {accounts.link(ACCOUNT)}&next=/farms/{quote(farm)}")
+        say("Open that link, which signs you in once and shows a farm's morning list. Press Ctrl-C to stop.")
+        if feverish := feed.feverish(farm):
             say(f"In {FEVER_AFTER_S} s, cow {feverish[1]} of {feverish[0]} runs a fever.")
         began = chores_at = time.monotonic()
         while True:
@@ -137,21 +153,23 @@ def serve(fleet: Fleet, feed: LiveFeed, say: Callable[[str], None]) -> None:
                     feverish = None
 
 
-def catch_up(fleet: Fleet, days: Readings, progress: Progress) -> LiveFeed:
-    """Have the nodes score `days` up to the present."""
+def catch_up(
+    fleet: Fleet, days: Readings, progress: Progress, answer: Callable[[], None] = lambda: None
+) -> LiveFeed:
+    """Have the nodes score `days` up to the present. `answer` is called after each feed but the latest."""
     feed = LiveFeed(fleet, days)
     store, first_ms = fleet.coordinator.store, feed.fed_ms
-    store.clock = lambda: feed.fed_ms
     total = (now_ms() - first_ms) // 3_600_000
     while (target_ms := min(now_ms(), feed.fed_ms + _CATCH_UP_MS)) - feed.fed_ms > 60_000:
         progress("Scoring the hours up to now", min(total, (feed.fed_ms - first_ms) // 3_600_000), total)
         feed.advance(target_ms)
+        _set_clock(fleet, partial(int, target_ms))
         changes = -1
         while fleet.feed.backlog() or store.db.total_changes != changes:  # until a poll brings nothing
             changes = store.db.total_changes
             fleet.poll()
-    store.clock = now_ms
-    for node in fleet.run.nodes.values():  # a status takes ten real minutes, and not every node sends scores
-        fleet.coordinator.presence.heard(node, reading=True)
+        if now_ms() - target_ms > _UNANSWERED_MS:
+            answer()
+    _set_clock(fleet, now_ms)
     fleet.poll()
     return feed

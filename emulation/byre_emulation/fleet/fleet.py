@@ -104,12 +104,16 @@ class Fleet:
         for board in self.boards.values():
             board.start()
 
-    def train(self) -> None:
-        """Wait until the nodes have taken in their readings, and then run one campaign."""
+    def read(self) -> None:
+        """Wait until the nodes have taken in their readings."""
         total = len(self._readings)
         while backlog := self.feed.backlog():
             self._progress("Reading", max(0, total - backlog), total)
             self.poll()
+
+    def train(self) -> None:
+        """Run one campaign, once the nodes have their readings."""
+        self.read()
         self.coordinator.train(self.options.seed or 0, insist=True)
         rounds = self.run.compiled.task.strategy.rounds
         while self.coordinator.engine.phase:

@@ -1,7 +1,7 @@
 """The changes that forms and the API make, on behalf of the account that is signed in."""
 
 import secrets
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
 from flask import abort
@@ -28,31 +28,31 @@ def answer_alert(farm: str, alert_id: int, close: bool, note: str) -> None:
 
 
 def answer_listing(farm: str, animal: str, word: str, note: str) -> None:
-    """Acknowledge her urgent alerts. With a `word`, record that finding in place of any earlier one."""
     view, by = access.view(), access.account().name
-    name, labels = herd.name_of(view, farm, animal), view.compiled.findings
-    if word and word not in labels:
-        raise ByreError(f"{word!r} is not a finding; use one of: {', '.join(labels)}.")
+    name, known = herd.name_of(view, farm, animal), view.compiled.findings
+    if word and word not in known:
+        raise ByreError(f"{word!r} is not a finding; use one of: {', '.join(known)}.")
     if not (name and herd.past_alerts(view, farm, name, 1)):
         raise ByreError(f"{animal!r} has not been listed. Add a record for her instead.")
-    hers = [alert for alert in herd.current_alerts(view, farm) if alert.animal == name and alert.urgent]
-    text, label = "; ".join(filter(None, (word, note.strip()))), labels.get(word)
+    access.hub().act(lambda coordinator: enter_finding(coordinator, farm, name, word, note.strip(), by))
 
-    def answer(coordinator: Coordinator) -> None:
-        store = coordinator.store
-        # Read again here, so that a second tap sees the first.
-        now = replace(view, db=store.db, now_ms=store.clock())
-        standing = [alert for alert in hers if alert_rows.find(store.db, alert.id)]
-        earlier = findings.answer_to(now, farm, standing) if standing else None
-        if word and not (earlier and earlier.word == word and text == word):
-            channel, value = (FINDING, 1) if label is None else (view.compiled.outcome_name, label)
-            corrects = earlier.record if earlier else None
-            found = records.Record(farm, name, now.now_ms, channel, value, by, text, corrects)
-            records.enter(coordinator.compiled, store, found)
-        for alert in standing:
-            alerts.acknowledge(store, alert.id, by, text)
 
-    access.hub().act(answer)
+def enter_finding(coordinator: Coordinator, farm: str, animal: str, word: str, note: str, by: str) -> None:
+    """Acknowledge her urgent alerts. With a `word`, record that finding in place of any earlier one."""
+    compiled, store = coordinator.compiled, coordinator.store
+    view = View(store.db, compiled, store.clock(), "")
+    hers = [alert for alert in herd.current_alerts(view, farm) if alert.animal == animal and alert.urgent]
+    earlier = findings.answer_to(view, farm, hers) if hers else None
+    text = "; ".join(filter(None, (word, note)))
+    if word and not (earlier and earlier.word == text):  # which a second tap would repeat
+        label = compiled.findings[word]
+        channel, value = (FINDING, 1) if label is None else (compiled.outcome_name, label)
+        corrects = earlier.record if earlier else None
+        records.enter(
+            compiled, store, records.Record(farm, animal, view.now_ms, channel, value, by, text, corrects)
+        )
+    for alert in hers:
+        alerts.acknowledge(store, alert.id, by, text)
 
 
 @dataclass

@@ -92,7 +92,7 @@ def fleet() -> ResponseReturnValue:
 @routes.get("/farms/<name:farm>")
 def farm(farm: str) -> str:
     summary, alerts = farms.one(view(), farm), herd.current_alerts(view(), farm)
-    animals, today = herd.animals(view(), summary, alerts), morning.of_farm(view(), farm)
+    animals, today = herd.animals(view(), summary, alerts), morning.of_farm(view(), farm, alerts)
     listed, sensors = Page.of(today.cows, key="list_page"), herd.sensor_health(view(), alerts)
     sought = herd.name_of(view(), farm, request.args.get("q", ""))
     on_list = {cow.animal for cow in today.cows}

@@ -26,10 +26,11 @@ class DayList:
     herd: list[str]  # what the whole herd has done, such as "The whole herd: yield down 10%"
 
 
-def today(view: View, farm: str) -> DayList:
+def today(view: View, farm: str, current: list[herd.Alert] | None = None) -> DayList:
     """Today is the day up to the farm's newest reading, so check `read_ms` to see whether it is old."""
     rows = {row["subject"]: row for row in animal_rows.of_farm(view.db, farm)}
-    alerts = [alert for alert in herd.current_alerts(view, farm) if alert.until_ms is None]
+    current = herd.current_alerts(view, farm) if current is None else current
+    alerts = [alert for alert in current if alert.until_ms is None]
     risks = [alert for alert in alerts if alert.kind == "risk" and alert.animal]
     times = [*(row["time_ms"] for row in rows.values()), *(alert.time_ms for alert in risks)]
     read_ms = max((time_ms for time_ms in times if time_ms <= view.now_ms + HOUR_MS), default=0)

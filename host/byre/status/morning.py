@@ -64,9 +64,11 @@ def in_own_zone(view: View, farm: str) -> View:
     return replace(view, zone=ZoneInfo(zone)) if zone else view
 
 
-def of_farm(view: View, farm: str) -> MorningList:
+def of_farm(view: View, farm: str, alerts: list[herd.Alert] | None = None) -> MorningList:
+    """`alerts` are the farm's current ones, if the caller has read them already."""
     view = in_own_zone(view, farm)
-    day, alerts, state = listed.today(view, farm), herd.current_alerts(view, farm), fleet.one(view, farm)
+    alerts = herd.current_alerts(view, farm) if alerts is None else alerts
+    day, state = listed.today(view, farm, alerts), fleet.one(view, farm)
     limits = [alert for alert in alerts if alert.kind == "limit" and alert.urgent]
     faults = [*_node_faults(state), *_sensor_faults(view, alerts)]
     if day.read_ms and view.now_ms - day.read_ms > presence.stale_ms(view.compiled):

@@ -182,7 +182,7 @@ def on_a_farmers_phone(browser):
     wait_until(lambda: not browser.find("#stale").is_displayed())
 
 
-def test_the_demo_prints_a_link_that_signs_in(browser, tmp_path):
+def test_the_demo_prints_a_link_that_opens_a_morning_list(browser, tmp_path):
     command = [
         sys.executable,
         "-m",
@@ -197,6 +197,11 @@ def test_the_demo_prints_a_link_that_signs_in(browser, tmp_path):
             browser.driver.get(
                 next(line for line in demo.stdout if line.startswith("dashboard: ")).split()[1]
             )
+            assert "Body temperature" in browser.text("#check-1050") and "50 animals" in browser.text("#herd")
+            site = browser.driver.current_url.partition("/farms/")[0]
+            browser.driver.get(f"{site}/farms/farm-01/audit")
+            assert "100.0%" in browser.text("#report .tiles")
+            browser.driver.get(site)
             assert "farm-02" in browser.text("#farms") and "synthetic" in browser.text(".notice")
             assert "0\nSilent" in browser.text("#tiles")
         finally:

@@ -11,6 +11,7 @@ from selenium.webdriver.common.keys import Keys
 
 from byre.coordinator.events import pack_subject
 from byre.dashboard.accounts import Accounts
+from byre.task import privacy
 from byre_node import alerts, frames
 from support import wait_until
 from support.browser import PHONE
@@ -199,3 +200,20 @@ def test_a_refused_training_stays_on_its_page(phone, site):
     phone.submit("#train")
     assert in_view(phone, ".problem") and "No node is online" in phone.text(".problem")
     assert phone.text("#train") == "Train now"
+
+
+def test_a_pause_shows_the_privacy_spent_before_any_node_has_reported_it(phone, site, dairy):
+    def train_a_while(coordinator):
+        store = coordinator.store
+        campaign = store.begin_campaign(dairy.id, {"nodes": [], "train": True})
+        store.open_phase(campaign, step := campaign.first_round << 8, "gradient", 0)
+        store.db.execute("INSERT INTO exchanges (step, node, result) VALUES (?, 'n1', 'ok')", (step,))
+        store.close_phase(step, {"spent": dairy.budget // 4}, ["n1"])
+        store.set("paused", 1)
+
+    site.status("n1", spent=0)
+    site.act(train_a_while)
+    phone.open("/learning")
+    spent = f"{privacy.epsilon(dairy.budget // 4, dairy.task.privacy.delta):.1f}"
+    assert "paused" in phone.text("h1") and f"{spent} of 8" in phone.text("#tiles")
+    assert phone.text("#members [data-label=ε]") == spent

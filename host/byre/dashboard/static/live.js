@@ -63,8 +63,9 @@ async function refresh() {
 }
 
 async function keepLive() {
+  const began = performance.now();
   if (!document.hidden) await refresh().then(() => showStale(false), () => showStale(true));
-  setTimeout(keepLive, POLL_MS);
+  setTimeout(keepLive, Math.max(POLL_MS, 2 * (performance.now() - began))); // a slow page is asked for less often
 }
 if (document.body.dataset.revision) setTimeout(keepLive, POLL_MS);
 
