@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from byre.errors import ByreError
 from byre.task import Compiled
+from byre.task.fields import MINUTE_MS
 from byre_node import alerts, frames, tags
 from byre_node.frames import SCORE_FORMAT
 from byre_node.kernels import readings
@@ -123,14 +124,18 @@ def check_record(compiled: Compiled, channel: str, value: float | None) -> None:
 
 
 def record_frame(compiled: Compiled, record: sqlite3.Row, tag: str) -> bytes:
-    """A node needs a record for its model and its alarm. The record keeps its own time."""
+    """A node needs a record for its model and its alarm. The record keeps its own time.
+
+    A treatment that had only a date is one millisecond past its midnight.
+    """
     name, value, time_ms = record["channel"], record["value"], record["time_ms"]
     age_ms = record["entered_ms"] - time_ms
     index, kind, level = 0, frames.NOTICE, MISSING
     if channel := compiled.channels.get(name):
         index, kind = list(compiled.channels).index(name), frames.VALUE
         level = MISSING if value is None else int(channel.quantise(value))
-        if name != compiled.target_name and record["corrects"]:
+        time_ms += channel.is_withdrawal and record["latest_ms"] > time_ms + MINUTE_MS
+        if name != compiled.target_name and record["corrects"] and not record["follows"]:
             kind = frames.CORRECTION
         elif channel.is_withdrawal and age_ms > max(channel.valid_for or 0, _FRESH_MS):
             kind = frames.NOTICE

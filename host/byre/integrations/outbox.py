@@ -91,10 +91,11 @@ class Outbox(Worker):
         try:
             parcel = (self._of_farms if channel.farm else self._of_site[channel.id]).next(view, channel)
         except Exception as error:
-            return self._note_failure(book, channel, error)
+            self._note_failure(book, channel, error)
+            return None
         if parcel and not parcel.send:
-            return book.update(channel.id, **parcel.progress)
-        return parcel
+            book.update(channel.id, **parcel.progress)
+        return parcel if parcel and parcel.send else None
 
     def _deliver(self, channel: Channel, parcel: Parcel | None) -> None:
         with closing(ChannelBook(self._hub.folder)) as book:
@@ -102,14 +103,14 @@ class Outbox(Worker):
                 try:
                     parcel.send()
                 except Exception as error:
-                    return self._note_failure(book, channel, error)
+                    self._note_failure(book, channel, error)
+                    break
                 book.note_delivery(channel.id, self._hub.now_ms(), **parcel.progress)
                 self._retries.pop(channel.id, None)
                 if self._is_closing or not ((found := book.find(channel.id)) and found.is_on):
                     break
                 with self._hub.view() as view:
                     parcel = self._next(book, view, channel := found)
-        return None
 
     def _note_failure(self, book: ChannelBook, channel: Channel, error: Exception) -> None:
         wait_s = self.longer(self._retries.get(channel.id, (0, 0))[0])

@@ -38,6 +38,14 @@ def set_timing(site: Site, farm: str, given: Mapping[str, str]) -> None:
         notice_rows.set_timing(store.db, farm, chosen)
 
 
+def suggest_zone(site: Site, farm: str, zone: str) -> None:
+    """It serves unless one has been chosen already."""
+    with closing(site.store()) as store:
+        is_chosen = notice_rows.timing(store.db, farm).zone
+    if not is_chosen and zone in timing.zones():
+        set_timing(site, farm, {"zone": zone})
+
+
 def send_now(site: Site, farm: str) -> Iterator[str]:
     """Says where the list has gone. A channel that fails is left to the outbox, which tries it again."""
     fault = "" if is_served(site) else "The co-operative's server is not running"

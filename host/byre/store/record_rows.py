@@ -60,7 +60,10 @@ def waiting_nodes(db: sqlite3.Connection) -> list[str]:
 
 
 def next_for(db: sqlite3.Connection, node: str) -> sqlite3.Row:
-    query = "SELECT * FROM records WHERE node = ? AND NOT delivered ORDER BY entered_ms, id LIMIT 1"
+    """`follows` says that it is sent again after a later correction, which it must not undo."""
+    query = """SELECT *, EXISTS (SELECT 1 FROM records WHERE id > r.id AND corrects AND delivered
+            AND (farm, channel, subject, time_ms) = (r.farm, r.channel, r.subject, r.time_ms)) AS follows
+        FROM records r WHERE node = ? AND NOT delivered ORDER BY entered_ms, id LIMIT 1"""
     return db.execute(query, (node,)).fetchone()
 
 

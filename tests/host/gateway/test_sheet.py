@@ -50,3 +50,25 @@ def test_the_sheet_is_the_sites_list_and_goes_on_with_no_link(dairy, broker, tmp
         assert set(before) < set(rows_of(farm))
         page = (farm.pc / "morning.html").read_text()
         assert "&lt;i&gt;hot" in page and "2 cows to look at, 2 to withhold" in page and "://" not in page
+
+
+def test_the_sheet_follows_two_drugs_and_their_corrections(dairy, broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(own_site, "_SHARE", 1)
+    with closing(Dairy(dairy, broker, tmp_path, monkeypatch)) as farm:
+        (farm.pc / "source.toml").write_text('timezone = "Asia/Tokyo"')
+        farm.person.post("/farms/hill/messages", zone="Asia/Tokyo")
+        day, seen = str(datetime.now(ZONE).date() - timedelta(1)), []
+
+        def record(hours, **more):
+            made = farm.record("a", "withdrawal_h", hours, day, **more)
+            wait_until(lambda: not farm.site.rows("SELECT 1 FROM records WHERE NOT delivered"))
+            wait_until(lambda: rows_of(farm) == rows_at_site(farm))
+            seen.append(rows_of(farm)[0][1])
+            return made
+
+        farm.export("a.csv", temperatures("a", farm.now, 3))
+        long, short = record(120), record(72)
+        record(96, corrects=long)
+        short = record(144, corrects=short)
+        record(None, corrects=short)
+        assert [seen.index(each) for each in seen] == [0, 0, 2, 3, 2]

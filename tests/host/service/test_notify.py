@@ -86,3 +86,8 @@ def test_a_restart_reports_no_farm_offline_and_a_list_that_is_owed_goes(site, cl
     assert [subject.partition(": ")[2] for _, subject, _ in mail.taken] == ["No cows listed"]
     with closing(ChannelBook(site.folder)) as book:
         assert not book.all()[0].failing_ms
+
+
+def test_a_gateways_zone_becomes_the_farms(site, cli, tmp_path):
+    cli("enroll", site.folder, "alm", "--gateway", tmp_path / "pc", "--set", "timezone=Europe/Berlin")
+    assert "05:00 (Europe/Berlin)" in cli("notify", site.folder, "alm")

@@ -86,6 +86,7 @@ def _check_source(site: "Site", arguments: argparse.Namespace) -> None:
 
 def _write_source(site: "Site", arguments: argparse.Namespace, farm: str) -> None:
     from byre.drafting.source import learn_from, write_source
+    from byre.service import notifying
     from byre.windowed.source import FILE_NAME, SourceFile
 
     compiled: Any = site.compiled
@@ -96,6 +97,8 @@ def _write_source(site: "Site", arguments: argparse.Namespace, farm: str) -> Non
             learn_from(compiled, file, sample, print)
         except ByreError as error:
             raise ByreError(f"{str(error).rstrip('.')}. Then run this again.") from error
+    if zone := file.farm_zone(compiled.task):
+        notifying.suggest_zone(site, farm, zone)
 
 
 def _change(site: "Site", arguments: argparse.Namespace, changes: bool) -> "Enrolment":

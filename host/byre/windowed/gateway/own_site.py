@@ -21,6 +21,7 @@ from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
 from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.twins import Event
+from byre.windowed.source import SourceFile
 from byre_node import frames
 from byre_node.kernels.readings import BREACHED
 
@@ -35,18 +36,16 @@ Standing = Callable[[int], Iterable[Event]]  # the events of the rows from this 
 
 
 class OwnSite:
-    """`zones` are the farm's, in which times are shown, and the site's, in which records were dated."""
-
     def __init__(
         self,
         compiled: Compiled,
         farm: str,
         archive: Archive,
-        zones: tuple[str, str],
+        source: SourceFile,
         show: Callable[[View], None],
     ) -> None:
         self._compiled, self._farm, self._archive, self._show = compiled, farm, archive, show
-        self._zone, self._site_zone = map(ZoneInfo, zones)
+        self._source = source
         self._scores: dict[str, Score] = {}
         self._shown: tuple[int, list[str]] | None = None  # the archive's count of changes, and the problems
         self._earliest_at = self._latest_at = -math.inf
@@ -64,7 +63,7 @@ class OwnSite:
         try:
             with closing(Store(":memory:")) as store:
                 self._fill(store, standing, problems)
-                self._show(View(store.db, self._compiled, now_ms(), "", self._zone))
+                self._show(View(store.db, self._compiled, now_ms(), "", store.zone))
             self._shown = state
             self._earliest_at = began + (time.monotonic() - began) / _SHARE
         except Exception as error:
@@ -74,7 +73,7 @@ class OwnSite:
 
     def _fill(self, store: Store, standing: Standing, problems: list[str]) -> None:
         compiled, newest_ms = self._compiled, self._archive.fact("newest_ms")
-        store.zone = self._site_zone
+        store.zone = ZoneInfo(self._source.farm_zone(compiled.task) or "UTC")
         store.add_node(_NODE, self._farm)
         store.set_status(_NODE, {"online": True, "files": problems})
         node_rows.mark_heard(store.db, _NODE, now_ms(), bool(newest_ms))
@@ -97,16 +96,9 @@ class OwnSite:
             yield self._scores.get(name) or (last_ms, name, 0, 0.0, None)
 
     def _treatments_from_site(self) -> Iterator[Event]:
-        """One at midnight may have had only a date, so it counts from the end of that day."""
+        query = "SELECT time_ms, name, value FROM records WHERE kind = ? AND channel = ? AND time_ms >= ?"
         for name, channel in withdrawals.channels(self._compiled).items():
             index = list(self._compiled.channels).index(name)
-            query = "SELECT time_ms, name, value FROM records WHERE kind = ? AND channel = ? AND time_ms >= ?"
             given = frames.VALUE, index, now_ms() - withdrawals.longest_ms(channel)
             for time_ms, animal, level in self._archive.db.execute(query, given):
-                yield (
-                    time_ms + withdrawals.is_midnight(time_ms, self._site_zone),
-                    animal,
-                    BREACHED,
-                    index,
-                    level,
-                )
+                yield time_ms, animal, BREACHED, index, level

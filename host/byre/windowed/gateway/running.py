@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from byre.coordinator import withdrawals
 from byre.coordinator.events import unpack_subject
 from byre.coordinator.hub import View
 from byre.coordinator.inbox import MESSAGES_A_SECOND
@@ -23,7 +24,7 @@ from byre.system import Say
 from byre.system.files import write_private
 from byre.system.notices import for_the_site
 from byre.task import words
-from byre.task.fields import DAY_MS, HOUR_MS
+from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS
 from byre.windowed import Compiled
 from byre.windowed.exports import Exports
 from byre.windowed.gateway.archive import Archive
@@ -58,8 +59,8 @@ async def run(
     node, settings = start.load(str(folder), folder=str(folder / "data"))
     with closing((archive := Archive(compiled, folder / "data" / "rows.db")).db):
         link = Link(node.board, settings)
-        source = SourceFile(folder / FILE_NAME, zone := own_zone(settings.get("site_zone")))
-        own_site = OwnSite(compiled, farm, archive, (zone, settings.get("site_zone") or zone), show)
+        source = SourceFile(folder / FILE_NAME, own_zone(settings.get("site_zone")))
+        own_site = OwnSite(compiled, farm, archive, source, show)
         gateway = Gateway(compiled, node, settings, archive, folder / "data", link, own_site)
         memory = folder / "data" / "exports"
         exports = Exports(compiled, farm, watched, memory, source, archive.lacks, gateway.take_back)
@@ -102,6 +103,7 @@ class Gateway(Node):
         self._own_site = own_site
         self._node, self._archive, self._data, self._link = node, archive, data, link
         self._channels, self._shares = list(compiled.channels), settings["shares_scores"]
+        self._treatments = {self._channels.index(name) for name in withdrawals.channels(compiled)}
         self._prepare(compiled)
         self._teller = Teller(compiled, node, archive)
         self._teaching = Teaching(node, archive, data, 1000 * settings.get("floor_s", 0))
@@ -134,15 +136,19 @@ class Gateway(Node):
             self.labels.record(name, time_ms, value)
             return db.commit()
         is_of_life = kind in (frames.NOTICE, frames.NEW_BASELINE)  # a calving or a sale; or one taken back
-        key = time_ms, name, frames.NEW_BASELINE if is_of_life else frames.VALUE, channel
+        key = name, frames.NEW_BASELINE if is_of_life else frames.VALUE, channel
+        stated_ms = time_ms - (time_ms % MINUTE_MS == 1)  # see `events.record_frame`
+        before = db.total_changes
+        if kind != frames.VALUE or value > TOP or channel not in self._treatments:
+            delete = "DELETE FROM records WHERE time_ms IN (?, ?) AND (name, kind, channel) = (?, ?, ?)"
+            db.execute(delete, (stated_ms, stated_ms + 1, *key))
         if kind == frames.NEW_BASELINE or (value <= TOP and not is_of_life):
-            change = db.execute("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", (*key, value))
-        else:
-            change = db.execute(
-                "DELETE FROM records WHERE (time_ms, name, kind, channel) = (?, ?, ?, ?)", key
-            )
-        if change.rowcount:
-            self._redo(time_ms)
+            # Of two drugs given together, the longer withdrawal counts.
+            insert = """INSERT INTO records VALUES (?, ?, ?, ?, ?)
+                ON CONFLICT (time_ms, name, kind, channel) DO UPDATE SET value = max(value, excluded.value)"""
+            db.execute(insert, (time_ms, *key, value))
+        if db.total_changes > before:
+            self._redo(stated_ms)
         return db.commit()
 
     def take_review(self, body: memoryview) -> None:
