@@ -1,6 +1,7 @@
 """The settings of a source file. docs/reference/gateway.md describes them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
@@ -64,6 +65,13 @@ class SourceFile:
         settings = read_settings(self.path) if self.path.exists() else {}
         return source_of(task, settings, str(self.path), self.timezone)
 
+    def farm_zone(self, task: Task) -> str | None:
+        """That of its exports, unless they are in UTC, which says nothing of where the farm is."""
+        with suppress(ByreError):  # which is reported when the exports are read
+            if _is_local(zone := self.load(task).exports[""].timezone):
+                return zone
+        return self.timezone
+
 
 def own_zone(site_zone: str | None) -> str:
     """This PC's time zone. One in UTC has most likely never been set, so the site's then serves."""
@@ -71,8 +79,13 @@ def own_zone(site_zone: str | None) -> str:
         zone = get_localzone_name()
     except (LookupError, ValueError):
         zone = ""
-    is_set = zone and is_zone(zone) and zone.removeprefix("Etc/") not in ("UTC", "UCT", "GMT", "Universal")
-    return zone if is_set else site_zone or "UTC"
+    return zone if _is_local(zone) else site_zone or "UTC"
+
+
+def _is_local(zone: str | None) -> bool:
+    return bool(
+        zone and is_zone(zone) and zone.removeprefix("Etc/") not in ("UTC", "UCT", "GMT", "Universal")
+    )
 
 
 def source_path(given: str) -> Path:
