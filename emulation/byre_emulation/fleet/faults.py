@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from byre.coordinator import long_vectors
-from byre.coordinator.delivery import unpack_sums
+from byre.coordinator.replies import unpack_sums
 from byre_node import frames
 
 if TYPE_CHECKING:

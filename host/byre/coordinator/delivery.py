@@ -2,7 +2,6 @@
 
 import struct
 import zlib
-from array import array
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,7 +11,7 @@ from byre.coordinator import long_vectors
 from byre.coordinator.phases import Vector
 from byre.task.base import Compiled
 from byre_node import frames, sparse
-from byre_node.kernels.numbers import PARAMETER_ZERO, SHORT_ZERO
+from byre_node.kernels.numbers import PARAMETER_ZERO
 
 _CHUNK_ROOM_BYTES = 128  # what a chunk leaves free in the largest frame
 _CHUNKS_AT_ONCE = 8
@@ -37,12 +36,6 @@ class _Line:
 
     def __post_init__(self) -> None:
         self.version = zlib.crc32(self.held.tobytes())
-
-
-def unpack_sums(data: bytes | memoryview, length: int) -> Vector:
-    sums = array("H", bytes(2 * length))
-    sparse.expand(data, sums, length)
-    return np.array(sums, dtype=np.float64) - SHORT_ZERO
 
 
 class Delivery:

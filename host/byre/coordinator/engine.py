@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from byre.coordinator.delivery import Delivery, Whereabouts, unpack_sums
+from byre.coordinator.delivery import Delivery, Whereabouts
 from byre.coordinator.phases import NEWCOMER, Ask, Outcome, Phase, Reply, Steps
+from byre.coordinator.replies import unpack_sums
 from byre.store.store import Campaign, Store
 from byre.task.base import Compiled
 from byre_node import frames

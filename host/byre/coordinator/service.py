@@ -1,5 +1,6 @@
 """The coordinator on a broker. All its work is done by the thread that calls `poll`."""
 
+import gc
 import json
 import logging
 import math
@@ -76,9 +77,11 @@ class Coordinator:
         # A clean session keeps nothing over a lost connection, so QoS 1 would only slow the broker's queue.
         self.link = Link(*self._address, inbox.filters(), inbox.put, qos=0, **self._connection)
         self.link.__enter__()
+        gc.freeze()  # or each full collection would pause a round to go through all the libraries' objects
         return self
 
     def __exit__(self, *error: Any) -> None:
+        gc.unfreeze()
         self.link.__exit__(*error)
 
     def train(self, seed: int = 0, insist: bool = False, nodes: list[str] | None = None) -> None:

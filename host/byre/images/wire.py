@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from byre.coordinator import long_vectors
-from byre.coordinator.delivery import unpack_sums
 from byre.coordinator.phases import Vector
+from byre.coordinator.replies import unpack_sums
 from byre.images.shapes import Weights
 from byre.images.task import Compiled
 from byre_node.kernels.numbers import PARAMETER_ZERO

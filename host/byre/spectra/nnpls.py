@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from byre.coordinator.delivery import unpack_sums
 from byre.coordinator.phases import Release, Reply, Steps, Vector
+from byre.coordinator.replies import unpack_sums
 from byre.errors import ByreError
 from byre.spectra import basis as bases
 from byre.spectra.compiler import MAX_HIDDEN, PAPERS_PCA_ERROR, CompiledSpectra

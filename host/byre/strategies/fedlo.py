@@ -7,9 +7,9 @@ import struct
 
 import numpy as np
 
-from byre.coordinator.delivery import unpack_sums
 from byre.coordinator.fedlo import FedLoRounds, Scores, risk_rate
 from byre.coordinator.phases import CONSENSUS, Ask, Phase, Release, Reply, Steps, Vector
+from byre.coordinator.replies import unpack_sums
 from byre.errors import ByreError
 from byre.strategies import fedavg
 from byre.task import privacy

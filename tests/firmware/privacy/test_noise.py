@@ -4,7 +4,7 @@ from dp_accounting import GaussianDpEvent
 from dp_accounting.pld import PLDAccountant
 from scipy import stats
 
-from byre.coordinator.delivery import unpack_sums
+from byre.coordinator.replies import unpack_sums
 from byre.task import privacy
 from byre.windowed.learning.statistics import gradient_release
 from byre_emulation.boards.unix import UnixBoard

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from byre.coordinator.delivery import unpack_sums
+from byre.coordinator.replies import unpack_sums
 from byre_node import frames, sparse
 
 vectors = st.builds(

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from byre.coordinator import long_vectors
-from byre.coordinator.delivery import unpack_sums
+from byre.coordinator.replies import unpack_sums
 
 
 @settings(max_examples=25)
