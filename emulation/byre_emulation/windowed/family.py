@@ -10,6 +10,7 @@ import pandas as pd
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.tables import table_files, write_csv
+from byre.tables.heap import give_back
 from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
@@ -105,6 +106,7 @@ class Windowed(Family):
         )
         if options.target == "unix" and not options.board and len(data) >= hasty.WORTH_FEEDING_ROWS:
             hasty.hasten(board, compiled, self.changes(compiled, data))
+            give_back()
         return board
 
     def board_options(self, compiled: Compiled, target: str) -> dict[str, Any]:

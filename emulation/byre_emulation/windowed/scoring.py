@@ -48,7 +48,7 @@ _FEW = 1 << 14  # different values to expect in a column, or pandas makes room f
 class Scores:
     """One entry for each scored window."""
 
-    at: NDArray[np.intp]  # the place in the readings of the one that ends it
+    at: NDArray[np.int32]  # the place in the readings of the one that ends it
     classes: NDArray[np.uint16]
     probabilities: NDArray[np.float64]  # of yes, or of the likeliest of several classes
     at_risk: NDArray[np.bool_]  # whether it passed the list's threshold, or else the model's
@@ -103,24 +103,25 @@ def score(
             return (flash / "scores").read_bytes(), (flash / "events").read_bytes()
 
     parts = list(readings.by_node())
-    records, places, alerts, start = [np.zeros(0, record)], [np.zeros(0, np.intp)], [], 0
+    records, places, alerts, start = [np.zeros(0, record)], [np.zeros(0, np.int32)], [], 0
     pool = ThreadPoolExecutor(os.cpu_count())
     try:
         progress("Scoring", 0, len(readings))
         for (name, own), (scores, events) in zip(parts, pool.map(run_node, parts), strict=True):
             records.append(np.frombuffer(scores, record))
             records[-1] = records[-1][np.argsort(records[-1]["at"])]
-            places.append(records[-1]["at"].astype(np.intp) + start)
+            places.append(records[-1]["at"].astype(np.int32) + start)
             alerts += [(name, *alert) for alert in unpack_alerts(compiled, events)]
             start += len(own)
             progress("Scoring", start, len(readings))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    joined = np.concatenate(records)
-    del records
+    joined, at = np.concatenate(records), np.concatenate(places)
+    del records, places
+    give_back()
     columns = ["node", "time_ms", "subject", "kind", "ended", "about", "value"]
     return Scores(
-        np.concatenate(places),
+        at,
         joined["class"],
         joined["probability"] / CERTAIN,
         joined["flags"] & replay.AT_RISK > 0,
@@ -173,6 +174,7 @@ def _replay(
 def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.DataFrame:
     """PRED.csv, in the order of the input. A day's rows all say whether she is on that day's list."""
     compiled, task = run.compiled, run.compiled.task
+    give_back()
     order = np.argsort(readings.rows[scores.at], kind="stable").astype(np.int32)
     why = _lists(compiled, readings, scores, order) if compiled.node.lister else {}
     if not why and not task.target.classes:
@@ -188,7 +190,7 @@ def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.Da
     columns = {
         "row": readings.rows[at],
         "node": readings.nodes[at],
-        "time": "" if readings.time_texts is None else pd.Categorical(readings.time_texts)[at],
+        "time": "" if readings.time_texts is None else _shared(readings.time_texts)[at],
         task.target_name: target,
         "subject": readings.subjects[at] if task.table.subject else "",
     }
@@ -200,8 +202,9 @@ def _lists(compiled: Compiled, readings: Readings, scores: Scores, order: NDArra
     days = local_days(compiled, readings)
     days -= days.min()
     days += readings.series() * (days.max() + 1)
-    days = days[scores.at]
-    days, found = pd.factorize(days, size_hint=_FEW)
+    days, found = pd.factorize(days[scores.at], size_hint=_FEW)
+    days = days.astype(np.int32)
+    give_back()
     strength, strongest = scores.probabilities + scores.at_risk, np.zeros(len(found))
     np.maximum.at(strongest, days, strength)
     peaks = np.flatnonzero(strength == strongest[days])
@@ -214,7 +217,12 @@ def _lists(compiled: Compiled, readings: Readings, scores: Scores, order: NDArra
 
 def _texts(texts: Any, places: NDArray[Any]) -> pd.Categorical:
     """texts[places], with each text held once."""
-    return pd.Categorical(texts)[places]
+    return _shared(np.asarray(texts, object))[places]
+
+
+def _shared(texts: NDArray[Any]) -> pd.Categorical:
+    codes, found = pd.factorize(texts, size_hint=_FEW)
+    return pd.Categorical.from_codes(codes, pd.Index(found))
 
 
 def local_days(compiled: Compiled, readings: Readings) -> NDArray[np.int64]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.report.verdict import FIRST_WEEK, LIMITS, of_lists
+from byre.tables.heap import give_back
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings
 from byre_emulation.fleet.fleet import Progress
@@ -24,7 +25,7 @@ def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Pr
     compiled, outcome = run.compiled, model_of(run)
     standings = outcome.nodes if outcome else {}
     aside = sorted(name for name, node in run.nodes.items() if node in standings and standings[node].excluded)
-    if not test.nodes.isin(aside).all():
+    if aside and not test.nodes.isin(aside).all():
         test = test[~test.nodes.isin(aside)]
     scores = score(run, test, progress, with_features=True)
     known = truth.Truth.of(compiled, test, earlier)
@@ -42,18 +43,21 @@ def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Pr
         first = score(run, test, progress, trained=False) if outcome else scores
         values[FIRST_WEEK] = _spread(test, first.at, first.probabilities)
         flags[FIRST_WEEK] = _spread(test, first.at, first.at_risk)
+        del first
     for method, predicted in baselines.predict(
         run, np.asarray(test.nodes[scores.at]), scores.features, aside
     ).items():
         values[method] = _spread(test, scores.at, predicted)
     if yes_no and (breached := truth.breaches(compiled, test)) is not None:
         values[LIMITS], flags[LIMITS] = breached.astype(float), breached
+    give_back()
     lists = Lists(test, local_days(compiled, test), known.cases)
     if yes_no:
         flags = {
             name: flags[name] if name in flags else lists.as_long_as(flags["Byre"], each)
             for name, each in values.items()
         }
+    give_back()
     rows = [
         {
             "method": method,
@@ -63,6 +67,7 @@ def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Pr
         }
         for method, each in values.items()
     ]
+    give_back()
     progress("Comparing", 1, 1)
     evaluation: dict[str, Any] = {"windows": len(at), "left_out": aside, **rows[0], "results": rows}
     del evaluation["method"]
@@ -75,7 +80,7 @@ def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Pr
     return evaluation
 
 
-def _spread(readings: Readings, at: NDArray[np.intp], values: NDArray[Any]) -> NDArray[Any]:
+def _spread(readings: Readings, at: NDArray[np.int32], values: NDArray[Any]) -> NDArray[Any]:
     """A reading with no score counts as the lowest."""
     everywhere = np.zeros(len(readings), values.dtype)
     everywhere[at] = values

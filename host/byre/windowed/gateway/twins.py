@@ -54,7 +54,7 @@ def twin(node: Node, folder: Path, room: int, trains: bool, shares: bool = False
 def expect(node: Any, rows: int) -> None:
     """So many rows are about to come. If that pays, a twin's pipeline is made quicker from now on."""
     if rows >= quick.WORTH_ROWS and "take" not in vars(node.pipeline):
-        node.pipeline.take = quick.quickened(node.pipeline.take, node.task)
+        node.pipeline.take = quick.quick_take(node)
 
 
 def emptied(folder: Path) -> Path:
