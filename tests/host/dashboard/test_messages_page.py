@@ -3,7 +3,6 @@ from contextlib import closing
 from byre.integrations.channel_book import ChannelBook
 
 
-
 def test_a_farmer_sets_her_messages_on_a_phone(site, browser):
     with closing(ChannelBook(site.folder)) as book:
         label = "E-Mail to mary.o.sullivan.hillside.farm@a-long-name.example.org"
