@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from byre.status import morning
 from byre.windowed.gateway import own_site
 from support import wait_until
-from support.dairy import HOUR, ZONE, Dairy, temperatures
+from support.dairy import DAY, HOUR, ZONE, Dairy, temperatures
+from support.herds import START, change, herd_days, herd_task
 
 LONG = "IE 372 2145 6789 01234"
 
@@ -72,3 +73,15 @@ def test_the_sheet_follows_two_drugs_and_their_corrections(dairy, broker, tmp_pa
         short = record(144, corrects=short)
         record(None, corrects=short)
         assert [seen.index(each) for each in seen] == [0, 0, 2, 3, 2]
+
+
+def test_the_sheet_lists_a_herds_cows_as_the_site_does(broker, tmp_path, monkeypatch):
+    monkeypatch.setattr(own_site, "_SHARE", 1)
+    table = herd_days(cows=60, days=20).drop(columns="farm")
+    change(table, [7], [19], milk_yield=0.6, conductivity=1.3)
+    with closing(Dairy(herd_task(), broker, tmp_path, monkeypatch)) as farm:
+        table["time"] = farm.now - 2 * HOUR + ((table["time"] - START).dt.days - 19) * DAY
+        farm.export("days.csv", table.to_dict("records"))
+        wait_until(lambda: rows_of(farm) and rows_of(farm) == rows_at_site(farm))
+        cow, reason = rows_of(farm)[0]
+        assert cow == "7" and "mastitis" in reason

@@ -183,11 +183,11 @@ class Gateway(Node):
         while True:
             counts = await self._read(exports)
             await self._show()
+            for source, count in counts.items():
+                say(f"{source}: {count:,} new readings")
             if self._is_current:
                 standing = partial(self._teller.standing, self._shown.node)
                 self._own_site.poll(standing, [*exports.problems, *self.doubts()])
-            for source, count in counts.items():
-                say(f"{source}: {count:,} new readings")
             if not self._has_work:
                 await self._teach()
             await asyncio.sleep(0 if self._has_work or self._lesson else LOOK_S)
