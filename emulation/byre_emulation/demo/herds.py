@@ -43,9 +43,8 @@ def live_readings(
         for farm, onsets in enumerate(_ONSETS[:farms], 1)
         for cow, onset in enumerate(onsets[: cows - 1], 2)
     ]
-    scripts.append(
-        Fever(f"farm-{1:0{digits}}", f"1{cows:03}", today - 0.15)
-    )  # so that the first list has a cow
+    # A fever began a few hours ago, so that the first farm's list is never empty.
+    scripts.append(Fever(f"farm-{1:0{digits}}", f"1{cows:03}", today - 0.15, rise_c=2.6))
     simulation = simulate(farms, cows, LIVE_DAYS, seed, case_rate=0, faults=False, scripts=scripts)
     source = f"synthetic herds ({farms} farms of {cows} cows, {LIVE_DAYS} days)"
     readings, cases = frame_readings(compiled, simulation.readings, source), simulation.cases

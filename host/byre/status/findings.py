@@ -33,7 +33,8 @@ class Finding:
 
     @property
     def text(self) -> str:
-        return f"Ill: {self.word}" if self.is_ill else "In heat" if self.word == IN_HEAT else "Nothing found"
+        plain = {UNWELL: "Ill", IN_HEAT: "In heat", NOTHING_FOUND: "Nothing found"}
+        return plain.get(self.word) or f"Ill: {self.word.replace('_', ' ')}"
 
 
 @dataclass(frozen=True)
