@@ -11,8 +11,10 @@ from byre.coordinator.hub import View
 from byre.status import fleet, herd, listed
 from byre.store import notice_rows
 from byre.task import words
+from byre.task.fields import DAY_MS
 
 _NAMED = 10  # of the animals that share one fault
+_OVERDUE_MS = 3 * DAY_MS  # yesterday's row may be dated at its midnight, and exported after the list
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def of_farm(view: View, farm: str, alerts: list[herd.Alert] | None = None) -> Mo
     day, state = listed.today(view, farm, alerts), fleet.one(view, farm)
     limits = [alert for alert in alerts if alert.kind == "limit" and alert.urgent]
     faults = [*_node_faults(state), *_sensor_faults(view, alerts)]
-    if day.read_ms and view.now_ms - day.read_ms > presence.stale_ms(view.compiled):
+    if day.read_ms and view.now_ms - day.read_ms > _overdue_ms(view):
         since = f"Nothing has been read since {words.when(day.read_ms, view.zone, view.now_ms)}."
         faults += [] if state.silent else [since]
     elif missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
@@ -81,6 +83,12 @@ def of_farm(view: View, farm: str, alerts: list[herd.Alert] | None = None) -> Mo
     barn = [f"Barn: {_told(view, alert)}" for alert in limits if not alert.animal]
     cows, withheld = _cows(view, day, limits), herd.withheld(view, farm)
     return MorningList(farm, view.zone, view.now_ms, day.read_ms, cows, day.herd + barn, withheld, faults)
+
+
+def _overdue_ms(view: View) -> int:
+    """A model may bridge weeks without readings, but a list of cows to look at goes out of date sooner."""
+    stale_ms = presence.stale_ms(view.compiled)
+    return min(stale_ms, _OVERDUE_MS) if view.compiled.has_risk else stale_ms
 
 
 def _cows(view: View, day: listed.DayList, limits: list[herd.Alert]) -> list[Cow]:

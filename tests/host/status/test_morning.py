@@ -1,6 +1,8 @@
 from byre.status import morning
 from byre.store import notice_rows
-from byre.task.fields import HOUR_MS
+from byre.task.fields import DAY_MS, HOUR_MS
+from support.herds import herd_task
+from support.served import serving
 
 
 def list_of(site, farm):
@@ -31,3 +33,12 @@ def test_the_list_has_each_cow_once_and_all_that_is_not_working(site):
 def test_times_are_in_the_farms_own_zone(site):
     site.act(lambda c: notice_rows.set_timing(c.store.db, "vale", notice_rows.Timing(zone="Asia/Tokyo")))
     assert [list_of(site, farm).when(0)[-5:] for farm in ("hill", "vale")] == ["01:00", "09:00"]
+
+
+def test_a_daily_herd_whose_exports_have_stopped_is_told_so(broker, tmp_path):
+    with serving(herd_task(), broker, tmp_path) as site:
+        for node, days in (("n1", 2), ("n2", 4)):
+            site.status(node)
+            site.score(node, "c1", 0.01, site.now_ms() - days * DAY_MS)
+        assert not list_of(site, "hill").faults
+        assert list_of(site, "vale").faults[0].startswith("Nothing has been read since")
