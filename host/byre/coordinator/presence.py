@@ -52,7 +52,7 @@ TROUBLES = {
 
 
 def stale_ms(compiled: Compiled) -> int:
-    """How long readings may stay away."""
+    """How long a node may go with no new reading before it counts as not monitoring."""
     return max(SILENT_MS, compiled.longest_gap_ms)
 
 
@@ -163,7 +163,7 @@ class Presence:
             chain.append(store, node["farm"], kind, since_ms, node=node["name"], reason=found, text=text)
 
     def _log_what_is_in_force(self, node: sqlite3.Row, status: dict[str, Any]) -> None:
-        """By the node's own word, as it may not yet have what the site has."""
+        """Log the model and limits that the node reports, since it may not yet have the site's latest."""
         store, name = self._store, node["name"]
         version, limits = status.get("model", 0), status.get("limits", self._limits)
         if limits != node["logged_limits"]:
