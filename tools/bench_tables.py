@@ -1,4 +1,4 @@
-"""Processor time and peak memory of reading one synthetic farm's export, each in a process of its own.
+"""Processor time and peak memory of work on one synthetic farm's export, each in a process of its own.
 
     python tools/bench_tables.py [FILE]
 
@@ -67,6 +67,9 @@ def main() -> None:
             _measure("simulating it", __file__, "simulate", season)
         _measure("byre task new", "-m", "byre_cli", "task", "new", season, "--out", f"{scratch}/task.toml")
         _measure("reading it whole", __file__, "load", season)
+        for command, *more in (["score"], ["fleet", "--holdout"]):
+            arguments = "dairy-risk", "--data", season, "--out", f"{scratch}/{command}", *more
+            _measure(" ".join(["byre", command, *more]), "-m", "byre_cli", command, *arguments)
         shutil.copyfile(season, log)
         _measure("reading it in pieces", __file__, "follow", log)
         with log.open("wb") as year:

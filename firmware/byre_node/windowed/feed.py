@@ -50,6 +50,8 @@ async def run(node: Node, settings: "dict[str, Any]") -> None:
                         record = unpack_from(layout, buffer, at)
                         if record[2] == PAUSE:
                             node.pipeline.finish()
+                            node.news += 1  # its last status may count only part of the herd
+                            node.wake.set()
                             stream.write(b"\1")
                             await stream.drain()
                         elif take(node, record) and node.scores.crowded:

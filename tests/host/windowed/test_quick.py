@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,10 +13,12 @@ import pytest
 from dp_accounting import get_sigma_gaussian
 
 from byre.build import image
+from byre.store.store import Store
 from byre.task import compile_task, load_task, privacy
 from byre.windowed import quick
 from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.twins import twin
+from byre.windowed.learning import optimiser
 from byre.windowed.readings import load_readings
 from byre_emulation.fleet import job
 from byre_emulation.fleet.fleet import Options
@@ -114,6 +117,8 @@ def test_a_hasty_node_ends_as_a_board_with_room_for_few_animals_does(tmp_path, m
         options = Options(seed=1, board=board, settings={"shares_scores": False})
         run = job.prepare(compiled, readings, tmp_path / name, options, False)
         job.train(run, readings, options, lambda *_: None)
+        with closing(Store(run.database)) as store:
+            assert json.loads(store.node(*run.nodes.values())["status"])["readings"] == len(readings)
         data = run.private(*run.nodes.values()) / "data"
         return [path.read_bytes() for path in (data / "herd" / "list", *sorted(data.glob("history/*")))]
 
@@ -124,3 +129,10 @@ def test_a_hasty_node_ends_as_a_board_with_room_for_few_animals_does(tmp_path, m
 def test_the_known_budgets_are_the_accountants():
     for (epsilon, delta), budget in privacy._KNOWN_BUDGETS.items():
         assert budget == int(privacy.MILLION / get_sigma_gaussian(epsilon, delta) ** 2)
+
+
+def test_counting_shared_leaves_gives_the_sparse_product():
+    compiled, rng = compile_task(load_task("dairy-risk")), np.random.default_rng(0)
+    shape = 100, compiled.node.features
+    design = optimiser.reached_leaves(compiled, rng.integers(0, 128, shape), rng.random(shape) < 0.5)
+    np.testing.assert_allclose(optimiser.gram(design), (design @ design.T).toarray(), rtol=1e-14)

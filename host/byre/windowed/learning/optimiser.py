@@ -48,7 +48,7 @@ class Optimiser:
         self._root_trees = np.sqrt(4 * node.shape[-1])
         self._leaves = self._outputs * (4 * node.shape[-1] << depth)
         self._design, self._labels = _design(compiled, population, rng)
-        self._gram = (self._design @ self._design.T).toarray()
+        self._gram = gram(self._design)
         # Leaves that few units reach gather mostly noise, which every score would then carry.
         coverage = np.zeros(node.shape[2])
         np.maximum.at(coverage, np.array(node.modalities), population.coverage)
@@ -127,6 +127,13 @@ def _design(
     present = rng.random((_SAMPLES, node.features))[:, channels] < population.coverage
     levels = np.where(present, 64 + LEVELS_PER_SCALE * scales, 64).clip(0, 127).astype(np.int64)
     return reached_leaves(compiled, levels, present), labels
+
+
+def gram(design: sparse.csr_array) -> Vector:
+    """design @ design.T, where all its entries are equal. Counting shared leaves is quicker, and as exact."""
+    reached = design.astype(bool).astype(np.float32).toarray()
+    shared = (reached @ reached.T).astype(np.intp)
+    return np.r_[0, np.full(shared.max(), design.max() ** 2).cumsum()][shared]
 
 
 def reached_leaves(
