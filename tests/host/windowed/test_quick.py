@@ -109,7 +109,7 @@ def test_a_gateways_pipeline_leaves_the_same_files_and_alerts(name, tmp_path):
 
 def test_a_hasty_node_ends_as_a_board_with_room_for_few_animals_does(tmp_path, monkeypatch):
     compiled = compile_task(load_task("dairy-risk", ["strategy.rounds=2"]))
-    simulate(farms=1, cows=12, days=4, seed=0).to_csv(tmp_path / "herd.csv")
+    simulate(farms=1, cows=100, days=3, seed=0).to_csv(tmp_path / "herd.csv")
     readings = load_readings(compiled, tmp_path / "herd.csv")
     monkeypatch.setattr(hasty, "WORTH_FEEDING_ROWS", 0)
 
@@ -122,7 +122,7 @@ def test_a_hasty_node_ends_as_a_board_with_room_for_few_animals_does(tmp_path, m
         data = run.private(*run.nodes.values()) / "data"
         return [path.read_bytes() for path in (data / "herd" / "list", *sorted(data.glob("history/*")))]
 
-    on_a_board = stored("board", heap_bytes=140 << 10)
+    on_a_board = stored("board", heap_bytes=176 << 10)
     assert len(on_a_board) > 1 and stored("hasty") == on_a_board
 
 
