@@ -20,6 +20,7 @@ from byre.task import compile_task, load_task
 from byre.windowed.readings import load_readings
 from byre_emulation.demo.herds import demo_readings
 from byre_emulation.fleet.fleet import Fleet, Options
+from byre_node import frames
 from support import byre, wait_until
 from support.rig import small_table
 
@@ -177,7 +178,7 @@ def test_the_bytes_reported_are_those_at_the_broker(files, tmp_path):
     with Fleet(run, readings, Options(), lambda *_: None) as nodes:
 
         def count(topic, payload):
-            seen[topic] += len(payload) * (payload[1] != 32)  # but for alerts' receipts
+            seen[topic] += len(payload) * (payload[1] not in (frames.RECEIPT, frames.REVIEW))  # of alerts
 
         with Link(
             nodes.broker.host,
