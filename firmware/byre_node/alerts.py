@@ -64,6 +64,7 @@ class Alerts:
     def more_than(self, batch: bytes) -> bool:
         return self._size + self._later > self._delivered + len(batch)
 
+    @seldom
     def add(self, time_ms: int, subject: bytes, kind: int, channel: int, value: int) -> None:
         keeper, held = self.keeper, self._size + self._later
         if keeper:
@@ -82,12 +83,14 @@ class Alerts:
             self._size, self._later = self._storage.size("alerts"), self._storage.size("later")
         self._wake.set()
 
+    @seldom
     def oldest(self) -> bytes:
         """The next batch to send."""
         with self._storage.open("alerts") as file:
             file.seek(self._delivered)
             return file.read(min(_BATCH_BYTES, self.waiting * EVENT_BYTES))
 
+    @seldom
     def delivered(self, batch: bytes) -> None:
         if self.waiting and self.oldest().startswith(batch):  # unless it was given up meanwhile
             self._delivered += len(batch)

@@ -99,6 +99,9 @@ def seldom(function: "_Same") -> "_Same":
 
 
 def tidy(often: bool) -> None:
-    """Collect garbage often, so that objects which last are packed together: the heap is never compacted."""
+    """Collect garbage often, so that objects which last are packed together: the heap is never compacted.
+
+    A heap with little room is always collected before it fills, which keeps the rest of it in one piece.
+    """
     if hasattr(gc, "threshold"):
-        gc.threshold(1024 if often else -1)
+        gc.threshold(1024 if often else 6144 if gc.mem_free() < 49152 else -1)  # type: ignore[attr-defined]

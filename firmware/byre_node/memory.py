@@ -7,7 +7,7 @@ would leave TLS too little. So the node makes the heap grow once, at boot, by ju
 import gc
 import time
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,13 +15,16 @@ if TYPE_CHECKING:
 
 # Measured on an ESP32-C3 with MicroPython 1.28.
 JOINING_BYTES = const(6500)  # what the Wi-Fi driver takes on joining, beyond what it took on waking
-TLS_BYTES = const(26600)  # a session and its socket. Its handshake borrows 5 KB of the margin.
+TLS_BYTES = const(26600)  # a session and its socket
+_TLS_BUFFER_BYTES = const(17000)  # of that, in one piece
+_HANDSHAKE_BYTES = const(5400)  # more, borrowed from the margin
 UART_BYTES = const(1950)  # a driver, besides its buffer
 MARGIN_BYTES = const(21504)  # left free with the link up, for packets in flight
 PLENTY_BYTES = const(524288)  # with this much, as with PSRAM, the heap may grow as it likes
 
 _BYTE_ADDRESSABLE = const(4)  # esp32.HEAP_DATA
 _LEAST_STACK_BYTES = const(4096)
+_STEP_BYTES = const(2048)
 _PIECE_BYTES = const(256)
 
 
@@ -56,6 +59,15 @@ def room_bytes() -> int:
     return heaps["heap_free"] + max(0, (heaps["system_free"] or 0) - PLENTY_BYTES)
 
 
+@seldom
+def check_room_for_tls() -> None:
+    """mbedTLS reports a want of RAM in many ways, even as a damaged certificate. So look beforehand."""
+    gc.collect()
+    if (ram := system_ram()) and (ram[0] < TLS_BYTES + _HANDSHAKE_BYTES or ram[1] < _TLS_BUFFER_BYTES):
+        raise MemoryError("the system has %d bytes free, and %d in one piece" % ram)
+
+
+@seldom
 def reserve_bytes(settings: "dict[str, Any]") -> int:
     """What the system must have free once the radio is awake and the machine code is loaded."""
     total = JOINING_BYTES + TLS_BYTES + MARGIN_BYTES
@@ -66,6 +78,7 @@ def reserve_bytes(settings: "dict[str, Any]") -> int:
     return total
 
 
+@seldom
 def share_out(settings: "dict[str, Any]") -> "list[bytearray]":
     """Give Python's heap all that the system can spare. The radio must be awake.
 
@@ -84,26 +97,39 @@ def share_out(settings: "dict[str, Any]") -> "list[bytearray]":
     return anchors
 
 
+@seldom
 def _hold_all_but(most_bytes: int) -> "list[Any]":
     """Take system RAM as threads' stacks, until no block is larger. Releasing a lock ends its thread."""
     import _thread
 
+    from esp32 import idf_heap_info
+
     locks = []
-    while (ram := system_ram()) and (excess := ram[1] - most_bytes) > 0:
-        # A large block is rounded up, so leave the last of it to a small one.
+    while True:
+        largest, free = max((region[2], region[1]) for region in idf_heap_info(_BYTE_ADDRESSABLE))
+        if largest <= most_bytes:
+            return locks
+        # The system rounds a block's size down when it reports it, and up when it gives it. So aim for the
+        # middle of a step, and leave the last of a large excess to a small stack.
+        excess = (
+            min(free, largest + 2 * _STEP_BYTES) - most_bytes // _STEP_BYTES * _STEP_BYTES - _STEP_BYTES // 2
+        )
         if excess > 4 * _LEAST_STACK_BYTES:
-            excess -= 2 * _LEAST_STACK_BYTES
+            excess -= 3 * _LEAST_STACK_BYTES
         lock = _thread.allocate_lock()
         lock.acquire()
         locks.append(lock)
         _thread.stack_size(max(_LEAST_STACK_BYTES, excess))
         _thread.start_new_thread(lock.acquire, ())
-    return locks
 
 
+@seldom
 def _overfill_heap() -> bytearray:
     """Allocate just more than the heap has free, so that it grows. The last piece is in the new area."""
-    pieces: Any = None
-    for _ in range(measure()["heap_free"] // _PIECE_BYTES + 1):
-        pieces = (bytearray(_PIECE_BYTES - 32), pieces)  # the tuple and the bytearray take 16 bytes each
-    return pieces[0]
+    pieces: list[Any] = [None] * (measure()["heap_free"] // _PIECE_BYTES + 1)
+    for i in range(len(pieces)):
+        pieces[i] = bytearray(_PIECE_BYTES - 16)  # and 16 for the object
+    last = pieces[-1]
+    for i in range(len(pieces)):  # as the collector may take a stale word on the stack for the list
+        pieces[i] = None
+    return last

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from byre_node.task import Task
 
 SETTINGS_FORMAT = const(1)
+_ROOMY_BYTES = const(65536)  # of free heap, before its parts are made
 
 
 class Node:
@@ -28,12 +29,19 @@ class Node:
     ledger: "Ledger"
     news = 0  # when this changes, its status is sent at once
     model: "Any"  # it has `live_version`
+    # A cramped heap holds a round or the other large jobs, but not both, so they take turns.
+    is_full = False  # with a round
+    is_owed_a_turn = False  # readings wait, so the next round must
+    is_obeying = False  # an order, for which it must too
 
     @seldom
     def __init__(self, board: "Board", settings: "dict[str, Any]", folder: str) -> None:
+        from byre_node.memory import room_bytes
+
         if settings["format"] != SETTINGS_FORMAT:
             raise ValueError("settings format %s needs other firmware" % settings["format"])
         self.board = board
+        self.is_cramped = room_bytes() < _ROOMY_BYTES
         self.storage = Storage(folder)
         self.permitted: str = settings["releases"]
         self.wake = asyncio.Event()  # there is something to send

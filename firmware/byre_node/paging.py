@@ -6,6 +6,7 @@ filesystem serves the wanted one as the module `_paged`.
 """
 
 import errno
+import gc
 import io
 import sys
 from struct import unpack
@@ -48,17 +49,22 @@ class _Archive:
 _archive = _Archive() if sys.implementation.name == "micropython" else None
 
 
-def call_seldom(place: int, arguments: "Any", options: "Any" = None) -> "Any":
-    """What stands in for such a function calls this."""
+def call_seldom(place: int, arguments: "Any", options: "Any" = None, home: "Any" = None) -> "Any":
+    """What stands in for such a function calls this. One in a plug-in may pass its globals, as `home`."""
     archive: Any = _archive
-    if place != archive.place or not archive.function:
-        archive.place, archive.function = place, None
-        archive.function = borrow(_MODULE).function
-    return archive.function(*arguments, **options) if options else archive.function(*arguments)
+    function = archive.function
+    if place != archive.place or not function:
+        archive.place, archive.function, function = place, None, None
+        module = borrow(_MODULE)
+        function, module.home_ = module.function, home
+        archive.function = None if home else function  # or it would keep the plug-in in the heap
+    return function(*arguments, **options) if options else function(*arguments)
 
 
 def borrow(file: str) -> "Any":
     """A plug-in, read afresh. It is freed, with those that it imports, once nothing refers to it."""
+    if file != _MODULE:
+        gc.collect()  # so that it fills the lowest gaps, and leaves the rest of the heap in one piece
     # MicroPython searches the flash even for a built-in module, which is slow, so leave it nowhere to look.
     path, sys.path[:] = sys.path[:], [_MOUNT]
     try:

@@ -4,7 +4,7 @@ from struct import pack_into, unpack_from
 
 from byre_node.compat import const, ptr16
 from byre_node.kernels import sparse
-from byre_node.kernels.numbers import clear
+from byre_node.kernels.vectors import clear, move
 
 _HEADER_BYTES = const(4)  # the step, then the two codes' parameters
 MIN_BYTES = const(16)
@@ -64,3 +64,8 @@ def expand(data: "bytes | memoryview", sums: ptr16, count: int) -> int:
     if entries < 0:
         raise ValueError("not a sparse vector of %d entries" % count)
     return entries
+
+
+def add_to(parameters: bytearray, data: "bytes | memoryview", scratch: ptr16) -> None:
+    expand(data, scratch, len(parameters))
+    move(parameters, scratch, len(parameters), 1)

@@ -40,10 +40,20 @@ def program_for(settings: "dict[str, Any]") -> "Any":
 
 
 @seldom
+def learn_names() -> None:
+    """Once linked, merely loading this brings in every name that the firmware uses.
+
+    MicroPython never frees a name. Met one by one, they would be strewn over the heap, and cut up its room.
+    """
+
+
+@seldom
 def prepare_board(settings: "dict[str, Any]") -> "Any":
     """The board layer, with its RAM shared out. A flashed image names no board, and runs on what it finds."""
     from byre_node.memory import share_out
 
+    if "station" in settings:
+        learn_names()
     board = plug_in(
         "boards", settings.get("board") or {"esp32": "esp32", "rv32emu": "emulated"}[sys.platform]
     )
@@ -77,6 +87,15 @@ def jobs(
 
 def run(node: "Node", settings: "dict[str, Any]") -> None:
     """For ever."""
+    asyncio.run(asyncio.gather(*_all_jobs(node, settings)))  # type: ignore[arg-type]
+
+
+def main(slot: str) -> None:
+    run(*load(slot))
+
+
+@seldom
+def _all_jobs(node: "Node", settings: "dict[str, Any]") -> "list[Coroutine[Any, Any, None]]":
     from byre_node.net.link import Link
 
     tidy(True)
@@ -87,12 +106,8 @@ def run(node: "Node", settings: "dict[str, Any]") -> None:
         work += station.jobs + jobs(node, link, station.health, station.on_trial)
     else:
         work += jobs(node, link)
-    settings.clear()  # they take 3 KB, and whatever needs them later reads them again
-    asyncio.run(asyncio.gather(*work))  # type: ignore[arg-type]
-
-
-def main(slot: str) -> None:
-    run(*load(slot))
+    settings.clear()  # whatever needs them later reads them again
+    return work
 
 
 async def _keep_house(node: "Node") -> None:

@@ -40,6 +40,10 @@ class Storage:
         return True
 
     def write(self, name: object, *buffers: "Any", durable: bool = False) -> None:
+        self.replace(name, buffers, durable)
+
+    def replace(self, name: object, buffers: "Any", durable: bool) -> None:
+        """`buffers` may be a generator that reads the old file."""
         self._put("~", "wb", buffers, durable)
         self.rename("~", name)
 

@@ -3,7 +3,7 @@
 from binascii import hexlify
 from hashlib import sha256
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 
 NAME_BYTES = const(16)  # of a name as a node holds it: UTF-8, padded with zeros
 _ELECTRONIC_DIGITS = const(15)  # ISO 11784: three for the country or maker, and twelve for the animal
@@ -17,6 +17,11 @@ def fold(tag: str) -> str:
     """
     if len(tag) <= _ELECTRONIC_DIGITS and tag.isdigit():
         return tag
+    return _fold_letters(tag)
+
+
+@seldom
+def _fold_letters(tag: str) -> str:
     words = "".join(map(_lower, tag)).split()
     joined = "".join(words)
     bare = joined.replace(".", "").replace("_", "").replace("-", "")
@@ -31,6 +36,7 @@ def fold(tag: str) -> str:
     return joined
 
 
+@seldom
 def identity(tag: str) -> str:
     """Equal for two spellings of one tag. It fits in NAME_BYTES, and is its own identity."""
     folded = fold(tag)

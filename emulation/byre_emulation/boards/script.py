@@ -34,7 +34,7 @@ def run_on(
     timeout_s: float = 120,
     linked: bool = False,
     program: str = "",
-    omitted: Collection[str] = (),
+    **economies: Collection[str],
 ) -> str:
     """Put the firmware and `files` on a stopped board, run `source` to its end, and return what it printed.
 
@@ -42,7 +42,7 @@ def run_on(
     """
     board.write_files(
         {
-            **compile_app(board.arch, source, linked, program, None, omitted),
+            **compile_app(board.arch, source, linked, program, None, **economies),
             **(files or {}),
             "main.py": _MAIN.encode(),
         }

@@ -6,7 +6,7 @@ import time
 
 from byre_node import start
 from byre_node.boards import sockets
-from byre_node.compat import const, seldom
+from byre_node.compat import const, seldom, tidy
 from byre_node.station import journal
 from byre_node.station.clock import epoch_s
 
@@ -60,16 +60,20 @@ async def open_stream(host: str, port: int, tls: "dict[str, Any] | None" = None)
         raise OSError("Wi-Fi: joining afresh")
     if not _state["address"] or _state["address"][0] != (host, port) or failures % _TRIES_A_LOOK_UP == 1:
         _state["address"] = (host, port), sockets.look_up(host, port)
-    stream = await sockets.open_stream(host, port, tls, _state["address"][1])
+    _prepare_for_tls()
+    tidy(True)  # a session's objects last
+    try:
+        stream = await sockets.open_stream(host, port, tls, _state["address"][1])
+    finally:
+        tidy(False)
     _state["failures"] = 0
     return stream
 
 
 async def keep_online(station: "Station | None") -> None:
     """Join a network whenever there is none, and ask NTP when the coordinator gives no time."""
-    checks, flashed_ms = 0, 1000 * start.read_settings()["flashed_s"]
+    checks = 0
     while True:
-        _set_system_clock((journal.board_clock.now_ms() or flashed_ms) // 1000)
         if not _radio().isconnected():
             await _join()
             continue
@@ -82,13 +86,19 @@ async def keep_online(station: "Station | None") -> None:
 def _join() -> "Any":
     from byre_node.boards.joining import join
 
-    return join(_radio(), start.read_settings(), _state)
+    settings = start.read_settings()
+    return join(_radio(), settings["wifi"], "setup" in settings, _state)
 
 
-def _set_system_clock(unix_s: int) -> None:
-    """Only TLS reads it, to check a certificate's dates. No reading takes its time from here."""
+@seldom
+def _prepare_for_tls() -> None:
+    """Only TLS reads the system's clock, for a certificate's dates. No reading takes its time from there."""
     import machine
 
+    from byre_node.memory import check_room_for_tls
+
+    check_room_for_tls()
+    unix_s = (journal.board_clock.now_ms() or 0) // 1000 or start.read_settings()["flashed_s"]
     year, month, day, hour, minute, second, weekday = time.gmtime(unix_s - epoch_s())[:7]
     machine.RTC().datetime((year, month, day, weekday, hour, minute, second, 0))
 

@@ -3,7 +3,8 @@
 import asyncio
 import json
 
-from byre_node.compat import const
+from byre_node import start
+from byre_node.compat import const, seldom
 from byre_node.station import journal
 from byre_node.storage import Storage
 
@@ -27,9 +28,9 @@ _TROUBLES = (
 )
 
 
-async def join(radio: "Any", settings: "dict[str, Any]", state: "dict[str, Any]") -> None:
+async def join(radio: "Any", given: "list[list[str]]", may_set_up: bool, state: "dict[str, Any]") -> None:
     """Returns once the radio has joined a network. Until then `state["trouble"]` says why it has not."""
-    networks, joins, waited, worst = _own_networks() + settings["wifi"], 0, 0, 0
+    networks, joins, waited, worst = _own_networks() + given, 0, 0, 0
     setup: Any = None
     while not radio.isconnected():
         waited += 1
@@ -48,14 +49,15 @@ async def join(radio: "Any", settings: "dict[str, Any]", state: "dict[str, Any]"
                 state["trouble"] = _TROUBLES[worst][0]
                 journal.log("Wi-Fi: " + ("joined" if radio.isconnected() else state["trouble"]))
         if not radio.isconnected():
-            if not setup and "setup" in settings and joins >= max(_JOINS_A_SETUP, 2 * len(networks)):
-                setup = await _open_setup(settings)
+            if not setup and may_set_up and joins >= max(_JOINS_A_SETUP, 2 * len(networks)):
+                setup = await _open_setup()
             await asyncio.sleep(_CHECK_S)
     state["trouble"] = _TROUBLES[0][0]
     if setup:
         await setup.close()
 
 
+@seldom
 async def _try(radio: "Any", network: "list[str]", restart: bool) -> int:
     """Returns the place in `_TROUBLES` of why it failed, if it did."""
     try:
@@ -85,11 +87,12 @@ def _own_networks() -> "list[list[str]]":
         return []
 
 
-async def _open_setup(settings: "dict[str, Any]") -> "Any":
+@seldom
+async def _open_setup() -> "Any":
     try:
         from byre_node.boards.setup import Setup
 
-        setup = Setup(settings)
+        setup = Setup(start.read_settings())
         await setup.open()
     except (OSError, MemoryError) as error:
         journal.log("no set-up page: %r" % error)

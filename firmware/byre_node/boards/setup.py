@@ -2,7 +2,7 @@
 
 import asyncio
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ _PAGE = const(
 )
 
 
+@seldom
 def _decode(text: bytes) -> str:
     """A form's field."""
     parts = text.replace(b"+", b" ").split(b"%")
@@ -91,6 +92,7 @@ class Setup:
         writer.write((_PAGE % news).encode())
         await writer.drain()
 
+    @seldom
     async def _take(self, form: bytes) -> str:
         pairs = [field.partition(b"=") for field in form.split(b"&")]
         fields = {name: _decode(value) for name, _, value in pairs}

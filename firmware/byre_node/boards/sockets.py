@@ -73,7 +73,7 @@ async def open_stream(
         try:
             sock = socket.socket(family, kind, protocol)
             await _connect(sock, address)
-            stream = SocketStream(_secure(sock, tls["ca"], tls["name"] or host) if tls is not None else sock)
+            stream = SocketStream(sock if tls is None else _secure(sock, tls, host))
             sock = None  # the stream owns it now
             return stream
         except OSError as error:
@@ -102,16 +102,22 @@ async def _connect(sock: "Any", address: "Any") -> None:
 
 
 @seldom
-def _secure(sock: "Any", ca_pem: str, name: str) -> "Any":
+def _secure(sock: "Any", wanted: "dict[str, Any]", host: str) -> "Any":
+    """The context takes the CA's place in `wanted`. It is large, and later the heap may have no such gap."""
     import binascii
-    import ssl
 
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_mode = ssl.CERT_REQUIRED  # MicroPython's default is to verify nothing
-    try:
-        # Not every build of mbedTLS reads PEM.
-        for block in ca_pem.split("-----BEGIN CERTIFICATE-----")[1:]:
-            context.load_verify_locations(cadata=binascii.a2b_base64(block.split("-")[0]))
-    except ValueError:
-        raise OSError("the CA certificate is damaged")
-    return context.wrap_socket(sock, server_hostname=name, do_handshake_on_connect=False)
+    import tls
+
+    if "ca" in wanted:
+        context = tls.SSLContext(tls.PROTOCOL_TLS_CLIENT)
+        context.verify_mode = tls.CERT_REQUIRED  # MicroPython's default is to verify nothing
+        try:
+            # Not every build of mbedTLS reads PEM.
+            for block in wanted["ca"].split("-----BEGIN CERTIFICATE-----")[1:]:
+                context.load_verify_locations(binascii.a2b_base64(block.split("-")[0]))
+        except ValueError:
+            raise OSError("the CA certificate is damaged")
+        wanted["context"] = context
+        del wanted["ca"]
+    name = wanted["name"] or host
+    return wanted["context"].wrap_socket(sock, server_hostname=name, do_handshake_on_connect=False)

@@ -49,10 +49,14 @@ class Messenger:
         request, self._request = self._request, None
         if request:
             self._answering = request.checksum
-            reply = await self._node.trainer.answer(request)
-            self._answering = 0
+            node = self._node
+            while node.is_owed_a_turn or node.is_obeying:
+                await asyncio.sleep(0.1)
+            node.is_full = node.is_cramped
+            reply = await node.trainer.answer(request)
+            node.is_full, self._answering = False, 0
+            node.wake.set()
             await self._link.send("up", reply)  # if it is lost, the coordinator asks again
-            self._node.wake.set()
 
     async def report(self) -> None:
         """Send whatever waits, each time that the node wakes this."""
@@ -63,7 +67,7 @@ class Messenger:
             node.wake.clear()
             now_ms = ticks_ms()
             state = (link.client.sessions, node.model.live_version, node.news)
-            if state != told or ticks_diff(now_ms, told_ms) > _STATUS_MS:
+            if (state != told or ticks_diff(now_ms, told_ms) > _STATUS_MS) and not node.is_full:
                 told, told_ms = state, now_ms
                 await link.send("status", self._status(), 1)
             while self._receipts:
@@ -85,6 +89,7 @@ class Messenger:
             frame = bytearray()  # free the last one
             await node.wake.wait()
 
+    @seldom
     def _receive(self, payload: bytes) -> None:
         node, frame = self._node, frames.Frame(payload)
         if frame.kind in (frames.ASK, frames.ADOPT):
@@ -96,7 +101,7 @@ class Messenger:
                 node.alerts.delivered(self._batch)
                 self._batch = b""
                 node.wake.set()
-        elif frame.task != node.task.id:
+        elif frame.task != node.task.id or node.is_full:  # the site sends it again
             pass
         elif frame.kind == frames.RECORD:
             node.take_record(frame.body)

@@ -8,7 +8,7 @@ from hashlib import sha256
 from struct import pack, unpack_from
 
 from byre_node import frames
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 from byre_node.privacy.ledger import EVERYTHING, REQUEST, SELECTION, STEP
 
 TYPE_CHECKING = False
@@ -73,6 +73,7 @@ class Gate:
             return self.refuse(request, frames.MALFORMED)
         return await self._release(request)
 
+    @seldom
     def select(self, selection: int, need: int) -> None:
         """Choose the blocks that are ready and can still pay `need`. The next payment makes it last."""
         self.node.history.seal()
@@ -83,6 +84,7 @@ class Gate:
             minute = table[at + 1] >> 1
             table[at + 1] = 2 * minute + (minute <= until_minute and self._can_pay(at, need))
 
+    @seldom
     def permit(self, *releases: str) -> None:
         for name in releases:
             if name not in self.node.permitted.split():
@@ -134,6 +136,7 @@ class Gate:
     def released(self) -> None:
         """The reply is on flash. Only now may what was computed bear on a later request."""
 
+    @seldom
     def _admit(self, request: frames.Frame, paid: bool) -> None:
         ledger, table = self.ledger, self.ledger.table
         if len(request.body) < frames.ASK_BYTES or request.step >> 32:
@@ -186,6 +189,7 @@ class Gate:
         self.released()
         return reply
 
+    @seldom
     def _ticket(self, request: frames.Frame) -> bytes:
         """The proof that this very request was paid for, from these blocks. A checksum could be forged."""
         digest = sha256(("%d %d %s" % (request.step, request.model, self.ledger.blocks(1))).encode())
@@ -195,6 +199,7 @@ class Gate:
     def _can_pay(self, at: int, cost: int) -> bool:
         return self.ledger.budget is None or self.ledger.table[at] + cost <= self.ledger.budget
 
+    @seldom
     def _write_off(self, selected: int) -> None:
         """Count every block as spent, or those selected."""
         table = self.ledger.table

@@ -85,6 +85,7 @@ class History:
                 oldest -= 1
                 self._storage.remove(oldest)
 
+    @seldom
     def units(self, blocks: list[int]) -> "Iterator[ptr16]":
         """Each unit in turn, in one buffer that is used again."""
         unit, size = zeros("H", self._task.unit_words), 2 * self._task.unit_words

@@ -85,6 +85,7 @@ class Ledger:
         """The numbers of the sealed blocks, or of those selected."""
         return [self.table[_FIRST] + (at - _BLOCKS) // 2 for at in self.places(selected)]
 
+    @seldom
     def places(self, selected: int = 0) -> list[int]:
         """Where those blocks are in `table`."""
         places = range(_BLOCKS, _BLOCKS + 2 * self.table[_COUNT], 2)

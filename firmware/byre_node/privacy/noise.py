@@ -3,12 +3,13 @@
 from hashlib import sha256
 from struct import pack
 
-from byre_node.compat import const, ptr32
+from byre_node.compat import const, ptr32, seldom
 from byre_node.kernels.noise import POOL_BYTES, add_gaussian
 
 MAX_SIGMA = const(0x1000000)  # what the sampler's 32 bits allow
 
 
+@seldom
 def sigma_for(sensitivity_squared: int, cost: int) -> int:
     """The deviation at which a release costs `cost` millionths of (sensitivity / sigma) ** 2.
 

@@ -2,7 +2,7 @@
 
 import time
 
-from byre_node.compat import const, ticks_diff, ticks_ms
+from byre_node.compat import const, seldom, ticks_diff, ticks_ms
 
 EARLIEST_MS = const(1577836800000)  # 2020: a device that says less has lost its clock
 
@@ -12,6 +12,7 @@ def epoch_s() -> int:
     return 946684800 if time.gmtime(0)[0] == 2000 else 0
 
 
+@seldom
 def unix_seconds(year: int, month: int, day: int, hour: int, minute: int, second: int) -> int:
     """Of a UTC time from 2000 to 2099. `mktime` would depend on the port's epoch and zone."""
     lengths = (31, 28 if year & 3 else 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)

@@ -2,7 +2,7 @@
 
 import json
 
-from byre_node.compat import const, plug_in
+from byre_node.compat import const, plug_in, seldom
 from byre_node.memory import measure
 
 TYPE_CHECKING = False
@@ -27,6 +27,7 @@ async def obey(station: "Station", words: "list[str]") -> None:
     print("byre:", words[0], json.dumps(answer))
 
 
+@seldom
 def _state(station: "Station") -> "dict[str, Any]":
     client, board, lines = station.link.client, station.node.board, station.lines
     state = {
@@ -42,6 +43,7 @@ def _state(station: "Station") -> "dict[str, Any]":
     return state
 
 
+@seldom
 async def _test(station: "Station") -> "list[Any]":
     names, results = station.node.task.channels.split("\n"), []
     for sensor in station.wiring["sensors"]:
@@ -51,6 +53,7 @@ async def _test(station: "Station") -> "list[Any]":
     return results
 
 
+@seldom
 async def _ph(station: "Station", words: "list[str]") -> "dict[str, Any]":
     """`ph PROBE read CELSIUS`, `ph PROBE mid|low|high PH`, `ph PROBE slope` or `ph PROBE done`."""
     sensor = [each for each in station.wiring["sensors"] if each["part"] == "ezo_ph"][int(words[0])]

@@ -47,7 +47,10 @@ class Remote:
 
     @seldom
     def _receive(self, payload: bytes) -> None:
-        if not self._orders and payload[1] == frames.ORDER:
+        node = self.station and self.station.node
+        if not self._orders and payload[1] == frames.ORDER and not (node and node.is_full):  # it comes again
+            if node:
+                node.is_obeying = node.is_cramped
             tidy(True)
             from byre_node.updates.orders import Orders
 
@@ -61,3 +64,5 @@ class Remote:
             await self._orders.run()
         finally:
             self._orders = None
+            if self.station:
+                self.station.node.is_obeying = False

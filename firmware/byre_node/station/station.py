@@ -81,6 +81,7 @@ class Station:
 
         return describe(self)
 
+    @seldom
     def i2c(self) -> "Any":
         if -1 not in self._buses:
             from machine import I2C, Pin
@@ -90,14 +91,17 @@ class Station:
         return self._buses[-1]
 
     def uart(self, port: "dict[str, Any]") -> "Any":
-        number = port["uart"]
-        if number not in self._buses:
-            from machine import UART
+        return self._buses.get(port["uart"]) or self._open_uart(port)
 
-            baud, size = port.get("baud", 9600), port.get("buffer_bytes", 256)
-            self._buses[number] = UART(number, baud, rx=port["rx"], tx=port["tx"], rxbuf=size)
-        return self._buses[number]
+    @seldom
+    def _open_uart(self, port: "dict[str, Any]") -> "Any":
+        from machine import UART
 
+        baud, size = port.get("baud", 9600), port.get("buffer_bytes", 256)
+        self._buses[port["uart"]] = uart = UART(port["uart"], baud, rx=port["rx"], tx=port["tx"], rxbuf=size)
+        return uart
+
+    @seldom
     def note(self, name: str, error: "Exception | None") -> None:
         """Keep, and print once, why a part fails. Running out of memory is no fault of the part."""
         if isinstance(error, MemoryError):
@@ -198,18 +202,23 @@ class Station:
             if self.sensors and not 0 <= last_slot - slot <= 1:  # a clock set back a little repeats nothing
                 last_slot = slot
                 await self.sensors.sample(now_ms - past_ms if now_ms and past_ms < ON_TIME_MS else 0)
-            while console.poll(0):
-                letter = sys.stdin.buffer.read(1)
-                if not letter:
-                    console.unregister(sys.stdin)
-                elif letter in b"\r\n":
-                    await self._obey(command.split())
-                    command = ""
-                elif letter[0] < 128:
-                    command = command[-_COMMAND_LETTERS:] + chr(letter[0])
+            if console.poll(0):
+                command = await self._read_console(console, command)
             await asyncio.sleep(0.25)
 
-    async def _obey(self, words: "list[str]") -> None:
-        from byre_node.station.console import obey
+    @seldom
+    async def _read_console(self, console: "Any", command: str) -> str:
+        """Obey each whole line. Returns what there is of the next."""
+        while console.poll(0):
+            letter = sys.stdin.buffer.read(1)
+            if not letter:
+                console.unregister(sys.stdin)
+            elif letter in b"\r\n":
+                if command:
+                    from byre_node.station.console import obey
 
-        await obey(self, words)
+                    await obey(self, command.split())
+                command = ""
+            elif letter[0] < 128:
+                command = command[-_COMMAND_LETTERS:] + chr(letter[0])
+        return command

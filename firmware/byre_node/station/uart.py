@@ -23,6 +23,11 @@ def parse_time(text: str) -> int:
     if "-" not in text:
         whole = int(text.split(".")[0])
         return whole if whole > EARLIEST_MS else whole * 1000
+    return _parse_iso(text)
+
+
+@seldom
+def _parse_iso(text: str) -> int:
     zone = text[16:].lstrip("0123456789:.")
     digits = zone[1:].replace(":", "")
     if zone in ("Z", "z"):
@@ -53,13 +58,19 @@ class Lines:
         except Exception as error:
             self.station.note("lines", error)
             return
-        waiting, room = uart.any(), self.settings["buffer_bytes"]
-        overran = waiting > room - _PIECE_BYTES  # then bytes were lost after these
-        self.behind = waiting > room >> 1
-        while waiting > 0 and (piece := uart.read(min(waiting, _PIECE_BYTES))):
-            waiting -= len(piece)
+        left, room, overran = uart.any(), self.settings["buffer_bytes"], False
+        self.behind = left > room >> 2
+        while left > 0:
+            waiting = uart.any()
+            self.behind |= waiting > room >> 2
+            if waiting > room - _PIECE_BYTES and not overran:
+                left, overran = waiting, True  # bytes were lost after these
+            if not (piece := uart.read(min(left, _PIECE_BYTES))):
+                break
+            left -= len(piece)
             self.hear(piece)
-            await asyncio.sleep(0)
+            if not self.behind:  # or each other job would get a turn for every two lines
+                await asyncio.sleep(0)
         if overran:
             self._fault = "some of it was lost"
 

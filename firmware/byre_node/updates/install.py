@@ -13,7 +13,7 @@ import sys
 from hashlib import sha256
 from struct import unpack_from
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 from byre_node.storage import Storage
 from byre_node.updates import files, seal
 from byre_node.updates.files import Refused
@@ -33,6 +33,7 @@ _ASKS = const(10)  # in vain, after which the node waits for the order to come a
 _TRIES = const(3)
 
 
+@seldom
 def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]", is_signed: bool = True) -> None:
     if not is_signed and any(name not in _RENEWABLE.split() for name in patch):
         raise Refused("it needs the site's signing key")
@@ -113,6 +114,7 @@ class Install:
             json.dump(settings, file)
         return await self._hand_over()
 
+    @seldom
     def _check_signature(self, manifest: str) -> None:
         settings, order = self._remote.settings, self._order
         digest = sha256(seal.heading(settings["node"], order["number"], order["keep"]))
@@ -125,6 +127,7 @@ class Install:
         if not seal.is_genuine(settings.get("signer"), found, digest.digest()):
             raise Refused("it is not signed with the signing key that this node was given")
 
+    @seldom
     def _settings(self) -> "dict[str, Any]":
         with open(self._spare + "/" + PATCH) as file:
             patch = json.load(file)
@@ -142,6 +145,7 @@ class Install:
             await asyncio.sleep(0.05)
         return False
 
+    @seldom
     async def _hand_over(self) -> bool:
         station, seconds = self._remote.station, self._order["seconds"]
         trial = {"number": self._order["number"], "seconds": seconds, "layout": None, "reads": False}

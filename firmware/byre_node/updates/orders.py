@@ -4,7 +4,7 @@ import json
 from binascii import unhexlify
 
 from byre_node import frames
-from byre_node.compat import const, tidy
+from byre_node.compat import const, seldom, tidy
 from byre_node.station import journal
 from byre_node.updates import files, seal
 from byre_node.updates.files import Refused
@@ -80,6 +80,7 @@ class Orders:
             await remote.say({"number": number, "state": "on trial"})
             await remote.restart()
 
+    @seldom
     async def _obey(self, order: "dict[str, Any]") -> None:
         remote, number, action = self._remote, order["number"], order["do"]
         if action == "logs":  # which changes nothing, so a repeat is answered

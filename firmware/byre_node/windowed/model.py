@@ -10,7 +10,7 @@ from struct import pack, unpack_from
 
 from byre_node import frames
 from byre_node.compat import const, ptr16, seldom, zeros
-from byre_node.kernels.numbers import PARAMETER_ZERO, move
+from byre_node.kernels.numbers import PARAMETER_ZERO
 from byre_node.storage import Storage
 from byre_node.windowed.task import Task
 
@@ -50,12 +50,16 @@ class Model:
     def use(self, name: str) -> None:
         """Bring the named copy into the heap. One that is absent, or another task's, is blank."""
         if name != self._held:
-            found = bytearray(len(self._stamp))
-            if not self._storage.read(name, found, self.parameters, self.scaling) or found != self._stamp:
-                for i in range(len(self.parameters)):
-                    self.parameters[i] = PARAMETER_ZERO
-                self.scaling[:] = zeros("H", len(self.scaling))
-            self._held = name
+            self._read(name)
+
+    @seldom
+    def _read(self, name: str) -> None:
+        found = bytearray(len(self._stamp))
+        if not self._storage.read(name, found, self.parameters, self.scaling) or found != self._stamp:
+            for i in range(len(self.parameters)):
+                self.parameters[i] = PARAMETER_ZERO
+            self.scaling[:] = zeros("H", len(self.scaling))
+        self._held = name
 
     @seldom
     def save(self, name: str) -> None:
@@ -82,10 +86,9 @@ class Model:
             if frame.kind == frames.DELTA:
                 if unpack_from("<I", frame.body)[0] != self._parameters_crc:
                     return
-                from byre_node.sparse import expand
+                from byre_node.sparse import add_to
 
-                expand(frame.body[4:], scratch, len(parameters))
-                move(parameters, scratch, len(parameters), 1)
+                add_to(parameters, frame.body[4:], scratch)
             elif self._download.add(frame, len(parameters)):
                 self._download.take(parameters)
             else:

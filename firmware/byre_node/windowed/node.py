@@ -53,7 +53,7 @@ class Node(node.Node):
             storage.folder("herd").wipe()
             self.ledger.restart()
         self.history = History(blocks, task, self.ledger)
-        self.labels = Labels(storage, task)
+        self.labels = Labels(storage, task, self.is_cramped)
         self.scorer = _scorer(task)(self, settings["shares_scores"])
         self.pipeline = Pipeline(self, trains)
         # Readings before `floor_ms` are not trained on, as a board that this one replaced may have used them.

@@ -16,11 +16,11 @@ from pathlib import Path
 import mpy_cross
 
 import byre_node
-from byre.build import linker, rewriting, sources
+from byre.build import linker, mpy, rewriting, shortening, sources
 from byre.errors import ByreError
 from byre.system.programs import cache_dir
 from byre_node.paging import ARCHIVE
-from byre_node.start import DEFAULT_PROGRAM
+from byre_node.start import DEFAULT_PROGRAM, learn_names
 
 _PARSER = threading.Lock()  # Python 3.11's can't be used from two threads at once
 _BOARDS = ("esp32", "emulated", "emulated_c3", "unix")
@@ -36,6 +36,7 @@ def compile_app(
     program: str = "",
     named: Collection[str] | None = None,
     omitted: Collection[str] = (),
+    interpreted: Collection[str] = (),
 ) -> dict[str, bytes]:
     """The firmware's files, by their paths on flash. `arch` is for `mpy-cross -march`.
 
@@ -43,27 +44,34 @@ def compile_app(
     Unless `linked`, each module stays as it is written, for tests that reach inside it.
     `program` is as in a node's settings. `named` are the boards and drivers that those may name, such as
     "boards.esp32"; by default, all. `omitted` is code that the node's task never runs.
+    The kernels of `interpreted` modules become bytecode, which is slower but can be freed.
     """
     package = Path(byre_node.__file__).parent
     texts = {} if script is None else {"script.py": script}
     for path in sorted(package.rglob("*.py")):
         texts[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
+    for name in interpreted:
+        path_text = f"{sources.PACKAGE}/{name.replace('.', '/')}.py"
+        texts[path_text] = _NATIVE_DECORATOR.sub(b"", texts[path_text].encode()).decode()
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
     if linked:
         texts = _link(texts, cache, program or DEFAULT_PROGRAM, named, omitted)
-    app, seldom = {}, []
+    app, seldom, learner = {}, [], 0
     for name, text in texts.items():
         is_seldom = name.replace("/", ".").startswith(linker.SELDOM)
         # These share one name, as each different name would stay in the board's heap.
-        shown, native = ("seldom", None) if is_seldom else (name, arch)
+        shown, native = ("seldom", None) if is_seldom else (Path(name).stem if linked else name, arch)
         key = f"{shown}\0{native}\0".encode() + _prepare(text.encode(), native)
         code = _cached(cache, key, functools.partial(compile_module, shown, text.encode(), native))
         if is_seldom:
+            if f"def {learn_names.__name__}(" in text:
+                learner = len(seldom)
             seldom.append(code)
         else:
             app[name.removesuffix(".py") + ".mpy"] = code
     if linked:
+        seldom[learner] = mpy.with_names(seldom[learner], [*app.values(), *seldom])
         starts = list(itertools.accumulate(map(len, seldom), initial=4 * (len(seldom) + 1)))
         app[f"{sources.PACKAGE}/{ARCHIVE}"] = b"".join([struct.pack(f"<{len(starts)}I", *starts), *seldom])
     return app
@@ -99,7 +107,9 @@ def _link(
             files = linker.link(modules, layout)
         return json.dumps({name.replace(".", "/") + ".py": text for name, text in files.items()}).encode()
 
-    code = b"".join(Path(module.__file__ or "").read_bytes() for module in (linker, rewriting, sources))
+    code = b"".join(
+        Path(module.__file__ or "").read_bytes() for module in (linker, rewriting, shortening, sources)
+    )
     return json.loads(_cached(cache, json.dumps([modules, vars(layout)]).encode() + code, work))
 
 

@@ -87,8 +87,7 @@ def app_files(
     wiring = settings.get("station") or {"clock": None, "sensors": []}
     parts = {wiring["clock"], *(sensor["part"] for sensor in wiring["sensors"])} - {None}
     named = [*(f"boards.{name}" for name in boards), *(f"drivers.{name}" for name in parts)]
-    omitted = compiled.unused_firmware(settings)
-    app = compile_app(arch, program=compiled.program, named=named, omitted=omitted)
+    app = compile_app(arch, program=compiled.program, named=named, **compiled.economies(settings))
     return app | {"task.json": compiled.json(**task_changes)}
 
 

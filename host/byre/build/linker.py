@@ -9,7 +9,7 @@ each `const` in wherever it is used, and sorts the modules into four kinds of fi
   each time, and stays in the heap only while something refers to it, so it must keep no state of its own.
 - A function marked `@seldom` is a file by itself, and leaves a stand-in. `byre_node.paging` reads it.
 
-Apart from that, it only splits tuple assignments, which would each make an object.
+Apart from that, it shortens some names, and splits tuple assignments, which would each make an object.
 What the linker can't follow, it refuses with a `LinkError`.
 """
 
@@ -21,16 +21,17 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from byre.build import sources
-from byre.build.rewriting import LATE_MARK, MARK, Rewriter
+from byre.build.rewriting import LATE_MARK, MARK, PLACE_MARK, Rewriter
+from byre.build.shortening import Shortener
 from byre.build.sources import PACKAGE, LinkError, Source
 
 CORE = f"{PACKAGE}.core"
 KERNELS = f"{PACKAGE}.kernels"
 SELDOM = f"{PACKAGE}.seldom_"  # and its place
 HEADER = "# linked"
+_PLUG_IN = f"{PACKAGE}._"
 # A built-in is found only after a search of the module's whole dictionary has failed, unless it is in there.
 _EPILOGUE = "\nabs, divmod, len, max, min = abs, divmod, len, max, min\n"
-_KEYWORD = re.compile(r"[(,]\s*(\w+)\s*=(?!=)")
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,8 @@ class _Linker:
         self._plug_ins: set[str] = set()
         self._marked: dict[str, str] = {}  # each module's text
         self.seldom: list[str] = []
-        self._keywords = {name for text in texts.values() for name in _KEYWORD.findall(text)}
+        self._homes: list[str] = []  # the module that each of those came from
+        self._shortener = Shortener(texts)
         for name in layout.entries:
             self._reach(name)
         self.files = self._sort(layout)
@@ -87,8 +89,25 @@ class _Linker:
         return "\n".join([*header, *imports, body]) + _EPILOGUE * (file == CORE)
 
     def write_seldom(self, place: int) -> str:
-        text, imports = self._fill_in(self.seldom[place], f"{SELDOM}{place}")
+        text, imports = self._fill_in(self._from_home(place), f"{SELDOM}{place}")
         return "\n".join([HEADER, text, *imports, ""])
+
+    def _from_home(self, place: int) -> str:
+        """A plug-in's function takes names from the copy that calls it, as an import would load another."""
+        home = self.files[self._homes[place]]
+
+        def refer(mark: re.Match[str]) -> str:
+            module, name = mark.groups()
+            is_own = home.startswith(_PLUG_IN) and self.files.get(module) == home
+            return f"home_[{self._name_in_file(module, name)!r}]" if is_own else mark[0]
+
+        return MARK.sub(refer, self.seldom[place])
+
+    def _pass_home(self, mark: re.Match[str]) -> str:
+        place, passed = int(mark[1]), mark[2]
+        if self._from_home(place) == self.seldom[place]:
+            return f"{place}, {passed}"
+        return f"{place}, a, {'None' if passed == 'a' else 'k'}, globals()"
 
     def _fill_in(self, text: str, file: str) -> tuple[str, list[str]]:
         """The text with a name for each mark, and the imports that those need."""
@@ -107,6 +126,7 @@ class _Linker:
             return alias
 
         text = LATE_MARK.sub(self._load_later, MARK.sub(refer, text))
+        text = PLACE_MARK.sub(self._pass_home, text)
         return text, [f"from {other} import {', '.join(sorted(imports[other]))}" for other in sorted(imports)]
 
     def _is_omitted(self, module: str, name: str) -> bool:
@@ -119,11 +139,13 @@ class _Linker:
         if module in self._needs or module in self._omitted:
             return
         source = self.source(module)
+        self._shortener.shorten(source)
         first, rewriter = (
             len(self.seldom),
-            Rewriter(source, self._read, self._omitted, self.seldom, self._keywords),
+            Rewriter(source, self._read, self._omitted, self.seldom, self._shortener.keywords),
         )
         self._marked[module] = ast.unparse(rewriter.visit(source.tree))
+        self._homes += [module] * (len(self.seldom) - first)
         text = "".join([self._marked[module], *self.seldom[first:]])
         used = dict.fromkeys(other for other, name in MARK.findall(text) if not self._is_omitted(other, name))
         self._needs[module] = [other for other in used if other != module]
@@ -164,8 +186,9 @@ class _Linker:
                 if len(users) == 1 and module not in self._plug_ins and all(map(sources.is_own, users)):
                     files[module] = users.pop()
                 else:  # in one folder, as each folder costs a board two blocks of flash
-                    flat = "_".join(module.split(".")[1:])
-                    files[module] = f"{PACKAGE}.{'' if module in staying else '_'}{flat}"
+                    start, parts = f"{PACKAGE}." if module in staying else _PLUG_IN, module.split(".")[1:]
+                    is_taken = module in staying or start + parts[-1] in files.values()
+                    files[module] = start + ("_".join(parts) if is_taken else parts[-1])
         return files
 
     def _load_later(self, mark: re.Match[str]) -> str:
@@ -179,7 +202,13 @@ class _Linker:
         return name if keeps_it else self._unique(module, name)
 
     def _unique(self, module: str, name: str) -> str:
-        return name if self._taken[name] == 1 else self._long_name(module, name)
+        if self._taken[name] == 1:
+            return name
+        others = [
+            each for each in sorted(self._needs) if sources.is_own(each) and name in self.source(each).defined
+        ]
+        short = f"{name}_{others.index(module)}" if module in others else ""
+        return short if short and not self._taken[short] else self._long_name(module, name)
 
     @staticmethod
     def _long_name(module: str, name: str) -> str:

@@ -14,6 +14,7 @@ from byre.build.sources import FOR_THE_COMPILER, PACKAGE, Comprehension, LinkErr
 
 MARK = re.compile("\0([^\0]+):([^\0]+)\0")
 LATE_MARK = re.compile("\1([^\1]+):([^\1]+)\1")  # an import inside a function
+PLACE_MARK = re.compile("\2(\\d+)\2, (a, k|a)")  # in a stand-in, before what it passes on
 _BORROW, _CALL = (f"\0{PACKAGE}.paging:{name}\0" for name in ("borrow", "call_seldom"))
 
 
@@ -35,6 +36,7 @@ class Rewriter(ast.NodeTransformer):
         self._seldom, self._keywords = seldom, keywords
         self._locals: set[str] = set()  # of the functions around
         self._members: set[str] = set()  # of the class whose body this is
+        self._classes: list[str] = []
         self._bases: list[ast.expr] = []
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -74,13 +76,15 @@ class Rewriter(ast.NodeTransformer):
         return ast.Assign([self.visit(node.target)], self.visit(node.value), lineno=0)
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
+        self._classes.append(node.name)
         self._rename(node)
         node.bases = self._bases = [self.visit(base) for base in node.bases]
         node.body = self._inside(node.body, self._locals, sources.bound_in(node))
+        self._classes.pop()
         return node
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
-        if not self._locals | self._members and f"{self._source.name}.{node.name}" in self._omitted:
+        if not self._locals and ".".join([self._source.name, *self._classes, node.name]) in self._omitted:
             return ast.Pass()
         name, decorators = node.name, node.decorator_list
         node.decorator_list = [each for each in decorators if ast.unparse(each) != "seldom"]
@@ -171,6 +175,8 @@ class Rewriter(ast.NodeTransformer):
             isinstance(each, ast.arg) and each.arg in self._keywords for each in inner
         )
         taken, passed = ("*a, **k", "a, k") if by_name else ("*a", "a")
-        stand_in: Any = ast.parse(f"def _({taken}): return _({len(self._seldom) - 1}, {passed})").body[0]
+        place = len(self._seldom) - 1
+        stand_in: Any = ast.parse(f"def _({taken}): return _(_, {passed})").body[0]
+        stand_in.body[0].value.args[0].id = f"\2{place}\2"
         stand_in.name, stand_in.body[0].value.func.id = shown, _CALL
         return stand_in

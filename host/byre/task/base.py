@@ -224,9 +224,9 @@ class Compiled:
         """An estimate of its program's heap, on a node with this wiring or with none."""
         return 0
 
-    def unused_firmware(self, settings: Mapping[str, Any]) -> list[str]:
-        """The modules of `byre_node` that a node with these settings never runs."""
-        return []
+    def economies(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """What a node with these settings can have `omitted` or `interpreted`; see `compile_app`."""
+        return {}
 
     @property
     def most_animals(self) -> int:

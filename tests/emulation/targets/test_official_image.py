@@ -33,7 +33,6 @@ def test_a_fleet_trains_the_same_model_as_on_unix(tmp_path, data_dir):
     assert all(len(set(model)) > 1 for model in outcomes[0].models.values())
 
 
-@pytest.mark.xfail(strict=True, reason="the firmware does not fit yet")
 def test_an_image_can_be_tried_with_no_board(cli, site, served, query, tmp_path):
     image, log = flashed_c3(cli, site, tmp_path), tmp_path / "console"
     as_written = image.read_bytes()

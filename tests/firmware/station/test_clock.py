@@ -125,6 +125,10 @@ def test_wifi_recovers_and_ntp_gives_the_time(wired):
         rig.report([board.wifi_state(), air.WLAN.wanted])
         air.access_points["spare"], air.ntp["seconds"] = "password2", NOW // 1000
         await rig.wait(90)
+        try:
+            await board.open_stream("127.0.0.1", 0)
+        except OSError:
+            pass
         rig.report([board.wifi_state(), station.clock.now_ms() - NOW, rig.machine.RTC.shown[:3]])
         air.WLAN.wedged = True
         await rig.wait(10)

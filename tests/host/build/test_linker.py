@@ -98,6 +98,19 @@ CASES = {
         """,
         "(2, 1)",
     ),
+    "parameters that inner scopes use, hide and change": (
+        """
+        def outer(first, second, third, fourth=4):
+            def change():
+                nonlocal second
+                second += first
+            change()
+            return (lambda first: first + third)(10), [third for third in (first, second)], fourth
+        def result():
+            return outer(1, 2, 3, fourth=5)
+        """,
+        "(13, [1, 3], 5)",
+    ),
     "a constant that a comprehension, a lambda and an inner function hide": (
         """
         N = const(7)
@@ -166,6 +179,8 @@ def test_no_choice_of_names_changes_the_result(tmp_path_factory, choices):
         ("import byre_node.b\nresult = 1", "from byre_node"),
         ("from byre_node.b import *\nresult = 1", "each thing"),
         ("def result():\n    @seldom\n    def inner():\n        pass", "in no other function"),
+        ("class result:\n    def f(self):\n        return self._n, getattr(self, '_n')", "_n in a string"),
+        ("def result(A_):\n    pass", "the linker's"),
         ("N = const(1 + 1)\nresult = N", "plain literal"),
         ("N = const(1)\nN = 2\nresult = N", "N is both"),
         ("N = const(1)\nclass result:\n    N = N", "both the class's and the module's"),

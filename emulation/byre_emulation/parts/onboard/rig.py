@@ -63,7 +63,7 @@ class Rig:
         for name in drivers + list(_SLEEPERS):
             _module(name).asyncio = timeline
         if hasattr(node.board, "keep_online"):
-            node.board.asyncio = _module("_boards_joining").asyncio = timeline
+            node.board.asyncio = _module("_joining").asyncio = timeline
         guard = _module("station.guard")
         guard.ticks_ms, guard.ticks_diff = timeline.ticks_ms, timeline.ticks_diff
         guard.board_clock.__init__()

@@ -65,7 +65,7 @@ def count_instructions(compiled: Compiled, heap_bytes: int = DEFAULT_HEAP_BYTES)
             Path(scratch), seed=bytes(32), heap_bytes=heap_bytes, count_instructions=True, repeatable=True
         )
         counts: dict[str, int] = json.loads(
-            run_on(board, source, files, 1800, linked=True, omitted=compiled.unused_firmware({}))
+            run_on(board, source, files, 1800, linked=True, **compiled.economies(default_wiring(compiled)))
         )
     examples = workload.windows(compiled) * compiled.task.strategy.local_steps
     counts["train_instructions_per_example"] = -(-counts["round_instructions"] // examples)

@@ -25,14 +25,14 @@ if TYPE_CHECKING:
 # An animal's row. The closed quarter's fields follow the open one's.
 _PEAK = const(0)
 _LATEST = const(1)
-_CLASS = const(2)
-_MINUTE = const(3)
-_CLOSED = const(4)
-_TOLD = const(8)  # the level that the coordinator has
-_AT_RISK = const(9)
-_NAMED = const(10)  # a summary has told the coordinator her name
-_CHECK = const(11)  # of her name, to notice when her place goes to another
-_WIDTH = const(12)
+_WHEN = const(2)  # the latest score's class times 16, plus its minute in the quarter
+_CLOSED = const(3)
+_TOLD = const(6)  # the level that the coordinator has
+_FLAGS = const(7)
+_WIDTH = const(8)
+_AT_RISK = const(1)
+_NAMED = const(2)  # a summary has told the coordinator her name
+_CHECK = const(0xFC)  # the other flags check her name, to notice when her place goes to another
 
 _CREDIT_A_QUARTER = const(6)
 _MOST_CREDIT = const(600)
@@ -70,12 +70,13 @@ class Summaries:
             self._due.clear()
             if self._idle_s == _IDLE_S:
                 self._close()
+            if self.node.is_full:
+                continue
             if self._closed and self._client.connected:
                 await self._send_closed()
             if self._backlog and self._client.connected and await self._backlog.send():
                 self._backlog = None
 
-    @seldom
     def label(self, name: bytes, in_full: bool) -> bytes:
         """A long name is most often sent as a key, which the coordinator looks up."""
         name = name.rstrip(b"\0")
@@ -102,22 +103,22 @@ class Summaries:
             self._quarter = quarter
             self._credit = min(_MOST_CREDIT, self._credit + _CREDIT_A_QUARTER)
         place = self.node.pipeline.herd.find(name + bytes(NAME_BYTES - len(name)))
-        at, level, check = place * _WIDTH, 1 + scorer.probability * LEVELS // CERTAIN, crc32(name) & 255
-        if rows[at + _CHECK] != check:
-            rows[at : at + _WIDTH] = bytes(_CHECK) + bytes((check,))
-        told = rows[at + _TOLD]
-        is_news = not told or scorer.at_risk != rows[at + _AT_RISK]
+        at, level, check = place * _WIDTH, 1 + scorer.probability * LEVELS // CERTAIN, crc32(name) & _CHECK
+        if rows[at + _FLAGS] & _CHECK != check:
+            rows[at : at + _WIDTH] = bytes(_FLAGS) + bytes((check,))
+        told, was_at_risk = rows[at + _TOLD], rows[at + _FLAGS] & _AT_RISK
+        is_news = not told or scorer.at_risk != was_at_risk
         least = 0 if is_news else _SOME if abs(level - told) > _MOVE else _PLENTY
-        if scorer.at_risk > rows[at + _AT_RISK]:
+        if scorer.at_risk > was_at_risk:
             least = -_MOST_CREDIT
         if self._client.connected and self._credit > least and scorer.share(name, time_ms):
             self._credit -= 1
             rows[at + _TOLD] = level
         self._idle_s = 0
         if quarter == self._quarter:
-            rows[at + _AT_RISK] = scorer.at_risk
+            rows[at + _FLAGS] += scorer.at_risk - was_at_risk
             rows[at + _PEAK] = max(rows[at + _PEAK], level)
-            rows[at + _LATEST], rows[at + _CLASS], rows[at + _MINUTE] = level, scorer.best, past_ms // 60000
+            rows[at + _LATEST], rows[at + _WHEN] = level, scorer.best << 4 | past_ms // 60000
 
     @seldom
     def _hold(self) -> "Any":
@@ -149,14 +150,15 @@ class Summaries:
             at = place * _WIDTH
             if rows[at + _CLOSED]:
                 entries += self.label(
-                    herd.name(place), not (rows[at + _NAMED] and quarter % _QUARTERS_A_NAMING)
+                    herd.name(place), not (rows[at + _FLAGS] & _NAMED and quarter % _QUARTERS_A_NAMING)
                 )
-                entries += rows[at + _CLOSED : at + _TOLD]
-                rows[at + _TOLD] = rows[at + _CLOSED + _LATEST]
+                peak, latest, when = rows[at + _CLOSED : at + _TOLD]
+                entries += bytes((peak, latest, when >> 4, when & 15))
+                rows[at + _TOLD] = latest
             if len(entries) > frames.SUMMARY_BYTES or (entries and place == herd.count - 1):
                 if not await self.send(quarter, PLAIN, entries) or closings != self._closings:
                     return
                 entries = bytearray()
         for at in range(0, herd.count * _WIDTH, _WIDTH):
-            rows[at + _NAMED] |= rows[at + _CLOSED] > 0
+            rows[at + _FLAGS] |= rows[at + _CLOSED] and _NAMED
         self._closed = 0

@@ -1,5 +1,9 @@
-"""The animals' names, and each one's state. As many states as the heap has room for stay in it."""
+"""The animals' names, and each one's state. As many states as the heap has room for stay in it.
 
+The names are in the file "roll". The heap has only a key for each, which is the start of its hash.
+"""
+
+from hashlib import sha256
 from struct import unpack_from
 
 from byre_node.compat import const, ptr16, seldom, zeros
@@ -9,13 +13,18 @@ from byre_node.windowed.sensing.rows import Rows
 from byre_node.windowed.task import Task
 
 _ENTRY_BYTES = const(17)
-_MARK = const(b"\xff")  # never in UTF-8, so a search of the roll can't straddle two names
+_MARK = const(b"\xff")  # before each name
+_KEY_BYTES = const(6)  # among 20,000 animals, two share a key less than once in a million herds
 _RESERVED_BYTES = const(65536)  # of free heap, for the rest of the node and for training or an update
 
 
 def time_of(state: ptr16) -> int:
     """The time of the newest slot."""
     return unpack_from("<q", state)[0]
+
+
+def _key(name: bytes) -> bytes:
+    return sha256(name).digest()[:_KEY_BYTES]
 
 
 class Herd:
@@ -26,10 +35,11 @@ class Herd:
 
         self._storage = storage
         places, words = task.max_subjects, task.animal_words
-        self._roll = bytearray(places * _ENTRY_BYTES)
-        storage.read("roll", self._roll)
-        self.count = self._roll.count(_MARK)
-        self._found = 0
+        self._keys = bytearray(places * _KEY_BYTES)
+        self.count = min(places, storage.size("roll") // _ENTRY_BYTES)
+        self._found, self._name = -1, b""  # the last animal that was looked for
+        for place in range(self.count):
+            self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(self.name(place))
         self._rows = Rows(storage, places, words)
         migrate(storage, self._rows, places, words)
         held = max(1, min(places, (room_bytes() - _RESERVED_BYTES) // (4 * words + 128)))
@@ -41,25 +51,34 @@ class Herd:
 
     def find(self, name: bytes) -> int:
         """The animal's place, or -1."""
-        entry = _MARK + name
-        at = self._roll.find(entry, self._found)  # most often she is the next
-        self._found = at = self._roll.find(entry) if at < 0 else at
-        return at // _ENTRY_BYTES
+        if name != self._name:
+            key = _key(name)
+            at = self._keys.find(key)
+            while at > 0 and at % _KEY_BYTES:
+                at = self._keys.find(key, at + 1)
+            self._found, self._name = at // _KEY_BYTES, name
+        return self._found
 
     @seldom
     def known_as(self, name: bytes) -> bytes:
         """The name under which the herd has her, if that is another spelling of this tag."""
-        if self.find(name) < 0 and name[0]:
+        if self.find(name) < 0 and name[0] and self.count:
             text = name.rstrip(b"\0")
             wanted, last = identity(text.decode()), text[-1] | 32
-            for place in range(self.count):
-                other = self.name(place).rstrip(b"\0")
-                if (other[-1] | 32 == last or last > 127) and identity(other.decode()) == wanted:
-                    return self.name(place)
+            with self._storage.open("roll") as file:
+                for _ in range(self.count):
+                    known = file.read(_ENTRY_BYTES)[1:]
+                    other = known.rstrip(b"\0")
+                    if (other[-1] | 32 == last or last > 127) and identity(other.decode()) == wanted:
+                        return known
         return name
 
     def name(self, place: int) -> bytes:
-        return bytes(self._roll[place * _ENTRY_BYTES + 1 : (place + 1) * _ENTRY_BYTES])
+        if place == self._found:
+            return self._name
+        with self._storage.open("roll") as file:
+            file.seek(place * _ENTRY_BYTES + 1)
+            return file.read(_ENTRY_BYTES - 1)
 
     def state(self, place: int, change: bool = True) -> ptr16:
         """Valid until the next call."""
@@ -78,9 +97,11 @@ class Herd:
         if any(state):
             state[:] = zeros("H", len(state))
             self.commit(place)  # first, so that a power cut can't leave her with another's baseline
-        self._roll[place * _ENTRY_BYTES : (place + 1) * _ENTRY_BYTES] = _MARK + name
-        self.count = max(self.count, place + 1)
-        self._storage.write("roll", memoryview(self._roll)[: self.count * _ENTRY_BYTES])
+        with self._storage.open("roll", "r+b" if self.count else "wb") as file:
+            file.seek(place * _ENTRY_BYTES)
+            file.write(_MARK + name)
+        self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(name)
+        self.count, self._found, self._name = max(self.count, place + 1), place, name
 
     def commit(self, place: int) -> None:
         """Put her state on flash now."""

@@ -1,4 +1,4 @@
-"""Readings that can't be taken in yet wait on flash: there is no clock, or they come too fast.
+"""Readings that can't be taken in yet wait on flash: no clock, no room in the heap, or too many at once.
 
 One taken with no clock carries its uptime, and gets its true time once the clock is known. littlefs keeps
 an append whole or not at all, so no record is torn.

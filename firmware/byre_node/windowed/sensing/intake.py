@@ -39,7 +39,7 @@ class Intake:
         return int(level) if 0 <= level < TOP + 1 else BAD
 
     def add(self, subject: bytes, values: ptr16, time_ms: int = 0) -> None:
-        """With no time it was taken just now. It waits on flash with no clock, or in a rush of lines."""
+        """With no time it was taken just now. It waits on flash with no clock, no room, or in a rush."""
         task, breach, now_ms = self._task, False, self._station.clock.now_ms()
         if now_ms and time_ms and not self._is_of_use(values, now_ms - time_ms):
             return
@@ -49,7 +49,9 @@ class Intake:
             breach |= values[i] < rules[row + LOW] or rules[row + HIGH] < values[i] <= TOP
         if breach and not (now_ms and time_ms and now_ms - time_ms > task.size * task.period_ms):
             self._station.warn()
-        if now_ms is None or self._hurry or self._inbox:
+        node = self._station.node
+        node.is_owed_a_turn |= node.is_full
+        if now_ms is None or self._hurry or self._inbox or node.is_full:
             self._open_inbox().add(subject, values, time_ms, breach)
         else:
             self.take(subject, values, time_ms or now_ms, now_ms)
@@ -78,13 +80,18 @@ class Intake:
             self._inbox.close()
 
     async def run(self) -> None:
+        node = self._station.node
         while True:
             held = self._held
             await asyncio.sleep(0.5)
+            node.is_owed_a_turn = node.is_cramped and bool(self._held or self._inbox)
+            if node.is_full:
+                continue
             if held is self._held:
                 self.flush()
             if self._inbox and await self._inbox.empty(self._hurry) and not self._inbox.size:
                 self._inbox = None
+            node.is_owed_a_turn = False
 
     @property
     def _hurry(self) -> bool:

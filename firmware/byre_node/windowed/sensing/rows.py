@@ -38,7 +38,8 @@ class Rows:
         row_bytes, self._file_bytes, self._most_files = geometry(places, words)
         self._storage = storage
         self._row = bytearray(row_bytes)
-        self._files, self._offsets = bytearray(b"\xff" * places), zeros("I", places)
+        self._files = bytearray(b"\xff" * places)
+        self._offsets = zeros("H" if self._file_bytes == _BLOCK_BYTES else "I", places)
         self._oldest, self._newest = self._scan()
         self._writer: IO[bytes] | None = None
         self._reader: IO[bytes] | None = None
@@ -88,6 +89,7 @@ class Rows:
                     offset += size
         return (numbers[0], numbers[-1]) if numbers else (1, 0)
 
+    @seldom
     def _next_file(self) -> None:
         self.commit()
         self._newest += 1

@@ -43,6 +43,7 @@ class Units:
             else:
                 self._label_by_horizon(place, state, steps or state[HORIZON] == 1)
 
+    @seldom
     def _close(self, place: int, state: ptr16) -> None:
         task, unit, barn = self._task, self._unit, self._herd.barn
         turn = state[UNITS] + place  # animals take turns, so that every hour of the day is covered
@@ -79,6 +80,7 @@ class Units:
         else:
             self._append(place, state)
 
+    @seldom
     def _label_by_horizon(self, place: int, state: ptr16, seen_whole: int) -> None:
         state[HORIZON] = 0
         if unpack_from("<q", state, _USED_AT)[0] > self.floor_ms:

@@ -7,7 +7,8 @@ from struct import pack, unpack_from
 
 from byre_node import sparse
 from byre_node.compat import const, ptr16, zeros
-from byre_node.kernels.numbers import SHORT_ZERO, ZERO, move
+from byre_node.kernels.numbers import SHORT_ZERO, ZERO
+from byre_node.kernels.vectors import move
 from byre_node.privacy.ledger import STEP
 from byre_node.privacy.noise import Noise
 from byre_node.windowed.model import DRAFT, LOCAL

@@ -7,7 +7,7 @@ labelled windows split its weight equally; `ways` is their number, and `turn` is
 
 from struct import unpack_from
 
-from byre_node.compat import const, ptr16, ptr32
+from byre_node.compat import const, ptr16, ptr32, seldom
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.trees import ABSENT, CERTAIN, RESIDUAL, softmax
 from byre_node.windowed.task import Task
@@ -48,7 +48,7 @@ class Census:
     def __init__(self, task: Task, learner: "Learner", sums: ptr32, arguments: bytes) -> None:
         """`sums` has 32 bits an entry, but for a gradient 16."""
         self._learner = learner
-        self._sums = sums
+        self.sums = sums
         self.count = task.classes
         self.sensitivity_squared = 2 * UNIT * UNIT
         self._prepare(task, arguments)
@@ -62,7 +62,7 @@ class Census:
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.look(unit, at):
-            self._sums[label] += UNIT // ways
+            self.sums[label] += UNIT // ways
 
 
 class Histogram(Census):
@@ -71,6 +71,7 @@ class Histogram(Census):
     name = "histogram"
     unlabelled = True
 
+    @seldom
     def _prepare(self, task: Task, arguments: bytes) -> None:
         if max(arguments) >= task.features:
             raise ValueError("no such feature")
@@ -83,7 +84,7 @@ class Histogram(Census):
         for i in range(len(self._features)):
             level = self._learner.levels[self._features[i]]
             if level != ABSENT:
-                self._sums[i * BINS + (level >> 2)] += UNIT // ways
+                self.sums[i * BINS + (level >> 2)] += UNIT // ways
 
 
 def summary_weights(features: int) -> tuple[int, int]:
@@ -96,6 +97,7 @@ class Summary(Histogram):
 
     name = "summary"
 
+    @seldom
     def _prepare(self, task: Task, arguments: bytes) -> None:
         super()._prepare(task, arguments)
         self.count = len(arguments) + (task.classes + 1) * (1 + len(arguments))
@@ -105,7 +107,7 @@ class Summary(Histogram):
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.look(unit, at):
-            sums, levels = self._sums, self._learner.levels
+            sums, levels = self.sums, self._learner.levels
             weight, bound = UNIT // ways, self._bound
             square = i = 0
             for feature in self._features:
@@ -133,7 +135,7 @@ class Evaluation(Census):
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if self._learner.score(unit, at) >= 0:
             place = max(0, min(BINS - 1, ((self._learner.logits[1] - ZERO) >> 10) + BINS // 2))
-            self._sums[min(label, 1) * BINS + place] += UNIT // ways
+            self.sums[min(label, 1) * BINS + place] += UNIT // ways
 
 
 class Gradient(Census):
@@ -142,6 +144,7 @@ class Gradient(Census):
     name = "gradient"
     is_long = True
 
+    @seldom
     def _prepare(self, task: Task, arguments: bytes) -> None:
         if len(arguments) != _GRADIENT_BYTES + task.classes:
             raise ValueError("bad gradient arguments")
@@ -155,6 +158,7 @@ class Gradient(Census):
         self.count, self.errors = task.parameters, 0
         self.sensitivity_squared = 4 * self._learner.norm_squared(self._clip)
 
+    @seldom
     def price(self, gate: "Gate", cost: int) -> None:
         error_cost = max(1, cost // ERROR_SHARE)
         self.sigma = gate.sigma(self.sensitivity_squared, cost - error_cost)
@@ -166,7 +170,7 @@ class Gradient(Census):
             weight = self._weights[label]
             # Clipping alone would level a unit's residuals, and with them what the first-week score has done.
             share = (weight + (ways >> 1)) // ways or 1 if self._learner.corrects else weight
-            self._learner.accumulate(label, share, turn, self._clip // ways, self._sums)
+            self._learner.accumulate(label, share, turn, self._clip // ways, self.sums)
             if best != label:
                 self.errors += weight // ways
 
@@ -179,7 +183,7 @@ class Cases(Census):
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         if label == 1 and self._learner.look(unit, at):
-            self._sums[0] += UNIT // ways
+            self.sums[0] += UNIT // ways
 
 
 class Comparison(Census):
@@ -190,6 +194,7 @@ class Comparison(Census):
 
     name = "evaluation"
 
+    @seldom
     def _prepare(self, task: Task, arguments: bytes) -> None:
         if len(arguments) != 6 or task.classes != 2:
             raise ValueError("bad comparison arguments")
@@ -206,7 +211,7 @@ class Comparison(Census):
             softmax(learner.logits, 2, -1, learner.probabilities)
             error = min((CERTAIN - learner.probabilities[label]) * self._weights[label] // 255, 16384)
             size = min(abs(correction), self._clip) * WHOLE // self._clip * error // 16384 // ways
-            self._sums[0] += size if (correction > 0) == label else -size
+            self.sums[0] += size if (correction > 0) == label else -size
 
 
 RELEASES = (Census, Histogram, Summary, Evaluation, Gradient)  # a request names one by its place

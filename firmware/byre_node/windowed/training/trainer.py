@@ -3,12 +3,15 @@
 import asyncio
 from struct import pack
 
-from byre_node import frames, sparse
-from byre_node.compat import const, lock_heap, unlock_heap, zeros
-from byre_node.kernels.numbers import ZERO, blend, clear, move, narrow, widen
+from byre_node import frames
+from byre_node.compat import const, lock_heap, seldom, unlock_heap, zeros
+from byre_node.kernels.numbers import ZERO
 from byre_node.kernels.outcomes import UNKNOWN
-from byre_node.privacy.gate import Gate
+from byre_node.kernels.vectors import blend, clear, move, narrow, widen
+from byre_node.privacy.gate import END_OF_TIME, Gate
+from byre_node.privacy.history import minute_of
 from byre_node.privacy.noise import Noise
+from byre_node.sparse import MIN_BYTES
 from byre_node.windowed.model import DRAFT, LOCAL
 from byre_node.windowed.training.releases import CORRECTING, CORRECTING_RELEASES, RELEASES, Census, Gradient
 
@@ -19,13 +22,13 @@ if TYPE_CHECKING:
     from byre_node.windowed.node import Node
 
 _UNITS_AT_A_TIME = const(32)
+_WIDE_AT_A_TIME = const(64)
 
 
 class Trainer(Gate):
     def __init__(self, node: "Node") -> None:
         super().__init__(node)
         self.sums = node.sums
-        self._wide = zeros("I", node.task.wide_sums)
 
     def ready_minute(self) -> int:
         return int(self.node.pipeline.now_minute - self.node.task.late_minutes)
@@ -37,6 +40,7 @@ class Trainer(Gate):
     def spare_the_past(self) -> None:
         self.node.pipeline.spare_the_past()
 
+    @seldom
     def prepare(self, kind: int, arguments: bytes, cost: int, limit_bytes: int) -> int:
         node = self.node
         kinds: Any = RELEASES
@@ -48,12 +52,15 @@ class Trainer(Gate):
 
             kinds += KINDS
         self.permit(kinds[kind].name)
-        room = self.sums if kinds[kind].is_long else self._wide
-        release = kinds[kind](node.task, node.learner, room, arguments)
+        release = kinds[kind](node.task, node.learner, self.sums, arguments)
         self._asked: Any = release
         self._limit_bytes = limit_bytes - frames.OVERHEAD - frames.REPLY_BYTES
-        if release.count > len(room) or self._limit_bytes < sparse.MIN_BYTES:
+        most = len(self.sums) if release.is_long else node.task.wide_sums
+        if release.count > most or self._limit_bytes < MIN_BYTES:
             raise ValueError("bad size")
+        self._wide = zeros("I", _WIDE_AT_A_TIME if release.is_long else release.count)
+        if not release.is_long:
+            release.sums = self._wide
         release.price(self, cost)
         return release.steps
 
@@ -63,7 +70,7 @@ class Trainer(Gate):
         if self._plugged_in:
             return self.frame(frames.REPLY, request, await release.compute(self, noise, self._limit_bytes))
         count, errors, shift = release.count, 0, 0
-        if isinstance(release, Gradient):
+        if release.is_long:
             errors, shift = await self.descend(release, noise, DRAFT)
         else:
             for i in range(count):
@@ -74,17 +81,28 @@ class Trainer(Gate):
                 while abs(wide[i] - ZERO) >> shift > 32766:
                     shift += 1
             narrow(wide, count, shift, sums, 0)
-        # From here on, all is a function of noisy sums, so it costs nothing more.
-        # What the reply leaves out goes to flash first, as "owed" with its step. It becomes "unsent" at the
-        # next step, so a step that a power cut makes the node repeat starts from the same remainder.
+        return self.frame(
+            frames.REPLY, request, self._shorten(request), pack(frames.REPLY_FORMAT, errors, shift)
+        )
+
+    @seldom
+    def _shorten(self, request: frames.Frame) -> bytearray:
+        """The noisy sums, in the bytes allowed. All here is a function of them, so it costs nothing more.
+
+        What the reply leaves out goes to flash first, as "owed" with its step. It becomes "unsent" at the
+        next step, so a step that a power cut makes the node repeat starts from the same remainder.
+        """
+        from byre_node.sparse import compress
+
+        release, sums, count = self._asked, self.sums, self._asked.count
         storage, step = self.node.storage, bytearray(4)
         if release.feedback and storage.read("owed", step) and step != pack("<I", request.step):
             storage.rename("owed", "unsent")
         self._add_file("unsent", count, release.feedback, 4)
-        body = sparse.compress(sums, count, self._limit_bytes, release.top_k)
+        body = compress(sums, count, self._limit_bytes, release.top_k)
         if release.feedback:
             storage.write("owed", pack("<I", request.step), memoryview(sums)[:count])
-        return self.frame(frames.REPLY, request, body, pack(frames.REPLY_FORMAT, errors, shift))
+        return body
 
     def released(self) -> None:
         release, self._asked = self._asked, None
@@ -121,9 +139,12 @@ class Trainer(Gate):
     async def add_up(self, release: Census, copy: str) -> None:
         node = self.node
         labels, turn = node.labels, 0
-        outcomes, now_minute = labels.outcomes(), node.pipeline.now_minute
-        count = len(outcomes)
+        near, now_minute = -END_OF_TIME, node.pipeline.now_minute
         for unit in node.history.units(node.ledger.blocks(selected=1)):
+            if abs(minute_of(unit) - near) > labels.reach:
+                near = minute_of(unit)
+                outcomes = labels.outcomes(near)
+                count = len(outcomes)
             if turn % _UNITS_AT_A_TIME == 0:
                 await asyncio.sleep(0)  # scoring goes on, and may swap the model
                 node.model.use(copy)
@@ -145,6 +166,7 @@ class Trainer(Gate):
             at = noise.add(self._wide, at, count, sigma)
         await asyncio.sleep(0)
 
+    @seldom
     def _add_file(self, name: str, count: int, weight: int, start: int = 0) -> None:
         if weight and self.node.storage.size(name) == start + 2 * count:
             part = zeros("H", 64)

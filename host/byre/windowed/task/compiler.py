@@ -194,8 +194,8 @@ class Compiled(base.Compiled):
     def data_files(self) -> list[int]:
         return footprint.data_files(self.node, self.task.strategy.uplink_bytes)
 
-    def unused_firmware(self, settings: Mapping[str, Any]) -> list[str]:
-        return footprint.unused_firmware(self.node, settings)
+    def economies(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return footprint.economies(self.node, settings)
 
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         return footprint.heap_bytes(self.node, station) + len(self.json())

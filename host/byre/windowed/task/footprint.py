@@ -12,10 +12,17 @@ from byre_node.windowed.training.labels import MAX_OUTCOMES
 # Fitted to the emulated board; tools/station_heap.py compares them with it.
 _CORE_HEAP_BYTES = 68 * 1024
 _UPDATES_HEAP_BYTES = 5 * 1024  # an update needs more, but never during a handshake, whose room it takes
-_SUMMARY_ROW_BYTES = 12
+_SUMMARY_ROW_BYTES = 8
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 2048
 _SENSOR_HEAP_BYTES = 256
+
+_FEW_PARAMETERS = 1024  # so that what is done to each of them once a round needs no machine code
+_WITHOUT_A_LIST = (
+    "kernels.explain",
+    "windowed.learners.trees.Learner.explain",
+    *(f"windowed.scorer.Scorer.{name}" for name in ("take", "_follow", "_blur_drivers")),
+)
 
 
 def data_files(task: Task, uplink_bytes: int) -> list[int]:
@@ -47,7 +54,7 @@ def heap_bytes(task: Task, station: Mapping[str, Any] | None) -> int:
     return total
 
 
-def unused_firmware(task: Task, settings: Mapping[str, Any]) -> list[str]:
+def economies(task: Task, settings: Mapping[str, Any]) -> dict[str, Any]:
     sorts = any(needs & features.SORTED for needs in task.inputs[features.NEEDS :: features.INPUT])
     is_used = {
         "kernels.fourier": task.burst_samples or task.cosine,
@@ -55,10 +62,16 @@ def unused_firmware(task: Task, settings: Mapping[str, Any]) -> list[str]:
         "windowed.learners.attention": task.learner == "attention",
         "windowed.listing.daily": task.lister == "daily",
         "kernels.signs": task.lister,
-        "kernels.explain": not task.lister,
+        **dict.fromkeys(_WITHOUT_A_LIST, not task.lister),
         "kernels.window.order": sorts,
         "kernels.window.describe": sorts,
         "windowed.feed": settings.get("sources"),
         "windowed.sensing.sensors": settings.get("station", {}).get("sensors"),
     }
-    return [name for name, used in is_used.items() if not used]
+    is_small = settings.get("station") and task.parameters <= _FEW_PARAMETERS
+    return {
+        "omitted": [name for name, used in is_used.items() if not used],
+        "interpreted": ["kernels.noise", "kernels.readings", "kernels.sparse", "kernels.vectors"]
+        if is_small
+        else [],
+    }
