@@ -57,7 +57,6 @@ async def join(radio: "Any", given: "list[list[str]]", may_set_up: bool, state: 
         await setup.close()
 
 
-@seldom
 async def _try(radio: "Any", network: "list[str]", restart: bool) -> int:
     """Returns the place in `_TROUBLES` of why it failed, if it did."""
     try:

@@ -102,32 +102,26 @@ class Client:
 
     async def run(self) -> None:
         """Keep the link up, for ever. Raises MemoryError if session after session ends for want of RAM."""
-        tries = [_MIN_BACKOFF_MS, 0, 0]
+        backoff_ms, jitter, starved = _MIN_BACKOFF_MS, 0, 0
         while True:
             sessions = self.sessions
             await self._session()
-            await asyncio.sleep(self._back_off(tries, sessions) / 1000)
-
-    @seldom
-    def _back_off(self, tries: list[int], sessions: int) -> int:
-        """How many milliseconds to wait. `tries` carries three numbers from one call to the next."""
-        backoff_ms, jitter, starved = tries
-        error = self.error
-        print("mqtt: link down:", repr(error))
-        lacks_ram = isinstance(error, MemoryError) or getattr(error, "errno", 0) in (
-            errno.ENOMEM,
-            _TLS_ENOMEM,
-        )
-        starved = starved + 1 if lacks_ram else 0
-        if starved == _MOST_STARVED:
-            raise MemoryError("too little RAM for the link: %s" % error)
-        for byte in self._hello:  # boards that lost power together share their ticks, but not their ids
-            jitter = (jitter * 75 + byte + ticks_ms() % 256) % 65537
-        # A session that dies young is no success, or two nodes with one id would fight at full speed.
-        if self.sessions > sessions and self._beat > _SETTLED_BEATS:
-            backoff_ms = _MIN_BACKOFF_MS
-        tries[:] = min(backoff_ms * 2, _MAX_BACKOFF_MS), jitter, starved
-        return backoff_ms - jitter % (backoff_ms // 2)
+            error = self.error
+            print("mqtt: link down:", repr(error))
+            lacks_ram = isinstance(error, MemoryError) or getattr(error, "errno", 0) in (
+                errno.ENOMEM,
+                _TLS_ENOMEM,
+            )
+            starved = starved + 1 if lacks_ram else 0
+            if starved == _MOST_STARVED:
+                raise MemoryError("the link has too little RAM: %r" % error)
+            for byte in self._hello:  # boards that lost power together share their ticks, but not their ids
+                jitter = (jitter * 75 + byte + ticks_ms() % 256) % 65537
+            # A session that dies young is no success, or two nodes with one id would fight at full speed.
+            if self.sessions > sessions and self._beat > _SETTLED_BEATS:
+                backoff_ms = _MIN_BACKOFF_MS
+            await asyncio.sleep((backoff_ms - jitter % (backoff_ms // 2)) / 1000)
+            backoff_ms = min(backoff_ms * 2, _MAX_BACKOFF_MS)
 
     async def publish(self, topic: "Data", payload: "Data", qos: int = 0, retain: bool = False) -> bool:
         """Whether the message was written (QoS 0) or acknowledged (QoS 1). False at once when offline."""
