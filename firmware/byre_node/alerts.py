@@ -1,4 +1,7 @@
-"""Alerts wait on flash until the coordinator has stored them. It knows a repeat by its content."""
+"""Alerts wait on flash until the coordinator has stored them.
+
+An alert may be sent more than once, since the coordinator recognises a repeat by its content.
+"""
 
 import asyncio
 from struct import pack

@@ -75,7 +75,7 @@ class Gate:
 
     @seldom
     def select(self, selection: int, need: int) -> None:
-        """Choose the blocks that are ready and can still pay `need`. The next payment makes it last."""
+        """Choose the blocks that are ready and have `need` left. The next payment saves the choice."""
         self.node.history.seal()
         self.forget_selection()
         table, until_minute = self.ledger.table, self.ready_minute()
@@ -105,7 +105,7 @@ class Gate:
     def refuse(self, request: frames.Frame, reason: int) -> bytearray:
         return self.frame(frames.REFUSED, request, pack("<BI", reason, self.ledger.table[STEP]))
 
-    # The hooks.
+    # Each family's trainer may override these.
 
     def holds_model(self, request: frames.Frame) -> bool:
         return bool(request.model == self.node.model.draft_version)
@@ -177,7 +177,8 @@ class Gate:
         except (OSError, MemoryError):
             raise  # as a power cut: the request may come again
         except Exception:
-            # Whether it failed may tell of a reading, so it can happen to each block only once.
+            # A failure may itself reveal something about a reading. So the selected blocks are marked as
+            # wholly spent, and the coordinator can't repeat the experiment.
             self._write_off(1)
             reply = self.refuse(request, frames.MALFORMED)
             self.ledger.save(reply)

@@ -42,7 +42,7 @@ class History:
             self._first_minute = self._first_minute or minute_of(unit)
             self._open_minute = max(self._open_minute, minute_of(unit))
         if storage.size(ledger.open_block) != self._open_units * task.unit_words * 2:
-            self.seal()  # nothing can follow a torn unit
+            self.seal()  # a power cut tore its last unit, so nothing more can be added to this block
             storage.remove(ledger.open_block)
 
     @property

@@ -74,7 +74,7 @@ class Ledger:
         at = _BLOCKS + 2 * table[_COUNT]
         table[at], table[at + 1] = self._task.baseline_cost, 2 * newest_minute
         if self.budget is None and self._task.baseline_cost:
-            table[at] = EVERYTHING  # its baselines had no noise
+            table[at] = EVERYTHING  # with privacy off the baselines had no noise, so nothing is left to spend
         table[_COUNT] += 1
         table[_NEWEST] = max(table[_NEWEST], newest_minute)
         self.save(self.kept())

@@ -79,7 +79,7 @@ class Install:
     async def run(self) -> bool:
         """True once the next boot will try it. False if the site has stopped answering."""
         order, spare = self._order, self._spare + "/"
-        if not await self._alerts_are_sent():  # they may have been lent the spare slot's room
+        if not await self._alerts_are_sent():  # waiting alerts may be using the spare slot's flash
             return False
         files.erase("trial")  # or a restart could boot the slot while it holds unchecked pieces
         manifest = _MANIFEST + seal.fingerprint(order["hash"].encode())[:32]
@@ -150,7 +150,8 @@ class Install:
         station, seconds = self._remote.station, self._order["seconds"]
         trial = {"number": self._order["number"], "seconds": seconds, "layout": None, "reads": False}
         if station:
-            if not await self._alerts_are_sent():  # they number this task's channels
+            # They name channels by number, and a new task may renumber those.
+            if not await self._alerts_are_sent():
                 return False
             trial["layout"] = station.node.task.layout
             trial["reads"] = station.expects_reading(1000 * seconds)

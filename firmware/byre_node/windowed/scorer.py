@@ -1,4 +1,4 @@
-"""Score a window, say what drove it, and raise one audit trigger for sustained risk."""
+"""Score a window, say which features raised the score, and raise one alert when the risk stays high."""
 
 from byre_node import alerts
 from byre_node.compat import lock_heap, ptr16, seldom, unlock_heap
@@ -52,10 +52,10 @@ class Scorer:
         return []
 
     def save(self) -> None:
-        """Or before the node saves."""
+        """Finish any scoring that is waiting, because the node is about to save its state."""
 
     def score(self, features: ptr16, distance: int = -1) -> bool:
-        """By the live model. False with nothing to go on."""
+        """Score her window with the live model. Returns False if it has no features to go by."""
         node = self._node
         node.model.use(LIVE)
         lock_heap()
@@ -69,7 +69,7 @@ class Scorer:
         return True
 
     def hide_drivers(self) -> None:
-        """They tell of her readings, so they leave the farm only for an animal who is alerting."""
+        """Blank the score's causes. They reveal her readings, so they are sent only during an alert."""
         for i in range(len(self.drivers)):
             self.drivers[i] = NO_FEATURE if i < 2 else 128
 
@@ -87,7 +87,7 @@ class Scorer:
         return (self.probability * 100 + 16383) // CERTAIN * CERTAIN // 100
 
     def _blur_drivers(self, is_alerting: int) -> None:
-        """To the words that show each group's part: little effect, an effect, or a large one."""
+        """Round each sensor group's part of the score to what pages show: little, some or a large effect."""
         drivers = self.drivers
         for i in range(2, len(drivers)):
             part = abs(drivers[i] - 128)
@@ -97,7 +97,7 @@ class Scorer:
             self.hide_drivers()
 
     def _follow(self, subject: bytes, time_ms: int, state: ptr16) -> bool:
-        """Count windows at risk and at ease. True when a trigger starts."""
+        """Count her windows that are at risk, and those that are not. Returns True when an alert starts."""
         task = self._node.task
         state[RISK] = min(state[RISK] + 1, task.sustain) if self.at_risk else 0
         if state[RISK] == task.sustain:

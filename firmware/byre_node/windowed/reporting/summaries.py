@@ -1,8 +1,9 @@
-"""Send scores by the quarter of an hour, and at once only those that are news.
+"""Save traffic by sending a summary of each animal's scores every quarter of an hour.
 
-A score goes at once while there is credit, which grows with the readings' time: any score while there is
-plenty, and then only an animal's first, a large move, or a change of whether she is at risk. A rise to
-risk may overdraw it. All count towards her quarter's summary. Summaries that can't be sent go to the backlog.
+Some scores are also sent at once. Each spends from an allowance, called credit, that refills as the readings'
+time passes. While there is plenty, every score goes. When it runs low, only these do: an animal's first
+score, a large move, and a change in whether she is at risk. A rise to risk is sent even if that overdraws the
+credit. Summaries that can't be sent wait in `backlog`.
 """
 
 import asyncio

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from byre_node.windowed.station import WindowedStation
 
-_FRESH_MS = const(86400000)  # nothing lapses so soon
+_FRESH_MS = const(86400000)  # no alert or value expires sooner than this
 _AHEAD_MS = const(600000)  # a sender's clock may be this fast; its reading then counts as taken on arrival
 
 

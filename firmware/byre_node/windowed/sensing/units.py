@@ -1,7 +1,9 @@
-"""Cut each animal's readings into training units that share none.
+"""Cut each animal's readings into training units, so that no reading is in two of them.
 
-A unit is up to `size` consecutive slots. Where the cuts fall, and which units are kept, depends on times
-alone. A record, or a stretch of the barn's readings, serves the first unit that can use it and no other.
+The privacy guarantee rests on this: changing one reading can change only one unit. A unit is up to `size`
+consecutive slots. The cuts, and the choice of units to keep, depend on times and never on values. A record or
+a barn reading could appear in many units, so it is put in the first one that can use it, and is missing from
+the others.
 """
 
 from struct import pack_into, unpack_from
@@ -87,7 +89,7 @@ class Units:
             self._unit[WINDOWS_AT] = state[BREACH] or (0 if seen_whole else MISSING)
             self._unit[WINDOWS_AT + 1 :] = state[self._task.waiting_at :]
             self._append(place, state)
-        self._use(state)  # the horizon's readings made the label
+        self._use(state)  # the label came from the readings in the horizon, so they are used up too
 
     def _append(self, place: int, state: ptr16) -> None:
         self._history.append(self._unit, self._herd.name(place), time_of(state) // 60000)

@@ -1,8 +1,9 @@
-"""The only things that a node computes for the coordinator: sums over training units.
+"""The only things that a node computes for the coordinator: sums over training units, called releases.
 
-Changing one reading replaces one unit, so each release states how far that can move its sums. A unit's
-labelled windows split its weight equally; `ways` is their number, and `turn` is the unit's place in history.
-`add` runs with the heap locked, so it must make no object.
+Changing one reading replaces one unit, so each release states how far one unit can move its sums. That sets
+its noise. A unit's weight is shared equally among its labelled windows. In `add`, `ways` is the number of
+those windows, and `turn` is the unit's place in the history. `add` runs with the heap locked, so it must make
+no object.
 """
 
 from struct import unpack_from
@@ -31,7 +32,10 @@ CORRECTING = const(8)  # the number of the first of CORRECTING_RELEASES; FedLO's
 
 
 def is_held_out(unit: ptr16) -> bool:
-    """A quarter of the units judge a correction, and don't train it. Each animal takes turns of 11 days."""
+    """Whether a unit is among the quarter that judge a correction and never train it.
+
+    Each animal's units are held out in stretches of 11 days.
+    """
     return not unit[0] + (unit[2] >> 14) & 3
 
 

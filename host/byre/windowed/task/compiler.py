@@ -342,6 +342,6 @@ def _history(task: Task, unit_bytes: int, horizon: int, late_ms: int) -> dict[st
         "max_blocks": MAX_BLOCKS,
         "block_units": block_units,
         "keep_every": 1 + math.ceil(horizon / task.window.size),
-        # A sixth of the blocks are allowed for, since each training run seals one before it is full.
+        # Leave a sixth of the blocks spare, since each campaign seals one before it is full.
         "thinning": math.ceil(1024 * units_an_animal / (block_units * MAX_BLOCKS * 5 / 6)),
     }
