@@ -47,7 +47,7 @@ async def scenario(station):
             owed_s += 300
             while owed_s >= station.remote.settings["keepalive_s"] // 2:
                 owed_s -= station.remote.settings["keepalive_s"] // 2
-                await client._finished(client._send(0xC0, b"", -0xD0))
+                await client._done(client._send(0xC0, b"", -0xD0))
             node.wake.set()
             await until(lambda: not (station.summaries.busy or node.alerts.waiting or node.wake.is_set()))
         print("day", day, "over")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from byre_node.task import Task
 
 SETTINGS_FORMAT = const(1)
-_ROOMY_BYTES = const(65536)  # of free heap, before its parts are made
+_ROOMY_BYTES = const(81920)  # of free heap, before its parts are made
 
 
 class Node:

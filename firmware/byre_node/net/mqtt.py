@@ -83,8 +83,8 @@ class Client:
         self._topics = topics
         self._on_message = on_message
         self._ping_ms = keepalive_s * 500
-        self._timeout_ms = timeout_ms
-        self._max_bytes = max_message_bytes
+        self._wait_ms = timeout_ms
+        self._most = max_message_bytes
         self._changed = asyncio.Event()
         self._down = asyncio.Event()
         self.up = asyncio.Event()
@@ -114,7 +114,7 @@ class Client:
             )
             starved = starved + 1 if lacks_ram else 0
             if starved == _MOST_STARVED:
-                raise MemoryError("the link has too little RAM: %r" % error)
+                raise MemoryError("no RAM for TLS: %r" % error)
             for byte in self._hello:  # boards that lost power together share their ticks, but not their ids
                 jitter = (jitter * 75 + byte + ticks_ms() % 256) % 65537
             # A session that dies young is no success, or two nodes with one id would fight at full speed.
@@ -132,7 +132,7 @@ class Client:
             reply = self._packet_id = self._packet_id % 65535 + 1
             body += pack(">H", reply)
         kind = _PUBLISH | (2 if qos else 0) | retain
-        return await self._finished(self._send(kind, body, reply, _bytes(payload)))
+        return await self._done(self._send(kind, body, reply, _bytes(payload)))
 
     async def _session(self) -> None:
         self._beat = 0
@@ -140,7 +140,7 @@ class Client:
         self._down.clear()
         tasks = []
         try:
-            for job in (self._read_loop, self._write_loop, self._watch):
+            for job in (self._listen, self._write, self._watch):
                 tasks.append(asyncio.create_task(self._guard(job)))
             await self._down.wait()
         finally:
@@ -185,7 +185,7 @@ class Client:
         self._wake()
         return key
 
-    async def _finished(self, key: object) -> bool:
+    async def _done(self, key: object) -> bool:
         pending = self._pending
         while key in pending and pending is self._pending:
             await self._changed.wait()
@@ -196,18 +196,18 @@ class Client:
         self._wake()
 
     async def _watch(self) -> None:
-        beat_ms = min(self._timeout_ms, self._ping_ms or self._timeout_ms) // 4 + 1
+        beat_ms = min(self._wait_ms, self._ping_ms or self._wait_ms) // 4 + 1
         while True:
             await asyncio.sleep(beat_ms / 1000)
             for began in self._pending.values():
-                if (self._beat - began) * beat_ms >= self._timeout_ms:
+                if (self._beat - began) * beat_ms >= self._wait_ms:
                     raise OSError("timed out")
             self._beat += 1
             due = self._ping_ms and self._beat * beat_ms % self._ping_ms < beat_ms
             if due and self.connected and -_PINGRESP not in self._pending:
                 self._send(_PINGREQ, b"", -_PINGRESP)
 
-    async def _write_loop(self) -> None:
+    async def _write(self) -> None:
         while True:
             while not self._outbox:
                 await self._changed.wait()
@@ -219,10 +219,10 @@ class Client:
             payload = b""
             self._finish(ticket)
 
-    async def _read_loop(self) -> None:
+    async def _listen(self) -> None:
         self._stream = await self._connect()
         self._pending[-_CONNACK] = self._beat
-        await self._finished(self._send(_CONNECT, self._hello))  # a TLS handshake needs the stream to itself
+        await self._done(self._send(_CONNECT, self._hello))  # a TLS handshake needs the stream to itself
         while True:
             kind, byte = await self._read(2)
             size, shift = byte & 127, 7
@@ -266,7 +266,7 @@ class Client:
         start = topic_bytes + id_bytes
         if start > size:
             raise OSError("bad packet")
-        if size - start > self._max_bytes or topic_bytes > _MAX_TOPIC_BYTES:
+        if size - start > self._most or topic_bytes > _MAX_TOPIC_BYTES:
             await self._skip(topic_bytes)
             packet_id = bytes(await self._read(id_bytes))
             await self._skip(size - start)
@@ -280,7 +280,7 @@ class Client:
                 print("mqtt: handler failed:", repr(error))
                 getattr(sys, "print_exception", id)(error)  # only MicroPython has it
         if id_bytes:
-            await self._finished(self._send(_PUBACK, packet_id))
+            await self._done(self._send(_PUBACK, packet_id))
 
     @seldom
     async def _skip(self, size: int) -> None:

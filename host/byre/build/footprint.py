@@ -16,7 +16,7 @@ _OTHER_FOLDERS = 6
 _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
 
 _RADIO_BYTES = 40_800  # what waking it takes of the system's RAM, measured on an ESP32-C3
-_LOST_IN_SHARING_BYTES = 2800  # to the first thread, and as the system's allocator rounds sizes
+_LOST_IN_SHARING_BYTES = 4400  # to the first thread, the heap's own tables, and the allocator's rounding
 
 
 def flash_bytes(compiled: Compiled, arch: str, settings: Mapping[str, Any]) -> int:

@@ -143,7 +143,11 @@ def past(site, folder):
 
 
 @pytest.mark.parametrize("target", ["qemu", "esp32c3"])
-def test_the_node_does_every_job_and_keeps_its_margin(target, flash, cli, site, daemon, query, firmware):
+def test_the_node_does_every_job_and_keeps_its_margin(
+    target, flash, cli, site, daemon, query, firmware, monkeypatch
+):
+    if target == "qemu":  # a larger buffer leaves it only the heap that `byre flash` asks of any chip
+        monkeypatch.setattr(type(site.compiled), "line_buffer_bytes", 8192)
     node, states = flash(target), {}
     now_s = int(time.time()) // PERIOD_S * PERIOD_S
 
@@ -157,6 +161,8 @@ def test_the_node_does_every_job_and_keeps_its_margin(target, flash, cli, site, 
 
     with daemon("serve", site.folder, "--train-now", ready="broker: ") as said:
         note("connected")  # the herd arrives while it trains
+        asked = site.compiled.heap_bytes(NodeImage(site, "hill").settings["station"])
+        assert target != "qemu" or states["connected"]["heap_bytes"] <= asked
         node.send(COWS, [now_s - 8 * PERIOD_S])
         node.board.send_uart(f"cow=7,time={now_s - 7 * PERIOD_S},body_temp_c=40.6\n".encode())
         node.until(lambda: query("SELECT 1 FROM alerts WHERE subject = '7' AND about = 'body_temp_c'"))

@@ -132,8 +132,8 @@ def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot
 
 
 def heap_bytes(site):
-    """What `byre flash` allows for, and 9 of the 15 KiB that it leaves for a TLS handshake."""
-    return 9 * 1024 + site.compiled.heap_bytes(NodeImage(site, "hill").settings["station"])
+    """What `byre flash` allows for."""
+    return site.compiled.heap_bytes(NodeImage(site, "hill").settings["station"])
 
 
 def let_in(site):

@@ -9,15 +9,17 @@ from byre_node.windowed.sensing import features, inbox, rows
 from byre_node.windowed.task import Task
 from byre_node.windowed.training.labels import MAX_OUTCOMES
 
-# Fitted to the emulated board; tools/station_heap.py compares them with it.
-_CORE_HEAP_BYTES = 68 * 1024
-_UPDATES_HEAP_BYTES = 5 * 1024  # an update needs more, but never during a handshake, whose room it takes
+# Fitted to the default task, which does every job in this much; see tests/host/updates/test_ram_margin.py.
+_CORE_HEAP_BYTES = 72 * 1024
+_STATION_HEAP_BYTES = 15_700
+_ANIMAL_HEAP_BYTES = 9  # her key, and where her state is on flash
+_DAILY_HEAP_BYTES = 180  # more for each, as a daily list holds her until the whole herd is in
 _SUMMARY_ROW_BYTES = 8
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 2048
 _SENSOR_HEAP_BYTES = 256
 
-_FEW_PARAMETERS = 1024  # so that what is done to each of them once a round needs no machine code
+_FEW_PARAMETERS = 1024  # a model this small may be on a small chip, where RAM matters more than speed
 _WITHOUT_A_LIST = (
     "kernels.explain",
     "windowed.learners.trees.Learner.explain",
@@ -44,13 +46,14 @@ def data_files(task: Task, uplink_bytes: int) -> list[int]:
 
 
 def heap_bytes(task: Task, station: Mapping[str, Any] | None) -> int:
-    herd = 5 * task.animal_words + task.max_subjects * (NAME_BYTES + 6)
+    each = _ANIMAL_HEAP_BYTES + _DAILY_HEAP_BYTES * (task.lister == "daily")
+    herd = 5 * task.animal_words + task.max_subjects * each
     total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd
     if station:
         sensors = station["sensors"]
-        total += _UPDATES_HEAP_BYTES + task.max_subjects * _SUMMARY_ROW_BYTES
+        total += _STATION_HEAP_BYTES + task.max_subjects * _SUMMARY_ROW_BYTES
         total += _LINES_HEAP_BYTES * bool(station["lines"]) + _SENSOR_HEAP_BYTES * len(sensors)
-        total += _DRIVER_HEAP_BYTES * len({each["part"] for each in sensors})
+        total += _DRIVER_HEAP_BYTES * len({sensor["part"] for sensor in sensors})
     return total
 
 
