@@ -53,7 +53,7 @@ def refused(files, tmp_path, capsys, monkeypatch):
         (("[targets.ill]", ""), "task.toml, targets: this is missing"),
         (
             ("[table]", 'profile = "goats"\n[table]'),
-            "task.toml: profile 'goats' is not a file; give a path, or one of: dairy",
+            "task.toml: profile 'goats' is not a file; give a path, or one of: conditions, dairy",
         ),
         (("[channels.ph]", "[channels.acidity]"), "'acidity'"),
     ],

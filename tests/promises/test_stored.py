@@ -52,7 +52,12 @@ def but_withdrawals(facts):
 def check_site(site):
     looking.move_to_free_port(site)
     with served(site) as live:
-        assert but_withdrawals(looking.site_facts(live)) == but_withdrawals(SEEN["site"])
+        facts = looking.site_facts(live)
+        for animal in facts["vale"]["animals"].values():
+            # Its node was online. The first release took it for offline after a restart, and hid its scores.
+            assert 0 < animal["score"] < 1
+            animal["score"] = None
+        assert but_withdrawals(facts) == but_withdrawals(SEEN["site"])
         live.sign_in("ann")
         assert "1003" in live.page("/farms/hill")
         assert "the vet is coming" in live.page("/farms/hill/animals/1003")

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from byre.build import image
-from byre.build.compile import compile_module
+from byre.build.compile import compile_app, compile_module
 from byre.site.wiring import Wiring, station_settings
 from byre.windowed import Compiled
 from byre_emulation.boards.base import Board
@@ -41,7 +41,8 @@ def wired_files(compiled: Compiled, wiring: Wiring, arch: str | None, **settings
         "flashed_s": 0,
     }
     settings = offline | {"station": station_settings(wiring, compiled)} | settings
-    return image.node_files(compiled, arch, settings) | onboard_files(arch)
+    whole = {f"{image.SLOT}/{name}": code for name, code in compile_app(arch).items()}  # with every driver
+    return image.node_files(compiled, arch, settings) | whole | onboard_files(arch)
 
 
 def run_wired(board: Board, files: dict[str, bytes], scenario: str, timeout_s: float = 120) -> list[Any]:

@@ -114,7 +114,7 @@ class Client:
             )
             starved = starved + 1 if lacks_ram else 0
             if starved == _MOST_STARVED:
-                raise MemoryError("no RAM for TLS: %r" % error)
+                raise MemoryError("out of RAM: %r" % error)
             for byte in self._hello:  # boards that lost power together share their ticks, but not their ids
                 jitter = (jitter * 75 + byte + ticks_ms() % 256) % 65537
             # A session that dies young is no success, or two nodes with one id would fight at full speed.

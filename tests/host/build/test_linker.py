@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from byre.build import linker
+from byre.build import image, linker
 from byre.build.compile import compile_app
 from byre.build.sources import LinkError
+from byre.task import compile_task, load_task
 from byre_emulation.boards.unix import UnixBoard
 from byre_node import compat, paging
 from support import run_on
@@ -274,3 +275,19 @@ print(box.min()(), list(box.each()), seen)
 @pytest.mark.parametrize("linked", [False, True])
 def test_functions_that_are_read_from_flash_do_what_they_did(tmp_path, linked):
     assert run_on(UnixBoard(tmp_path), SELDOM, linked=linked) == "3 [7, 4] [[2, 3]]\n"
+
+
+def test_a_plug_ins_rare_function_raises_the_class_that_the_plug_in_catches(tmp_path):
+    """An import would give it a second copy of the plug-in, whose Refusal is another class."""
+    script = """
+import asyncio
+from byre_node import frames, start
+node = start.load(".")[0]
+ask = frames.encode(frames.ASK, node.task.id, bytes(frames.ASK_BYTES), 256, node.model.draft_version)
+node.permitted = ""
+reply = frames.Frame(asyncio.run(node.trainer.answer(frames.Frame(ask))))
+print(reply.kind == frames.REFUSED, reply.body[0] == frames.NOT_PERMITTED)
+"""
+    compiled = compile_task(load_task("dairy-risk"))
+    files = {"task.json": compiled.json(), "settings.json": image.settings_file(compiled, {"board": "unix"})}
+    assert run_on(UnixBoard(tmp_path), script, files, linked=True) == "True True\n"

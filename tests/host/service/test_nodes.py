@@ -73,7 +73,7 @@ def test_a_node_that_keeps_crashing_reports_from_safe_mode(cli, site, served, bo
     board.flash.write_bytes(filesystem.add_files(flash, {"a/task.json": b"{}", "boots": b"[1, 3, null]"}))
     board.start()  # a power-on, so the count starts again
     wait_until(lambda: 'hill: in safe mode after "KeyError' in served())
-    assert board.console_log.read_text().count("KeyError: format") == 5
+    assert board.console_log.read_text().count("KeyError: sums") == 5
 
 
 @pytest.mark.board
@@ -115,7 +115,8 @@ def test_held_alerts_arrive_once_and_in_order_across_restarts(site, daemon, tmp_
             )
     finally:
         node.stop()
-    assert query("SELECT 1772430000000 - time_ms FROM verdicts ORDER BY id") == [(n,) for n in range(400)]
+    held = "SELECT 1772430000000 - time_ms AS age FROM verdicts WHERE age >= 0 ORDER BY id"
+    assert query(held) == [(n,) for n in range(400)]  # a review then ends the alert, with today's time
 
 
 @pytest.mark.parametrize("fault", ["authority", "name"])

@@ -118,6 +118,7 @@ def test_the_xtensa_build_of_every_kernel():
     logs = array("I", np.rint(np.log2(1 + np.arange(130) / 128) * 2**24).astype(int).tolist())
     levels, lanes, shorts = words("I", 0, 2**24), words("I", 0, 2**30, 140), words("H", 0, 65536)
     inputs, sums = words("H", 16385, 49152), words("I", 2**29 - 10**6, 2**29 + 10**6)
+    wide = words("I", 2**29 - 2**25, 2**29 + 2**25)
     calls = [
         *(("to_levels", [floats, 0, 32, levels, 1, 21, -(2**21), logs, flag]) for flag in (0, 1)),
         ("dot", [0, 0, levels, shorts, 70, array("I", [0, 0])]),
@@ -125,6 +126,9 @@ def test_the_xtensa_build_of_every_kernel():
         *(("add_mask", [0, 0, lanes, 8, bytearray(rng.bytes(32)), sign]) for sign in (1, -1)),
         ("centre", [0, 0, levels, shorts, 70]),
         ("int16_dot", [0, 0, inputs, shorts, 70]),
+        ("widen", [0, levels, words("I", 0, 2**24), 70, array("I", [0] * 70), 4, 1]),
+        ("wide_dot", [0, 5, wide, wide, 3, 60]),
+        ("wide_add", [0, -(2**26), words("I", 2**29 - 2**24, 2**29 + 2**24), wide, 70]),
         ("fill", [levels, 5, 7]),
         ("short_dot", [60, 0, shorts, 3, inputs]),
         ("short_add", [60, -30000, sums, 3, inputs]),
