@@ -32,7 +32,7 @@ class Node:
     # A cramped heap holds a round or the other large jobs, but not both, so they take turns.
     is_full = False  # with a round
     is_owed_a_turn = False  # readings wait, so the next round must
-    is_obeying = False  # an order, for which it must too
+    long_jobs = 0  # such as an update, for which it must wait too
 
     @seldom
     def __init__(self, board: "Board", settings: "dict[str, Any]", folder: str) -> None:

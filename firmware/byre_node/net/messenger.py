@@ -50,7 +50,7 @@ class Messenger:
         if request:
             self._answering = request.checksum
             node = self._node
-            while node.is_owed_a_turn or node.is_obeying:
+            while node.is_owed_a_turn or node.long_jobs:
                 await asyncio.sleep(0.1)
             node.is_full = node.is_cramped
             reply = await node.trainer.answer(request)

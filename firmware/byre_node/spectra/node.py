@@ -118,11 +118,13 @@ class Node(node.Node):
         seen = done = b""
         while True:
             await asyncio.sleep(_LULL_S)
-            if done != self._stamp() == seen:
+            if done != self._stamp() == seen and not self.is_full:
+                self.long_jobs += self.is_cramped
                 try:
                     await self.correct()
                 except (OSError, MemoryError) as error:  # the node goes on scoring as it did
                     print("byre: no room to correct the calibration:", error)
+                self.long_jobs -= self.is_cramped
                 done = seen
             seen = self._stamp()
 

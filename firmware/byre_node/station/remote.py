@@ -50,7 +50,7 @@ class Remote:
         node = self.station and self.station.node
         if not self._orders and payload[1] == frames.ORDER and not (node and node.is_full):  # it comes again
             if node:
-                node.is_obeying = node.is_cramped
+                node.long_jobs += node.is_cramped
             tidy(True)
             from byre_node.updates.orders import Orders
 
@@ -65,4 +65,4 @@ class Remote:
         finally:
             self._orders = None
             if self.station:
-                self.station.node.is_obeying = False
+                self.station.node.long_jobs -= self.station.node.is_cramped

@@ -132,7 +132,7 @@ class CompiledSpectra(Compiled):
         buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points
         return (
             _HEAP_BYTES
-            + 17 * 1024 * bool(station)
+            + 22 * 1024 * bool(station)
             + buffers
             + _NNPLS_HEAP_BYTES * (self.task.model.kind == "nnpls")
         )

@@ -6,6 +6,7 @@ import pkgutil
 import random
 import struct
 import sys
+import tempfile
 from array import array
 from collections import defaultdict
 from pathlib import Path
@@ -25,7 +26,7 @@ from byre_node.frames import SCORE_FORMAT
 from support import require, wait_until
 from support.rig import Site, small_table, small_task
 
-# Between them, these settings use every kernel of the windowed tasks.
+# With a list and without one, these settings use every kernel of the windowed tasks.
 SETTINGS = (
     "model.trees=32",
     "model.hidden=6",
@@ -76,13 +77,12 @@ def everything_from(target, folder):
         fleet.train()
         for name, own in later.by_node():
             fleet.feed.push(fleet.tokens[name], own)
-        wait_until(
-            lambda: (
-                fleet.poll()
-                or all(len(found[node, "scores"]) == len(later) / 2 for node in run.nodes.values())
-            ),
-            300,
-        )
+        last_ms = later.times_ms.max()
+
+        def is_scored(node):
+            return any(score[0] == last_ms for score in found[node, "scores"])
+
+        wait_until(lambda: fleet.poll() or all(map(is_scored, run.nodes.values())), 300)
     for node in run.nodes.values():
         found[node, "features"] = [(run.private(node) / "data" / "history" / "0").read_bytes()]
     return found
@@ -164,10 +164,13 @@ def test_the_xtensa_build_of_every_kernel(tmp_path, monkeypatch):
     )
     for compiled, table in (
         (compile_task(load_task("dairy-risk-paper", SETTINGS)), herds()),
+        (
+            compile_task(load_task("dairy-risk-paper", (*SETTINGS, "alerts.conditions={}"))),
+            herds(),
+        ),  # no list
         (classes, small_table(1, 200)),
     ):
-        (tmp_path / compiled.task.name).mkdir()
-        site = Site(compiled, tmp_path / compiled.task.name, table)
+        site = Site(compiled, Path(tempfile.mkdtemp(dir=tmp_path)), table)
         site.train(insist=True)
         site.feed(table.assign(time=table["time"] + (table["time"].max() - table["time"].min()))[:60])
     assert set(calls) == every
