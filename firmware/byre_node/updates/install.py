@@ -51,6 +51,7 @@ def check_patch(settings: "dict[str, Any]", patch: "dict[str, Any]", is_signed: 
         raise Refused("its firmware is older than what runs")
 
 
+@seldom
 def _fields(line: str, name: str) -> tuple[int, str]:
     """The size and hash in a manifest's line, which must be that file's."""
     fields = line.split()
@@ -60,6 +61,7 @@ def _fields(line: str, name: str) -> tuple[int, str]:
 
 
 class Install:
+    @seldom
     def __init__(self, remote: "Remote", key: bytes, order: "dict[str, Any]") -> None:
         self._remote, self._order = remote, order
         self._stream = seal.stream_key(key, order["hash"])
@@ -118,13 +120,15 @@ class Install:
     def _check_signature(self, manifest: str) -> None:
         settings, order = self._remote.settings, self._order
         digest = sha256(seal.heading(settings["node"], order["number"], order["keep"]))
+        signer = settings.get("signer")
+        settings.clear()  # to make room
         with open(manifest, "rb") as lines:
             for place, line in enumerate(lines):
                 if place != 1:
                     digest.update(line)
         with open(self._spare + "/" + seal.SIGNATURE_FILE, "rb") as file:
             found = file.read(2 * seal.MODULUS_BYTES)
-        if not seal.is_genuine(settings.get("signer"), found, digest.digest()):
+        if not seal.is_genuine(signer, found, digest.digest()):
             raise Refused("it is not signed with the signing key that this node was given")
 
     @seldom
@@ -137,6 +141,7 @@ class Install:
         settings["release"] = self._order["number"]
         return settings
 
+    @seldom
     async def _alerts_are_sent(self) -> bool:
         station = self._remote.station
         for _ in range(_QUIET_BEATS):
@@ -158,6 +163,7 @@ class Install:
         Storage(".").write("trial", json.dumps(trial).encode(), b"\n")
         return True
 
+    @seldom
     async def _get(self, place: int, name: str, size: int, digest: str) -> bool:
         path, own = self._spare + "/" + name, self._running + "/" + name
         for attempt in range(_TRIES + 1):
@@ -175,6 +181,7 @@ class Install:
                 return False
         raise Refused(name + " keeps arriving damaged")
 
+    @seldom
     async def _fetch(self, place: int, path: str, size: int) -> bool:
         files.make_room(path)
         self._place, self._offset, self._end, in_vain = place, Storage(".").size(path), size, 0

@@ -26,6 +26,7 @@ _REMADE = const(
 class Orders:
     """It lives until there is nothing left to do. An answer that is lost is asked for again."""
 
+    @seldom
     def __init__(self, remote: "Remote") -> None:
         self._remote = remote
         self._key = unhexlify(remote.settings["key"])
@@ -103,6 +104,7 @@ class Orders:
             await remote.restart(_clear if action == "clear" else None)
 
 
+@seldom
 def _clear() -> None:
     for name in _REMADE.split():
         files.erase("data/" + name)

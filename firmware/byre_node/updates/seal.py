@@ -9,7 +9,7 @@ from binascii import hexlify
 from hashlib import sha256
 from struct import pack
 
-from byre_node.compat import const
+from byre_node.compat import const, seldom
 from byre_node.crypto import hmac
 
 SIGNATURE_BYTES = const(32)
@@ -23,12 +23,14 @@ EXPONENT = const(65537)
 _SHA_256 = const(b"\x00\x30\x31\x30\x0d\x06\x09\x60\x86\x48\x01\x65\x03\x04\x02\x01\x05\x00\x04\x20")
 
 
+@seldom
 def is_signed(key: bytes, signed: bytes) -> bool:
     """Comparing their hashes takes a time that tells nothing of the right signature."""
     expected = hmac(key, signed[SIGNATURE_BYTES:])
     return sha256(expected).digest() == sha256(signed[:SIGNATURE_BYTES]).digest()
 
 
+@seldom
 def stream_key(key: bytes, manifest_hash: str) -> bytes:
     """Each update has its own. An order starts with "{", so this is no order's signature."""
     return hmac(key, b"stream " + manifest_hash.encode())
@@ -48,11 +50,13 @@ def fingerprint(modulus: bytes) -> str:
     return hexlify(sha256(modulus).digest()).decode()
 
 
+@seldom
 def heading(node: str, number: int, keep: bool) -> bytes:
     """What is signed is this, and then every line of the manifest but the signature's own."""
     return ("byre update %s %d %d\n" % (node, number, bool(keep))).encode()
 
 
+@seldom
 def is_genuine(signer: "str | None", signature_file: bytes, digest: bytes) -> bool:
     """RSASSA-PKCS1-v1_5 (RFC 8017). The whole encoding is compared, so nothing in it is parsed."""
     modulus, signature = signature_file[:MODULUS_BYTES], signature_file[MODULUS_BYTES:]

@@ -85,27 +85,31 @@ class _Linker:
             if len(members) > 1 and source.name == file and (hidden := source.defined & {*dir(builtins)}):
                 raise LinkError(file, source.tree, f"its {min(hidden)} would hide the built-in from others")
         body, imports = self._fill_in("\n".join(self._marked[source.name] for source in members), file)
+        own = (place for place, home in enumerate(self._homes) if self.files[home] == file)
+        imports += self._fill_in(" ".join(mark for place in own for mark in self._lent(place)), file)[1]
         header = [HEADER] if sources.is_own(file) else []
         return "\n".join([*header, *imports, body]) + _EPILOGUE * (file == CORE)
 
     def write_seldom(self, place: int) -> str:
-        text, imports = self._fill_in(self._from_home(place), f"{SELDOM}{place}")
+        text, home = self.seldom[place], self.files[self._homes[place]]
+        for mark in self._lent(place):
+            text = text.replace(mark, f"home_[{self._fill_in(mark, home)[0]!r}]")
+        text, imports = self._fill_in(text, f"{SELDOM}{place}")
         return "\n".join([HEADER, text, *imports, ""])
 
-    def _from_home(self, place: int) -> str:
-        """A plug-in's function takes names from the copy that calls it, as an import would load another."""
-        home = self.files[self._homes[place]]
+    def _lent(self, place: int) -> list[str]:
+        """The marks that a plug-in's function takes from the copy of the plug-in that calls it.
 
-        def refer(mark: re.Match[str]) -> str:
-            module, name = mark.groups()
-            is_own = home.startswith(_PLUG_IN) and self.files.get(module) == home
-            return f"home_[{self._name_in_file(module, name)!r}]" if is_own else mark[0]
-
-        return MARK.sub(refer, self.seldom[place])
+        Importing them would load a second copy, with other classes.
+        """
+        if not self.files[self._homes[place]].startswith(_PLUG_IN):
+            return []
+        marks = MARK.finditer(self.seldom[place])
+        return [mark[0] for mark in marks if self.files.get(mark[1], "").startswith(_PLUG_IN)]
 
     def _pass_home(self, mark: re.Match[str]) -> str:
         place, passed = int(mark[1]), mark[2]
-        if self._from_home(place) == self.seldom[place]:
+        if not self._lent(place):
             return f"{place}, {passed}"
         return f"{place}, a, {'None' if passed == 'a' else 'k'}, globals()"
 

@@ -165,7 +165,7 @@ def test_the_xtensa_build_of_every_kernel(tmp_path, monkeypatch):
     for compiled, table in (
         (compile_task(load_task("dairy-risk-paper", SETTINGS)), herds()),
         (
-            compile_task(load_task("dairy-risk-paper", (*SETTINGS, "alerts.conditions={}"))),
+            compile_task(load_task("dairy-risk-paper", (*SETTINGS, "conditions={}"))),
             herds(),
         ),  # no list
         (classes, small_table(1, 200)),

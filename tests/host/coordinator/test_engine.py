@@ -1,6 +1,7 @@
 """The Rounds rows of the field's failures, with real nodes and an injected clock."""
 
 import random
+import re
 import struct
 from array import array
 
@@ -120,6 +121,7 @@ def test_a_resync_survives_lost_chunks_and_a_restart(tmp_path):
 
 
 def test_without_a_quorum_it_waits_and_says_for_whom(site, caplog):
+    caplog.set_level("WARNING", "byre.coordinator")  # a study that ran in this process may have quietened it
     site.tamper = lambda node, data: data if node == "f00" else None
     site.begin()
     for _ in range(100):
@@ -133,7 +135,8 @@ def test_without_a_quorum_it_waits_and_says_for_whom(site, caplog):
 
 def test_with_no_examples_nothing_is_spent_on_training(tmp_path):
     site = Site(small_task(), tmp_path, TABLE.assign(ill=np.nan))
-    assert site.train().waiting.startswith("labelled examples: there are about")
+    # Both counts are only noise, so either class may seem the rarer.
+    assert re.match(r"labelled examples: there are about|about \d+ more recorded cases", site.train().waiting)
     assert site.farms["f00"].node.ledger.most_spent() <= site.compiled.budget / 100
     assert not site.farms["f00"].node.model.ready
 

@@ -132,8 +132,8 @@ def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot
 
 
 def heap_bytes(site):
-    """What `byre flash` allows for."""
-    return site.compiled.heap_bytes(NodeImage(site, "hill").settings["station"])
+    """What `byre flash` allows for, and the heap's own tables, which take 3 bits for each 16 bytes."""
+    return site.compiled.heap_bytes(NodeImage(site, "hill").settings["station"]) * 131 // 128
 
 
 def let_in(site):
@@ -180,7 +180,7 @@ def test_bad_orders_change_nothing_and_are_reported(cli, site, served, boot, edi
         damage = "UPDATE files SET content = zeroblob(length(content))"
         patch.setattr(OrderQueue, "drop_unused_files", lambda queue: queue.db.execute(damage))
         edit("dairy-risk.toml", "[alerts]", "[alerts]\ncalm = 7")
-        assert "task.json keeps arriving damaged" in cli("update", site.folder, "hill", status=1)
+        assert "signature keeps arriving damaged" in cli("update", site.folder, "hill", status=1)
     assert status(site)["release"] == release and board.console_log.read_text().count("trying update") == 2
 
 

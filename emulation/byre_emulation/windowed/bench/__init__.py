@@ -3,6 +3,7 @@
 import json
 import math
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from byre_emulation.windowed.bench import workload
 from byre_emulation.windowed.packing import pack_readings
 
 _TICKS = 240
+_PATIENCE_S = 60
 _UNLINKED = {"node": workload.NODE, "host": "", "port": 0}
 _SPARE_BYTES = 8192  # of heap while counting, about what the default task has on an ESP32-C3
 
@@ -81,7 +83,8 @@ def fits(compiled: Compiled, heap_bytes: int, settings: dict[str, Any] | None = 
         update={"rounds": 3, "local_steps": min(2, compiled.task.strategy.local_steps)}
     )
     compiled = replace(compiled, task=compiled.task.model_copy(update={"strategy": strategy}))
-    readings = workload.readings(compiled, compiled.node.size + 2)
+    every, herd = workload.readings(compiled, compiled.node.size + 3), compiled.node.max_subjects
+    readings, last = every[: len(every) - herd], every[len(every) - herd :]
     options = Options(
         "qemu", seed=0, board={"heap_bytes": heap_bytes}, settings=settings or default_wiring(compiled)
     )
@@ -93,6 +96,11 @@ def fits(compiled: Compiled, heap_bytes: int, settings: dict[str, Any] | None = 
                 fleet.coordinator.handlers["scores"] = lambda _, payload: scored.append(payload)
                 fleet.start(workload.stored_files(compiled, 200))
                 fleet.train()
+                # A wired node sends scores at once only while its link is up, as it surely is by now.
+                fleet.feed.push(fleet.tokens[workload.NODE], last, pause=True)
+                deadline = time.monotonic() + _PATIENCE_S
+                while (fleet.feed.backlog() or not scored) and time.monotonic() < deadline:
+                    fleet.poll()
                 fleet.inspect()
         except NodeStopped as error:
             if "MemoryError" not in str(error):

@@ -16,6 +16,7 @@ _ENTRY_BYTES = const(17)
 _MARK = const(b"\xff")  # before each name
 _KEY_BYTES = const(6)  # among 20,000 animals, two share a key less than once in a million herds
 _RESERVED_BYTES = const(65536)  # of free heap, for the rest of the node and for training or an update
+DAILY_BYTES = const(288)  # for each animal, as a daily list holds her until the whole herd is in
 
 
 def time_of(state: ptr16) -> int:
@@ -42,7 +43,8 @@ class Herd:
             self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(self.name(place))
         self._rows = Rows(storage, places, words)
         migrate(storage, self._rows, places, words)
-        held = max(1, min(places, (room_bytes() - _RESERVED_BYTES) // (4 * words + 128)))
+        spare = room_bytes() - _RESERVED_BYTES - places * DAILY_BYTES * (task.lister == "daily")
+        held = max(1, min(places, spare // (4 * words + 128)))
         self._states = [zeros("H", words) for _ in range(held)]  # place n can be held only at n % held
         self._places = [-1] * held
         self._changed = bytearray(held)

@@ -6,6 +6,7 @@ from typing import Any
 from byre_node.tags import NAME_BYTES
 from byre_node.windowed.reporting import backlog
 from byre_node.windowed.sensing import features, inbox, rows
+from byre_node.windowed.sensing.herd import DAILY_BYTES
 from byre_node.windowed.task import Task
 from byre_node.windowed.training.labels import MAX_OUTCOMES
 
@@ -13,7 +14,6 @@ from byre_node.windowed.training.labels import MAX_OUTCOMES
 _CORE_HEAP_BYTES = 72 * 1024
 _STATION_HEAP_BYTES = 15_700
 _ANIMAL_HEAP_BYTES = 9  # her key, and where her state is on flash
-_DAILY_HEAP_BYTES = 180  # more for each, as a daily list holds her until the whole herd is in
 _SUMMARY_ROW_BYTES = 8
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 2048
@@ -46,7 +46,7 @@ def data_files(task: Task, uplink_bytes: int) -> list[int]:
 
 
 def heap_bytes(task: Task, station: Mapping[str, Any] | None) -> int:
-    each = _ANIMAL_HEAP_BYTES + _DAILY_HEAP_BYTES * (task.lister == "daily")
+    each = _ANIMAL_HEAP_BYTES + DAILY_BYTES * (task.lister == "daily")
     herd = 5 * task.animal_words + task.max_subjects * each
     total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd
     if station:
