@@ -104,4 +104,4 @@ def tidy(often: bool) -> None:
     A heap with little room is always collected before it fills, which keeps the rest of it in one piece.
     """
     if hasattr(gc, "threshold"):
-        gc.threshold(1024 if often else 6144 if gc.mem_free() < 49152 else -1)  # type: ignore[attr-defined]
+        gc.threshold(1024 if often else 6144 if gc.mem_free() < 131072 else -1)  # type: ignore[attr-defined]

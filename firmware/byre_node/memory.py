@@ -104,7 +104,7 @@ def _hold_all_but(most_bytes: int) -> "list[Any]":
 
     from esp32 import idf_heap_info
 
-    locks = []
+    locks: list[Any] = []
     while True:
         largest, free = max((region[2], region[1]) for region in idf_heap_info(_BYTE_ADDRESSABLE))
         if largest <= most_bytes:

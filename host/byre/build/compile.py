@@ -57,7 +57,8 @@ def compile_app(
     cache.mkdir(parents=True, exist_ok=True)
     if linked:
         texts = _link(texts, cache, program or DEFAULT_PROGRAM, named, omitted)
-    app, seldom, learner = {}, [], 0
+    seldom: list[bytes] = []
+    app, learner = {}, 0
     for name, text in texts.items():
         is_seldom = name.replace("/", ".").startswith(linker.SELDOM)
         # These share one name, as each different name would stay in the board's heap.
