@@ -4,7 +4,8 @@ import pytest
 
 from byre.build import filesystem
 from byre_emulation.boards.esp32c3 import Esp32c3Board, files
-from support import require, wait_until
+from support import wait_until
+from support.c3 import require_c3
 
 FILESYSTEM_AT = 0x200000
 MAIN = b"import os\nprint('blocks', os.statvfs('/')[2], 'mounted')"
@@ -21,7 +22,7 @@ MAIN = b"import os\nprint('blocks', os.statvfs('/')[2], 'mounted')"
     ],
 )
 def test_its_filesystem_mounts(cli, site, tmp_path, options, flash_mb, expected):
-    require(Esp32c3Board.missing_tools())
+    require_c3()
     (micropython := tmp_path / "micropython.bin").write_bytes(files.micropython().data)
     cli("flash", site.folder, "hill", "--firmware", micropython, "--out", tmp_path / "all.bin", *options)
     image = (tmp_path / "all.bin").read_bytes()
