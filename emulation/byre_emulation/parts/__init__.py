@@ -41,7 +41,8 @@ def wired_files(compiled: Compiled, wiring: Wiring, arch: str | None, **settings
         "flashed_s": 0,
     }
     settings = offline | {"station": station_settings(wiring, compiled)} | settings
-    whole = {f"{image.SLOT}/{name}": code for name, code in compile_app(arch).items()}  # with every driver
+    app = compile_app(arch, program=compiled.program)  # with every driver
+    whole = {f"{image.SLOT}/{name}": code for name, code in app.items()}
     return image.node_files(compiled, arch, settings) | whole | onboard_files(arch)
 
 
