@@ -121,7 +121,7 @@ class Install:
         settings, order = self._remote.settings, self._order
         digest = sha256(seal.heading(settings["node"], order["number"], order["keep"]))
         signer = settings.get("signer")
-        settings.clear()  # to make room
+        del settings  # to make room
         with open(manifest, "rb") as lines:
             for place, line in enumerate(lines):
                 if place != 1:

@@ -128,6 +128,9 @@ class CompiledSpectra(Compiled):
             *[self.model_bytes(2), self.model_bytes(2), LEAST_ROOM_BYTES] * self.task.model.correct,
         ]
 
+    def economies(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {} if settings.get("sources") else {"omitted": ["spectra.feed"]}
+
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
         buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points
         return (

@@ -22,12 +22,12 @@ pytestmark = pytest.mark.board
 COUNTS = {
     "dairy-risk-paper": {
         "trees_instructions": 25_400,
-        "tick_instructions": 1_264_000,
-        "train_instructions_per_example": 256_400,
+        "tick_instructions": 1_272_000,
+        "train_instructions_per_example": 270_200,
     },
     "dairy-risk": {
         "trees_instructions": 7_300,
-        "tick_instructions": 1_386_000,
+        "tick_instructions": 1_381_000,
         "train_instructions_per_example": 111_400,
     },
 }
@@ -36,8 +36,8 @@ MOST_ERASES_A_DAY = 5000
 
 
 def allowed_heap(compiled):
-    """What `byre flash` asks of a chip."""
-    return compiled.heap_bytes(default_wiring(compiled)["station"])
+    """What `byre flash` asks of a chip, and the heap's own tables, which take 3 bits for each 16 bytes."""
+    return compiled.heap_bytes(default_wiring(compiled)["station"]) * 131 // 128
 
 
 @pytest.fixture(autouse=True)

@@ -32,8 +32,10 @@ def bench(compiled: Compiled, progress: Progress) -> dict[str, Any]:
         raise ByreError(reason)
     heap_bytes = smallest_heap(compiled, progress, fits)
     progress("Counting instructions", 0, 1)
-    counts = count_instructions(compiled, heap_bytes + _SPARE_BYTES)
     settings = default_wiring(compiled)
+    # The smallest heap can differ by a kibibyte between runs, and would move the counts. The estimate can't.
+    usual_bytes = (compiled.heap_bytes(settings["station"]) + _SPARE_BYTES) // 1024 * 1024
+    counts = count_instructions(compiled, max(usual_bytes, heap_bytes + _SPARE_BYTES // 2))
     return {
         "task": compiled.task.name,
         **with_times(counts),
