@@ -53,7 +53,7 @@ async def scenario(station):
     raised = [0]
     def count(kind):
         raised[0] += 1
-    node.alerts.listener = count
+    station.on_alert = count
     for day in days:
         if day == 1061:
             print("cut the link")

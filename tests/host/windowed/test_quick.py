@@ -91,7 +91,7 @@ def test_a_gateways_pipeline_leaves_the_same_files_and_alerts(name, tmp_path):
         if is_flat:
             flat, take = quick.flattened(take, node.task), quick.quick_take(node)
         for count, reading in enumerate(archive.readings(rows)):
-            if count == len(rows) - 300:  # a model may come at any time
+            if count == 1200:  # a model may come at any time
                 base.storage.write(model.DRAFT, model.stamp(base.task), *workload._model(compiled))
                 base.model.use(model.LIVE)
                 base.model.adopt()

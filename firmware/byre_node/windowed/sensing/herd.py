@@ -37,10 +37,12 @@ class Herd:
         self._storage = storage
         places, words = task.max_subjects, task.animal_words
         self._keys = bytearray(places * _KEY_BYTES)
-        self.count = min(places, storage.size("roll") // _ENTRY_BYTES)
+        self.count = 0
         self._found, self._name = -1, b""  # the last animal that was looked for
-        for place in range(self.count):
-            self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(self.name(place))
+        for place in range(min(places, storage.size("roll") // _ENTRY_BYTES)):
+            if any(name := self.name(place)):  # the file may end in empty places
+                self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(name)
+                self.count = place + 1
         self._rows = Rows(storage, places, words)
         migrate(storage, self._rows, places, words)
         spare = room_bytes() - _RESERVED_BYTES - places * DAILY_BYTES * (task.lister == "daily")
