@@ -7,8 +7,9 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
 from byre.build.compile import compile_app
-from byre.build.image import station_app
+from byre.build.image import app_files
 from byre.errors import ByreError
+from byre.task import compile_task, load_task
 from byre_emulation.boards.esp32c3 import Esp32c3Board
 from support import wait_until
 from support.c3 import result_of
@@ -68,7 +69,11 @@ result = emulated_c3.entropy(), esp32.entropy(), os.urandom(32)
         results += result_of(board, source)
     assert results[0] == results[3] == seed
     assert len(set(results)) == len(results) - 1
-    assert not [name for name in station_app("rv32imc") if "emulated_c3" in name]
+    assert not [
+        name
+        for name in app_files(compile_task(load_task("dairy-risk")), "rv32imc", {})
+        if "emulated_c3" in name
+    ]
 
 
 def test_each_kind_of_reset_is_told_apart(make_c3):

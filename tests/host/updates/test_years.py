@@ -52,7 +52,7 @@ async def scenario(station):
     take_over_time(station, START_MS + days[0] * 86400000)
     raised = [0]
     def count(kind):
-        raised[0] += 1
+        raised[0] += kind < 24  # the others only answer a review
     station.on_alert = count
     for day in days:
         if day == 1061:
