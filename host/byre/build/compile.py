@@ -18,6 +18,7 @@ import mpy_cross
 import byre_node
 from byre.build import linker, mpy, rewriting, shortening, sources
 from byre.errors import ByreError
+from byre.system.files import write_private
 from byre.system.programs import cache_dir
 from byre_node.paging import ARCHIVE
 from byre_node.start import DEFAULT_PROGRAM, learn_names
@@ -121,10 +122,7 @@ def _in_firmware(*names: str) -> list[str]:
 def _cached(cache: Path, key: bytes, work: Callable[[], bytes]) -> bytes:
     path = cache / hashlib.sha256(key).hexdigest()
     if not path.exists() or not path.stat().st_size:  # a power cut can leave an empty file
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            draft = Path(scratch, "draft")
-            draft.write_bytes(work())
-            draft.replace(path)
+        write_private(path, work())  # which, unlike `write_whole`, lets two builds write it at once
     return path.read_bytes()
 
 
