@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from byre.system import programs
+from byre.system.files import read_folder
 from byre.system.processes import end, spawn
 from byre_emulation.boards.base import Board
 
@@ -47,8 +48,7 @@ class UnixBoard(Board):
             path.write_bytes(content)
 
     def read_files(self) -> dict[str, bytes]:
-        paths = sorted(path for path in self.flash.rglob("*") if path.is_file())
-        return {path.relative_to(self.flash).as_posix(): path.read_bytes() for path in paths}
+        return read_folder(self.flash)
 
     def start(self) -> None:
         if self.running:

@@ -18,6 +18,7 @@ from byre.report.runs import Run
 from byre.report.trained import trained_outcome
 from byre.spectra.compiler import CompiledSpectra
 from byre.spectra.table import Spectra
+from byre.system.files import read_folder
 from byre.system.scratch import scratch_folder
 from byre_emulation.boards import TARGETS, board_class
 from byre_emulation.boards.script import run_on
@@ -88,8 +89,7 @@ def correct_nodes(run: Run[CompiledSpectra], progress: Progress) -> None:
 
 def correct_node(compiled: CompiledSpectra, folder: Path, target: str = "unix") -> bytes | None:
     """The corrected model of a node that starts from the flash in `folder`, if it has samples enough."""
-    paths = (path for path in (folder / "data").rglob("*") if path.is_file())
-    flash = {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+    flash = read_folder(folder / "data", "data/")
     return _run(compiled, _CORRECT, model_files(compiled, b"", target) | flash, target).get(_OWN)
 
 

@@ -1,4 +1,4 @@
-"""Write a file whole or not at all, so that neither a crash nor a power cut leaves half of one."""
+"""Read files, and write them whole or not at all, so that no crash or power cut leaves half of one."""
 
 import os
 import tempfile
@@ -19,6 +19,12 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise ByreError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8.") from error
+
+
+def read_folder(folder: Path, prefix: str = "") -> dict[str, bytes]:
+    """Every file below it, in order, by `prefix` and its path from there."""
+    paths = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {prefix + path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 
 def check_new(path: Path) -> None:

@@ -17,6 +17,7 @@ import pytest
 from byre.coordinator import records
 from byre.flashing.chips import CHIPS
 from byre.flashing.plan import NodeImage
+from byre.system.files import read_folder
 from byre.updates.orders import statuses
 from byre_emulation.boards.esp32c3 import Esp32c3Board
 from byre_emulation.boards.qemu import QemuBoard
@@ -138,8 +139,7 @@ def past(site, folder):
             features = [TOP // 2 + draws.randrange(200) + 9000 * (place < 4) for _ in range(task.features)]
             history.append(array("H", [0] * (WINDOWS_AT + 1) + features), cow, day * 1440)
     history.seal()
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return {f"data/{path.relative_to(folder).as_posix()}": path.read_bytes() for path in files}
+    return read_folder(folder, "data/")
 
 
 @pytest.mark.parametrize("target", ["qemu", "esp32c3"])

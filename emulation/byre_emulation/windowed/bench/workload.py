@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from byre.coordinator.events import pack_subject
+from byre.system.files import read_folder
 from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.windowed import Compiled
 from byre.windowed.learning.scaling import Head, Scaling
@@ -83,8 +84,7 @@ def stored_files(compiled: Compiled, wanted: int = WINDOWS) -> dict[str, bytes]:
             labels.record(pack_subject(f"{i:04}"), end_ms, 1)
         for name in (model.LIVE, model.DRAFT):
             storage.write(name, model.stamp(task), *_model(compiled))
-        paths = [path for path in Path(scratch).rglob("*") if path.is_file()]
-        return {f"data/{path.relative_to(scratch).as_posix()}": path.read_bytes() for path in sorted(paths)}
+        return read_folder(Path(scratch), "data/")
 
 
 def gradient_request(compiled: Compiled) -> bytes:
