@@ -76,6 +76,9 @@ else:
             viper = staticmethod(lambda function: function)
 
 
+_garbage_bytes = [6144]  # between collections
+
+
 def zeros(typecode: str, count: int) -> "array[int]":
     """An `H` or `I` array, made without a temporary copy: the heap has no room for a large one."""
     numbers = array(typecode, range(count))
@@ -98,10 +101,13 @@ def seldom(function: "_Same") -> "_Same":
     return function
 
 
-def tidy(often: bool) -> None:
+def tidy(often: bool, room_bytes: int = 0) -> None:
     """Collect garbage often, so that objects which last are packed together: the heap is never compacted.
 
-    A heap with little room is always collected before it fills, which keeps the rest of it in one piece.
+    At other times it is still collected before the heap fills, which keeps the end of that in one piece.
+    `room_bytes` is the free heap of the node at rest, and is remembered.
     """
+    if room_bytes:
+        _garbage_bytes[0] = max(6144, room_bytes - 14336)
     if hasattr(gc, "threshold"):
-        gc.threshold(1024 if often else 6144 if gc.mem_free() < 131072 else -1)  # type: ignore[attr-defined]
+        gc.threshold(1024 if often else _garbage_bytes[0])

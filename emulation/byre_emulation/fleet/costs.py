@@ -9,11 +9,12 @@ from byre.build.filesystem import BLOCK_BYTES
 from byre.errors import ByreError
 from byre.site import wiring
 from byre.task import Compiled
-from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES, FLASH_BYTES, MAX_HEAP_BYTES
+from byre_emulation.boards.rv32 import FLASH_BYTES, MAX_HEAP_BYTES
 from byre_emulation.fleet.family import Progress
 
 MEGAHERTZ = 160
 _HEAP_STEP = 1024
+_LEAST_HEAP_BYTES = 32 * 1024  # in which no node runs
 _RATED_ERASES = 100_000  # of a sector, as makers of NOR flash commonly state
 
 
@@ -40,12 +41,19 @@ def with_times(counts: dict[str, int]) -> dict[str, float]:
 def smallest_heap(
     compiled: Any, progress: Progress, trial: Callable[[Any, int], bool], step: int = _HEAP_STEP
 ) -> int:
-    """To within `step`, by bisection."""
-    fails, works, tries = 32 * 1024, DEFAULT_HEAP_BYTES, 0
+    """To within `step`. The search starts from the task's own estimate, in strides that double."""
+    estimate = compiled.heap_bytes(default_wiring(compiled)["station"])
+    fails = works = min(estimate // step * step, MAX_HEAP_BYTES)
+    stride, tries = 2 * step, 0
+    progress("Finding the smallest heap", 0, 1)
     while not trial(compiled, works):
         if works == MAX_HEAP_BYTES:
             raise ByreError(f"{compiled.task.name} does not run in {works:,} bytes of heap; make it smaller.")
-        fails, works = works, 2 * works
+        fails, works, stride = works, min(works + stride, MAX_HEAP_BYTES), 2 * stride
+    while fails == works:
+        fails, stride = max(works - stride, _LEAST_HEAP_BYTES), 2 * stride
+        if fails > _LEAST_HEAP_BYTES and trial(compiled, fails):
+            works = fails
     while works - fails > step:
         tries += 1
         progress("Finding the smallest heap", tries, tries + ((works - fails) // step).bit_length())

@@ -9,7 +9,9 @@ _POOL_BITS = const(2048)
 
 @micropython.viper
 def add_gaussian(used: int, p: int, sums: ptr32, at: int, end: int, sigma: int, pool: ptr8) -> int:
-    """Add noise to sums[at:end] until `pool` runs low, and return where to go on with a fresh one.
+    """Add noise to sums[at:end] from bit `used` of `pool`, until that runs low.
+
+    Returns where to go on, times 4096, plus the first bit that is still unused.
 
     A draw is k * sigma + j. Each stage repeats a trial that succeeds with probability exp(-g), by
     von Neumann's series: count the events g/1, g/2, g/3 ... until one fails, and see if the count is even.
@@ -80,4 +82,4 @@ def add_gaussian(used: int, p: int, sums: ptr32, at: int, end: int, sigma: int, 
             if j or bit:  # or zero would come up twice as often
                 sums[at] = sums[at] + j if bit else sums[at] - j
                 at += 1
-    return at
+    return at << 12 | (used if used < _POOL_BITS else _POOL_BITS)

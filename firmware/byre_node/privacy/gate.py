@@ -10,6 +10,7 @@ from struct import pack, unpack_from
 from byre_node import frames
 from byre_node.compat import const, seldom
 from byre_node.privacy.ledger import EVERYTHING, REQUEST, SELECTION, STEP
+from byre_node.privacy.noise import sigma_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,7 +85,6 @@ class Gate:
             minute = table[at + 1] >> 1
             table[at + 1] = 2 * minute + (minute <= until_minute and self._can_pay(at, need))
 
-    @seldom
     def permit(self, *releases: str) -> None:
         for name in releases:
             if name not in self.node.permitted.split():
@@ -92,9 +92,11 @@ class Gate:
 
     def sigma(self, sensitivity_squared: int, cost: int) -> int:
         """The noise for a part of a request's cost."""
-        if cost < 1 and self.ledger.budget is not None:
+        if self.ledger.budget is None:
+            return 0
+        if cost < 1:
             raise Refusal(frames.OVER_BUDGET)
-        return self.ledger.sigma(sensitivity_squared, cost)
+        return sigma_for(sensitivity_squared, cost)
 
     def frame(
         self, kind: int, request: frames.Frame, body: "bytes | bytearray", head: bytes = b""

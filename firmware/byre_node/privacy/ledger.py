@@ -58,12 +58,6 @@ class Ledger:
         return max([0] + [self.table[at] for at in self.places()])
 
     @seldom
-    def sigma(self, sensitivity_squared: int, cost: int) -> int:
-        from byre_node.privacy.noise import sigma_for
-
-        return 0 if self.budget is None else sigma_for(sensitivity_squared, cost)
-
-    @seldom
     def seal(self, newest_minute: int) -> int:
         """Enter the open block. Returns the number of the oldest block that is still entered."""
         table = self.table
@@ -80,12 +74,10 @@ class Ledger:
         self.save(self.kept())
         return table[_FIRST]
 
-    @seldom
     def blocks(self, selected: int = 0) -> list[int]:
         """The numbers of the sealed blocks, or of those selected."""
         return [self.table[_FIRST] + (at - _BLOCKS) // 2 for at in self.places(selected)]
 
-    @seldom
     def places(self, selected: int = 0) -> list[int]:
         """Where those blocks are in `table`."""
         places = range(_BLOCKS, _BLOCKS + 2 * self.table[_COUNT], 2)

@@ -5,10 +5,10 @@ They are found by Lanczos's method, one for each two passes over the samples, an
 """
 
 import asyncio
-import gc
 import os
 
 from byre_node.compat import const, ptr16, ptr32
+from byre_node.memory import room_bytes
 from byre_node.spectra.kernels import START, WIDE_ONE, WIDE_ZERO, fill, wide_add, wide_dot, widen
 from byre_node.spectra.sums import whole_root
 
@@ -42,8 +42,7 @@ class Directions:
         # Half of the room is for the directions, and half for a record of each sample.
         flash, task = os.statvfs("."), node.task
         half_bytes = max(LEAST_ROOM_BYTES, flash[1] * flash[4] - _SPARE_BYTES) // 2
-        gc.collect()
-        is_cramped = hasattr(gc, "mem_free") and gc.mem_free() < _ROOMY_HEAP_BYTES
+        is_cramped = room_bytes() < _ROOMY_HEAP_BYTES
         self._most = min(_MOST_DIRECTIONS >> is_cramped, task.points, half_bytes // (4 * self._end))
         record_bytes = 4 * (self._most + task.targets * (task.folds + 2) + 1)
         self._skipped = max(0, len(folds) - min(_MOST_SAMPLES, half_bytes // record_bytes))

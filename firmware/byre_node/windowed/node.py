@@ -62,6 +62,7 @@ class Node(node.Node):
 
     @property
     def trainer(self) -> "Trainer":
+        self.pipeline.herd.rest()
         from byre_node.windowed.training.trainer import Trainer
 
         return Trainer(self)

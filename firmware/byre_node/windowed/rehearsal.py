@@ -3,6 +3,7 @@
 from array import array
 
 from byre_node.kernels.readings import MISSING, TOP
+from byre_node.windowed.model import LIVE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ def score_a_made_up_animal(node: "Node") -> None:
         scored = node.pipeline.take(b"rehearsal" + bytes(7), 1700000000000 + turn * task.period_ms, values)
     if task.lister == "daily":  # which scores only when it saves
         node.scorer.save()
+        node.model.use(LIVE)
         scored = node.scorer.score(node.pipeline.window)
     if not scored:
         raise RuntimeError("it did not score")

@@ -13,9 +13,6 @@ if TYPE_CHECKING:
 
 
 class Scorer:
-    has_usual = True  # whether the last score had her usual to go by, if it needs that
-    reason = 0  # why she is listed
-
     @seldom
     def __init__(self, node: "Node", shares_scores: bool) -> None:
         self._node = node
@@ -24,24 +21,38 @@ class Scorer:
         self.best = 0
         self.probability = 0  # of yes, or of the likeliest of several classes
         self.at_risk = False
+        self.has_usual = True  # whether the last score had her usual to go by, if it needs that
+        self.reason = 0  # why she is listed
 
     def take(self, subject: bytes, time_ms: int, state: ptr16, values: ptr16, steps: int) -> bool:
         """Her reading has moved her window `steps` slots on. True if that gave a score."""
         node = self._node
-        if steps < 0 or not node.model.ready or not self.score(node.pipeline.extract(state)):
+        if steps < 0 or not node.model.ready:
             return False
-        self.at_risk = node.task.classes == 2 and self.probability >= node.model.scaling[THRESHOLD]
-        if not self.at_risk:
-            self.hide_drivers()
-        else:
-            lock_heap()
-            node.learner.explain(self.best, self.drivers)
+        node.model.use(LIVE)
+        lock_heap()
+        try:
+            is_scored = self._assess(state)
+        finally:
             unlock_heap()
+        if not is_scored:
+            return False
         if steps and self._follow(subject, time_ms, state):
             node.alerts.add(time_ms, subject, alerts.AT_RISK, self.drivers[0], self._as_shown())
         if self._shares and self.at_risk:
             self._blur_drivers(state[CALM])
         self.publish(subject, time_ms)
+        return True
+
+    def _assess(self, state: ptr16) -> bool:
+        node = self._node
+        if not self.score(node.pipeline.extract(state)):
+            return False
+        self.at_risk = node.task.classes == 2 and self.probability >= node.model.scaling[THRESHOLD]
+        if self.at_risk:
+            node.learner.explain(self.best, self.drivers)
+        else:
+            self.hide_drivers()
         return True
 
     def settle(self, time_ms: int) -> None:
@@ -55,14 +66,9 @@ class Scorer:
         """Finish any scoring that is waiting, because the node is about to save its state."""
 
     def score(self, features: ptr16, distance: int = -1) -> bool:
-        """Score her window with the live model. Returns False if it has no features to go by."""
+        """Score her window with the model in the heap. Returns False if it has no features to go by."""
         node = self._node
-        node.model.use(LIVE)
-        lock_heap()
-        try:
-            self.best = node.learner.score(features, 0, 0, distance)
-        finally:
-            unlock_heap()
+        self.best = node.learner.score(features, 0, 0, distance)
         if self.best < 0:
             return False
         self.probability = node.learner.probabilities[1 if node.task.classes == 2 else self.best]
@@ -76,11 +82,10 @@ class Scorer:
     def publish(self, subject: bytes, time_ms: int) -> None:
         if self._shares:
             self.probability = self._as_shown()
-            summaries, name = self._node.summaries, subject.rstrip(b"\0")
-            if summaries:
-                summaries.take(name, time_ms)
+            if self._node.summaries:
+                self._node.summaries.take(subject, time_ms)
             else:
-                self.share(name, time_ms)
+                self.share(subject, time_ms)
 
     def _as_shown(self) -> int:
         """The probability, to a whole percent."""
@@ -110,6 +115,7 @@ class Scorer:
                 self._node.alerts.add(time_ms, subject, alerts.AT_RISK + 1, 0, self._as_shown())
         return False
 
-    def share(self, name: bytes, time_ms: int) -> bool:
+    def share(self, subject: bytes, time_ms: int) -> bool:
         """Send the last score at once. False if there was no room for it."""
+        name = subject.rstrip(b"\0")
         return self._node.scores.add(name, time_ms, self.best, self.probability, self.drivers)

@@ -45,15 +45,16 @@ def compile_app(
     Unless `linked`, each module stays as it is written, for tests that reach inside it.
     `program` is as in a node's settings. `named` are the boards and drivers that those may name, such as
     "boards.esp32"; by default, all. `omitted` is code that the node's task never runs.
-    The kernels of `interpreted` modules become bytecode, which is slower but can be freed.
+    The `interpreted` kernels, or modules of them, become bytecode, which is slower but can be freed.
     """
     package = Path(byre_node.__file__).parent
     texts = {} if script is None else {"script.py": script}
     for path in sorted(package.rglob("*.py")):
         texts[path.relative_to(package.parent).as_posix()] = path.read_text(encoding="utf-8")
     for name in interpreted:
-        path_text = f"{sources.PACKAGE}/{name.replace('.', '/')}.py"
-        texts[path_text] = _NATIVE_DECORATOR.sub(b"", texts[path_text].encode()).decode()
+        module = f"{sources.PACKAGE}/{name.replace('.', '/')}"
+        module, _, kernel = (module, "", r"\w+") if f"{module}.py" in texts else module.rpartition("/")
+        texts[f"{module}.py"] = re.sub(rf"@micropython\.viper(?=\ndef {kernel}\()", "", texts[f"{module}.py"])
     cache = cache_dir() / "mpy" / version("mpy-cross")
     cache.mkdir(parents=True, exist_ok=True)
     if linked:

@@ -121,7 +121,8 @@ class Presence:
         old = json.loads(row["status"])
         if old.get("complaint", [""])[0] == "bad status" or status.get("online") is False:
             store.set_status(node, {"complaint": None})
-            self._complaints.pop((node, "bad status"), None)
+            for code in COMPLAINTS:
+                self._complaints.pop((node, code), None)
         store.set_status(node, status)
         # On each new connection the broker repeats the status that it retains, however old.
         same = all(old.get(key) == value for key, value in status.items() if key != "online")

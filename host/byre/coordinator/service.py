@@ -61,6 +61,7 @@ class Coordinator:
         self.presence = Presence(compiled, store)
         self.verdicts = Verdicts(compiled, store, self.send)
         self._scores = Scores(store, lambda node: self._is_within(quotas.NAMES, node))
+        self._held_statuses: dict[str, bytes] = {}  # each node's latest, if it came past the quota
         self._heard: set[str] = set()  # nodes with a status that `welcome` has not seen
         self.engine = Engine(compiled, store, planner(compiled), self.send, time.monotonic, retry_s)
         self.handlers: dict[str, Callable[[str, bytes], None]] = {
@@ -188,6 +189,9 @@ class Coordinator:
             self._take_scores(node, [])
         for message in messages:
             self._dispatch(*message)
+        for node, payload in list(self._held_statuses.items()):
+            if self.tally.has_room(quotas.STATUSES, (node, b""), self.store.clock()):
+                self._on_status(node, payload)
         for node in self._inbox.flooders():
             self.presence.complain(node, "flood")
         if self.engine.phase and not (self.paused and self.is_training):
@@ -245,7 +249,9 @@ class Coordinator:
 
     def _on_status(self, node: str, payload: bytes) -> None:
         status = read_status(payload)
+        self._held_statuses.pop(node, None)
         if self.presence.would_log(node, status) and not self._is_within(quotas.STATUSES, node):
+            self._held_statuses[node] = payload
             return
         if status.get("day"):  # the schedule goes by it, so no node may be ahead of the calendar
             status["day"] = max(0, min(status["day"], self.store.clock() // DAY_MS + 1))

@@ -22,13 +22,13 @@ pytestmark = pytest.mark.board
 COUNTS = {
     "dairy-risk-paper": {
         "trees_instructions": 25_400,
-        "tick_instructions": 1_272_000,
-        "train_instructions_per_example": 270_200,
+        "tick_instructions": 670_000,
+        "train_instructions_per_example": 178_000,
     },
     "dairy-risk": {
         "trees_instructions": 7_300,
-        "tick_instructions": 1_381_000,
-        "train_instructions_per_example": 111_400,
+        "tick_instructions": 560_000,
+        "train_instructions_per_example": 58_400,
     },
 }
 MOST_TREES_INSTRUCTIONS = 29_800

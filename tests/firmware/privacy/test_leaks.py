@@ -10,6 +10,7 @@ from byre.coordinator.phases import Release
 from byre_node import frames
 from byre_node.kernels.explain import NO_FEATURE
 from byre_node.kernels.readings import BAD, TOP
+from byre_node.privacy.history import minute_of
 from byre_node.windowed.training import releases
 from support.rig import PERIOD_MS, START_MS, Farm, Site, small_table, small_task
 
@@ -33,7 +34,7 @@ def units(farm):
     node.history.seal()
     outcomes = node.labels.outcomes()
     for unit in node.history.units(node.ledger.blocks()):
-        node.labels.apply(unit, outcomes, len(outcomes), node.pipeline.now_minute)
+        node.labels.apply(unit, minute_of(unit), outcomes, len(outcomes), node.pipeline.now_minute)
         found.append(list(unit))
     return np.array(found)
 

@@ -28,7 +28,7 @@ def test_calm_scores_wait_for_their_summary_and_a_rise_to_risk_does_not(tmp_path
     def goes_at_once(time_ms, probability):
         node.scores.batch, node.scorer.probability = bytearray(), probability
         node.scorer.at_risk = probability > 16000
-        node.summaries.take(TAG, time_ms)
+        node.summaries.take(TAG + b"\0", time_ms)
         return bool(node.scores.batch)
 
     async def act():

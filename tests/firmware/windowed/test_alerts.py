@@ -6,6 +6,7 @@ import pytest
 from byre.coordinator.events import pack_subject
 from byre.task import compile_task, load_task
 from byre_node.kernels.readings import MISSING
+from byre_node.privacy.history import minute_of
 from support.rig import PERIOD_MS, START_MS, Farm, small_table, small_task
 
 DAIRY = compile_task(load_task("dairy-risk"))
@@ -132,7 +133,7 @@ def labels_of(farm):
     node.history.seal()
     outcomes, found = node.labels.outcomes(), ""
     for unit in node.history.units(node.ledger.blocks()):
-        node.labels.apply(unit, outcomes, len(outcomes), node.pipeline.now_minute)
+        node.labels.apply(unit, minute_of(unit), outcomes, len(outcomes), node.pipeline.now_minute)
         found += {0: "0", 1: "1"}.get(unit[4], "?")
     return found
 

@@ -7,7 +7,7 @@ import pytest
 
 from byre.task import compile_task, load_task
 from byre_node import tags
-from byre_node.privacy.history import WINDOWS_AT, subject_key
+from byre_node.privacy.history import WINDOWS_AT, minute_of, subject_key
 from byre_node.storage import Storage
 from byre_node.windowed.sensing.herd import Herd
 from byre_node.windowed.sensing.rows import Rows, geometry
@@ -79,7 +79,7 @@ def test_the_outcomes_near_a_unit_label_it_as_all_of_them_do(tmp_path, task):
 
     def label(key, minute, outcomes):
         unit = array("H", [key & 65535, key >> 16, minute & 65535, minute >> 16] + [0] * (1 + task.features))
-        labels.apply(unit, outcomes, len(outcomes), start + 100 * DAY)
+        labels.apply(unit, minute_of(unit), outcomes, len(outcomes), start + 100 * DAY)
         return unit[WINDOWS_AT]
 
     for near in range(start, start + 90 * DAY, 2 * DAY + 97):

@@ -66,7 +66,8 @@ def sums_of(compiled, folder, table):
     for kind in (*correcting, *releases.RELEASES):
         code, zero = ("H", SHORT_ZERO) if kind is releases.Gradient else ("I", ZERO)
         sums = array(code, [zero] * 2000)
-        release = kind(node.task, node.learner, sums, own.get(kind, everything))
+        release = kind(node.task, node.learner, own.get(kind, everything))
+        release.sums = sums
         asyncio.run(node.trainer.add_up(release, DRAFT))
         found[kind.__name__ if kind in correcting else kind.name] = (
             np.array(sums, dtype=float) - zero
@@ -172,8 +173,9 @@ def test_a_comparison_of_a_model_that_corrects_nothing_tells_nothing_of_the_last
     for last_score in (0, 9000):
         farm.node.learner.uncorrected, sums = last_score, array("I", [ZERO])
         release = releases.Comparison(
-            farm.node.task, farm.node.learner, sums, struct.pack("<hHBB", 0, 200, 255, 255)
+            farm.node.task, farm.node.learner, struct.pack("<hHBB", 0, 200, 255, 255)
         )
+        release.sums = sums
         asyncio.run(farm.node.trainer.add_up(release, DRAFT))
         found.add(sums[0])
     assert len(found) == 1 and found != {ZERO}

@@ -189,6 +189,14 @@ def test_statuses_that_keep_changing_do_not_fill_the_audit_log(small_quotas, run
     assert running.rows("SELECT status ->> 'rssi' FROM nodes WHERE name = 'n1'") == [(-50,)]
 
 
+def test_a_node_that_has_stopped_flapping_is_shown_as_it_now_is(small_quotas, running):
+    for turn in range(41):
+        running.status("n1", online=turn % 2 == 0)
+    assert "changes of state" in reason(running)
+    running.ahead_ms += 86_400_000
+    wait_until(lambda: running.rows("SELECT status ->> 'online' FROM nodes WHERE name = 'n1'") == [(1,)])
+
+
 def test_nodes_take_turns_and_a_flooded_topic_is_left_out_for_a_while(monkeypatch):
     clock, subscribed = [0.0], []
     monkeypatch.setattr(inbox.time, "monotonic", lambda: clock[0])

@@ -147,7 +147,7 @@ def test_the_node_does_every_job_and_keeps_its_margin(
     target, flash, cli, site, daemon, query, firmware, monkeypatch
 ):
     if target == "qemu":  # a larger buffer leaves it only the heap that `byre flash` asks of any chip
-        monkeypatch.setattr(type(site.compiled), "line_buffer_bytes", 8192)
+        monkeypatch.setattr(type(site.compiled), "line_buffer_bytes", 7168)
     node, states = flash(target), {}
     now_s = int(time.time()) // PERIOD_S * PERIOD_S
 
@@ -206,3 +206,11 @@ def test_the_two_boards_agree_on_the_margin(flash, served):
         free.append(node.linked()["system_free"])
         node.board.stop()
     assert free[1] == pytest.approx(free[0], abs=AGREEMENT_BYTES)
+
+
+@pytest.mark.parametrize("target", ["qemu"])
+def test_a_node_that_is_starved_of_system_ram_restarts_and_says_why(flash, served, firmware):
+    firmware("memory.py", "JOINING_BYTES + TLS_BYTES + MARGIN_BYTES", "JOINING_BYTES + TLS_BYTES // 2")
+    board = flash("qemu").board
+    said = wait_until(lambda: re.search(r"(?s)crashed: (.*)started", board.console_log.read_text()))
+    assert "MemoryError: out of RAM" in said[1] and "link up" not in said.string

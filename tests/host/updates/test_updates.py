@@ -99,7 +99,7 @@ def check_works(site, board):
 
 
 def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot, firmware):
-    """BYRE_EVERY_CUT=1 tears each flash operation from the hand-over on, which takes an hour."""
+    """BYRE_EVERY_CUT=1 tears each flash operation from the hand-over on, which takes ten minutes."""
     (board,) = boot("hill")
     board.stop()
     firmware(*NEWER)
@@ -113,17 +113,20 @@ def test_a_power_cut_at_each_step_ends_in_a_working_node(cli, site, served, boot
         wait_until(lambda: not board.running or "trying" in board.console_log.read_text()[seen:])  # noqa: B023
         board.stop()
     assert cuts >= 5 and "crashed" not in board.console_log.read_text()
-    handed_over = board.flash.read_bytes()
+    handed_over, were_cut = board.flash.read_bytes(), []
 
     def slot_after_cut(operation):
         board.flash.write_bytes(handed_over)
-        run_until_cut_or_done(board, operation)
+        were_cut.append(run_until_cut_or_done(board, operation))
         slot = board.read_files()["slot"]
         check_works(site, board)
         return slot
 
     for operation in range(1, 1024) if os.environ.get("BYRE_EVERY_CUT") else (1, 2):
         slot_after_cut(operation)
+        if not were_cut[-1]:  # the update has no more operations
+            break
+    print(f"cut the power at each of {sum(were_cut)} operations")
     early, late = 2, 1024
     while late - early > 1:  # through the rehearsal and the trial, to the very write that commits
         middle = (early + late) // 2

@@ -17,7 +17,7 @@ from byre.report.runs import Run
 from byre.report.verdict import ALONE
 from byre.windowed import Compiled
 from byre_node.kernels.readings import TOP
-from byre_node.privacy.history import History
+from byre_node.privacy.history import History, minute_of
 from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
 from byre_node.windowed.training.labels import Labels
@@ -34,7 +34,7 @@ def training_windows(run: Run[Compiled], node: str) -> tuple[NDArray[np.float32]
     rows = [
         unit[at : at + 1 + task.features]
         for unit in history.units(ledger.blocks())
-        if labels.apply(unit, outcomes, len(outcomes), history.newest_minute)
+        if labels.apply(unit, minute_of(unit), outcomes, len(outcomes), history.newest_minute)
         for at in labels.places
         if unit[at] < task.classes
     ]

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
         start: (
             Callable[[bytearray], int] | None
         )  # the first-week distance of `levels`, which the model corrects
-        corrects: int  # the weight of that in the last score, or 0
-        uncorrected: int  # and its logit without the trees
+        scaling: ptr16  # the model's
+        uncorrected: int  # the last score's logit without the trees
 
         def look(self, features: ptr16, at: int) -> int:
             """Set `levels`, and return a bit for each modality present."""

@@ -9,7 +9,7 @@ modality's trees sound by themselves. The target is yes/no.
 from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels import attention
 from byre_node.kernels.numbers import root
-from byre_node.kernels.trees import scatter, softmax
+from byre_node.kernels.trees import softmax
 from byre_node.windowed.learners import trees
 from byre_node.windowed.model import Model
 from byre_node.windowed.task import Task
@@ -59,7 +59,7 @@ class Learner(trees.Learner):
         softmax(layer, count, self._present, self._shares)
         self._leaves_square = attention.weigh(self._shares, self._present, self._shape, self._weights)
 
-    def _spread(self, turn: int, clip: int, sums: ptr16) -> None:
+    def _learn_weights(self, turn: int, clip: int, sums: ptr16) -> None:
         if turn % EVERY == 0:
             above, below, hidden, at = self._above, self._below, self._hidden, self._output_at
             count, units, width = self._modalities, self._units, self._hidden_width
@@ -75,4 +75,3 @@ class Learner(trees.Learner):
             attention.outer(
                 0, 0, sums, self._hidden_at, self._inputs, self._input_width, 64, below, units, residual
             )
-        scatter(0, 0, sums, self._paths, self._shape, self._present, self._weights, self._residuals)

@@ -22,10 +22,11 @@ class Learner:
     @seldom
     def __init__(self, task: Task, model: Model) -> None:
         self._task = task
-        self._leaves, self._scaling = model.parameters, model.scaling
+        self._leaves, self.scaling = model.parameters, model.scaling
         shape = self._shape = task.shape
         self._features, self._classes, self._groups = task.features, task.classes, task.modalities
-        self._present = self.corrects = self.uncorrected = 0
+        self._attends = task.hidden  # then a subclass weighs the modalities; otherwise each weighs one
+        self._present = self.uncorrected = 0
         self.start: Callable[[bytearray], int] | None = None
         self._words = array("I", [0xC0C0C0C0] * task.features)  # each at its centre
         self._paths = zeros("I", shape[-1])
@@ -41,29 +42,31 @@ class Learner:
 
     def look(self, features: ptr16, at: int) -> int:
         return trees.standardise(
-            features, at, self._features, self._scaling, self._groups, self.levels, self._words
+            features, at, self._features, self.scaling, self._groups, self.levels, self._words
         )
 
     def score(self, features: ptr16, at: int, turn: int = 0, distance: int = -1) -> int:
-        self._present = present = self.look(features, at)
+        scaling, count = self.scaling, self._features
+        # This is `look`, without the cost of calling it for every example.
+        present = trees.standardise(features, at, count, scaling, self._groups, self.levels, self._words)
+        self._present = present
         if not present:
             return -1
         self.walk(present)
-        self._weigh(turn)
+        if self._attends:
+            self._weigh(turn)
         logits = self.logits
-        trees.combine(
-            self._parts, self._shape, present, self._weights, self._scaling, 2 * self._features, logits
-        )
-        self.corrects = self._scaling[READY] >> 1
+        trees.combine(self._parts, self._shape, present, self._weights, scaling, 2 * count, logits)
+        corrects = scaling[READY] >> 1
         self.uncorrected = 0  # or one animal's live score could reach a release
-        if self.start and self.corrects:
-            offset = (self.start(self.levels) if distance < 0 else distance) * self.corrects >> 3
+        if corrects and self.start:
+            offset = (self.start(self.levels) if distance < 0 else distance) * corrects >> 3
             logits[1] += offset
-            self.uncorrected = offset + self._scaling[2 * self._features] - 32768
+            self.uncorrected = offset + scaling[2 * count] - 32768
         return trees.softmax(logits, self._classes, -1, self.probabilities)
 
     def walk(self, modalities: int) -> None:
-        task, step = self._task, self._scaling[_LEAF_STEP]
+        task, step = self._task, self.scaling[_LEAF_STEP]
         trees.walk(
             0,
             0,
@@ -82,9 +85,10 @@ class Learner:
         trees.residuals(
             self.probabilities, self._shape[1], label, weight, turn * 157 & 255, clip, self._residuals
         )
-        self._spread(turn, clip, sums)
+        if self._attends:
+            self._learn_weights(turn, clip, sums)
+        trees.scatter(0, 0, sums, self._paths, self._shape, self._present, self._weights, self._residuals)
 
-    @seldom
     def norm_squared(self, clip: int) -> int:
         return clip * clip * 4 * self._shape[-1]  # each tree has one leaf to put the residual in
 
@@ -105,11 +109,12 @@ class Learner:
             credits,
         )
         explain.rank(
-            credits, self._features, self._groups, self._weights, self._scaling[_LEAF_STEP], shape[2], out
+            credits, self._features, self._groups, self._weights, self.scaling[_LEAF_STEP], shape[2], out
         )
 
     def _weigh(self, turn: int) -> None:
-        """Set each modality's weight, in 256ths. Here they stay at one."""
+        """Set each modality's weight, in 256ths."""
+        raise NotImplementedError
 
-    def _spread(self, turn: int, clip: int, sums: ptr16) -> None:
-        trees.scatter(0, 0, sums, self._paths, self._shape, self._present, self._weights, self._residuals)
+    def _learn_weights(self, turn: int, clip: int, sums: ptr16) -> None:
+        raise NotImplementedError

@@ -11,13 +11,13 @@ training must never see them, and measures a distance of its own with `of_window
 from binascii import crc32
 
 from byre_node import alerts
-from byre_node.compat import const, ptr16, seldom, zeros
+from byre_node.compat import const, lock_heap, ptr16, seldom, unlock_heap, zeros
 from byre_node.kernels.explain import NO_FEATURE
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.readings import AGE, CALM, LAST, RISK, TOP
 from byre_node.kernels.signs import weigh_signs
 from byre_node.kernels.trees import softmax
-from byre_node.windowed.model import READY, THRESHOLD
+from byre_node.windowed.model import LIVE, READY, THRESHOLD
 from byre_node.windowed.scorer import Scorer
 
 TYPE_CHECKING = False
@@ -72,6 +72,7 @@ class Lister(Scorer):
             self._trained |= task.conditions[at] << at // 3
         self._today = HERD + SIGN * self.count
         self._from_ms = self._until_ms = self.hour = 0
+        self._possible = 0  # a bit for each condition that the last animal may have
         self._storage = node.storage.folder("herd")
         memory = self.memory = zeros("I", self._today + 2 * _BINS)
         stamp = crc32(task.signs) >> 2 | 1
@@ -95,8 +96,16 @@ class Lister(Scorer):
         """Her usual is her baseline. The herd's change is a running median, which each reading nudges."""
         if steps < 0:
             return False
-        pipeline, memory = self._node.pipeline, self.memory
-        window, animals = pipeline.extract(state), pipeline.herd.count
+        lock_heap()
+        try:
+            window = self._node.pipeline.extract(state)
+            self._follow_herd(window)
+        finally:
+            unlock_heap()
+        return self.judge(subject, time_ms, state, window)
+
+    def _follow_herd(self, window: ptr16) -> None:
+        memory, animals = self.memory, self._node.pipeline.herd.count
         for i in range(self.count):
             row = i * SIGN
             level = window[self._node.task.signs[row + FEATURE]]
@@ -109,7 +118,6 @@ class Lister(Scorer):
                         min(level, herd + nudge) if level > herd else max(level, herd - nudge)
                     )
                 self.learn_scale(row, level - CENTRE)
-        return self.judge(subject, time_ms, state, window)
 
     def learn_scale(self, row: int, change: int) -> None:
         """Update the standard deviation from her distance to the herd's change, limiting any outlier."""
@@ -122,6 +130,27 @@ class Lister(Scorer):
 
     def judge(self, subject: bytes, time_ms: int, state: ptr16, window: ptr16) -> bool:
         """Score her by `changes` and her window's features, list her if need be, and report it."""
+        node = self._node
+        if node.model.ready:
+            node.model.use(LIVE)
+        lock_heap()
+        try:
+            is_scored = self._rank(state, window)
+        finally:
+            unlock_heap()
+        if not is_scored:
+            return False
+        reason = self.reason = self._explain(self._possible) if self.at_risk else 0
+        if not state[CALM] or (self.hour - state[CALM] + 1) % 65535 >= self.hours_listed:
+            if self.at_risk or state[CALM]:
+                kind = alerts.LISTED + (not self.at_risk)
+                node.alerts.add(time_ms, subject, kind, reason >> 16, reason & 65535)
+            state[CALM] = self.at_risk and self.hour % 65535 + 1
+        self.publish(subject, time_ms)
+        return True
+
+    def _rank(self, state: ptr16, window: ptr16) -> bool:
+        """Work out her score, and whether it lists her. False if there is nothing to go by."""
         node, memory = self._node, self.memory
         self.has_usual = False
         for i in range(self.count):
@@ -145,7 +174,8 @@ class Lister(Scorer):
             else:  # a model that stands alone may list her, and so may her distance
                 rank = max(rank, logit - scaling[-4] >> 5)
         elif self.has_usual:  # a distance of five is an even chance
-            learner.logits[0], learner.logits[1] = ZERO, ZERO + 32 * (max(rank, other) - 5 * SIGMA)
+            learner.logits[0] = ZERO
+            learner.logits[1] = ZERO + 32 * (max(rank, other) - 5 * SIGMA)
             self.best = softmax(learner.logits, 2, -1, learner.probabilities)
             self.probability = learner.probabilities[1]
         else:
@@ -154,13 +184,7 @@ class Lister(Scorer):
         self.at_risk = rank >= memory[_LISTED_FROM]
         self._note_peak(state, min(_BINS - 1, rank >> 3))
         self.hide_drivers()
-        reason = self.reason = self._explain(possible) if self.at_risk else 0
-        if not state[CALM] or (self.hour - state[CALM] + 1) % 65535 >= self.hours_listed:
-            if self.at_risk or state[CALM]:
-                kind = alerts.LISTED + (not self.at_risk)
-                node.alerts.add(time_ms, subject, kind, reason >> 16, reason & 65535)
-            state[CALM] = self.at_risk and self.hour % 65535 + 1
-        self.publish(subject, time_ms)
+        self._possible = possible
         return True
 
     def of_window(self, levels: bytearray) -> int:

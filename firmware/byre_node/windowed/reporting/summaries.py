@@ -12,9 +12,8 @@ from struct import pack
 
 from byre_node import frames
 from byre_node.compat import const, seldom
-from byre_node.frames import KEYED, LEVELS, PLAIN, QUARTER_MS
+from byre_node.frames import KEYED, LEVELS, PLAIN
 from byre_node.kernels.trees import CERTAIN
-from byre_node.tags import NAME_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,6 +34,7 @@ _AT_RISK = const(1)
 _NAMED = const(2)  # a summary has told the coordinator her name
 _CHECK = const(0xFC)  # the other flags check her name, to notice when her place goes to another
 
+_QUARTER_MINUTES = const(15)
 _CREDIT_A_QUARTER = const(6)
 _MOST_CREDIT = const(600)
 _PLENTY = const(200)
@@ -96,15 +96,16 @@ class Summaries:
         if self._backlog:
             self._backlog.save()
 
-    def take(self, name: bytes, time_ms: int) -> None:
+    def take(self, subject: bytes, time_ms: int) -> None:
         scorer, rows = self.node.scorer, self._rows
-        quarter, past_ms = divmod(time_ms, QUARTER_MS)
+        minute = time_ms // 60000  # `divmod` would give long integers, which are slow on a board
+        quarter = minute // _QUARTER_MINUTES
         if quarter > self._quarter or quarter < self._quarter - 96:  # or the clock has been set back
             self._close()
             self._quarter = quarter
             self._credit = min(_MOST_CREDIT, self._credit + _CREDIT_A_QUARTER)
-        place = self.node.pipeline.herd.find(name + bytes(NAME_BYTES - len(name)))
-        at, level, check = place * _WIDTH, 1 + scorer.probability * LEVELS // CERTAIN, crc32(name) & _CHECK
+        place = self.node.pipeline.herd.find(subject)
+        at, level, check = place * _WIDTH, 1 + scorer.probability * LEVELS // CERTAIN, crc32(subject) & _CHECK
         if rows[at + _FLAGS] & _CHECK != check:
             rows[at : at + _WIDTH] = bytes(_FLAGS) + bytes((check,))
         told, was_at_risk = rows[at + _TOLD], rows[at + _FLAGS] & _AT_RISK
@@ -112,31 +113,29 @@ class Summaries:
         least = 0 if is_news else _SOME if abs(level - told) > _MOVE else _PLENTY
         if scorer.at_risk > was_at_risk:
             least = -_MOST_CREDIT
-        if self._client.connected and self._credit > least and scorer.share(name, time_ms):
+        if self._client.connected and self._credit > least and scorer.share(subject, time_ms):
             self._credit -= 1
             rows[at + _TOLD] = level
         self._idle_s = 0
         if quarter == self._quarter:
             rows[at + _FLAGS] += scorer.at_risk - was_at_risk
             rows[at + _PEAK] = max(rows[at + _PEAK], level)
-            rows[at + _LATEST], rows[at + _WHEN] = level, scorer.best << 4 | past_ms // 60000
+            rows[at + _LATEST], rows[at + _WHEN] = level, scorer.best << 4 | minute % _QUARTER_MINUTES
 
     @seldom
     def _hold(self) -> "Any":
-        if not self._backlog:
-            from byre_node.windowed.reporting.backlog import Backlog
+        from byre_node.windowed.reporting.backlog import Backlog
 
-            self._backlog = Backlog(self)
+        self._backlog = Backlog(self)
         return self._backlog
 
-    @seldom
     def _close(self) -> None:
         rows, unsent = self._rows, self._closed
         self._closed = 0
         for place in range(self.node.pipeline.herd.count):
             at = place * _WIDTH
             if unsent and rows[at + _CLOSED]:
-                self._hold().add(unsent, place, rows[at + _CLOSED])
+                (self._backlog or self._hold()).add(unsent, place, rows[at + _CLOSED])
             rows[at + _CLOSED : at + _TOLD] = rows[at : at + _CLOSED]
             if rows[at + _PEAK]:
                 rows[at + _PEAK], self._closed = 0, self._quarter

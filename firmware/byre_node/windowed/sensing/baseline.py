@@ -11,7 +11,7 @@ from byre_node.compat import const, ptr16, zeros
 from byre_node.kernels.numbers import ZERO
 from byre_node.kernels.readings import BASE, COUNT, DAY, PERIODS, RULE, SUM, TOLERANCE, TOP
 from byre_node.privacy.ledger import Ledger
-from byre_node.privacy.noise import Noise
+from byre_node.privacy.noise import Noise, sigma_for
 from byre_node.windowed.sensing.herd import time_of
 from byre_node.windowed.task import Task
 
@@ -32,7 +32,7 @@ def update(state: ptr16, task: Task, ledger: Ledger, noise: Noise | None) -> Non
     """End the period. `noise` is None where nothing is trained."""
     rules = task.animal_rules
     rows = [row for row in range(0, len(rules), RULE) if rules[row + TOLERANCE]]
-    sigma = ledger.sigma(128 * 128 * len(rows), task.baseline_cost)
+    sigma = 0 if ledger.budget is None else sigma_for(128 * 128 * len(rows), task.baseline_cost)
     sums = zeros("I", 2)
     for row in rows:
         at, clip = rules[row], rules[row + TOLERANCE]

@@ -1,10 +1,9 @@
 """The animals' names, and each one's state. As many states as the heap has room for stay in it.
 
-The names are in the file "roll". The heap has only a key for each, which is the start of its hash.
+The names are in the file "roll". A small heap has only a short hash of each, to find her there.
 """
 
-from hashlib import sha256
-from struct import unpack_from
+from struct import pack, unpack_from
 
 from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.storage import Storage
@@ -12,9 +11,12 @@ from byre_node.tags import identity
 from byre_node.windowed.sensing.rows import Rows
 from byre_node.windowed.task import Task
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO
+
 _ENTRY_BYTES = const(17)
 _MARK = const(b"\xff")  # before each name
-_KEY_BYTES = const(6)  # among 20,000 animals, two share a key less than once in a million herds
 _RESERVED_BYTES = const(65536)  # of free heap, for the rest of the node and for training or an update
 DAILY_BYTES = const(288)  # for each animal, as a daily list holds her until the whole herd is in
 
@@ -22,10 +24,6 @@ DAILY_BYTES = const(288)  # for each animal, as a daily list holds her until the
 def time_of(state: ptr16) -> int:
     """The time of the newest slot."""
     return unpack_from("<q", state)[0]
-
-
-def _key(name: bytes) -> bytes:
-    return sha256(name).digest()[:_KEY_BYTES]
 
 
 class Herd:
@@ -36,13 +34,9 @@ class Herd:
 
         self._storage = storage
         places, words = task.max_subjects, task.animal_words
-        self._keys = bytearray(places * _KEY_BYTES)
         self.count = 0
+        self._roll: IO[bytes] | None = None
         self._found, self._name = -1, b""  # the last animal that was looked for
-        for place in range(min(places, storage.size("roll") // _ENTRY_BYTES)):
-            if any(name := self.name(place)):  # the file may end in empty places
-                self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(name)
-                self.count = place + 1
         self._rows = Rows(storage, places, words)
         migrate(storage, self._rows, places, words)
         spare = room_bytes() - _RESERVED_BYTES - places * DAILY_BYTES * (task.lister == "daily")
@@ -50,18 +44,34 @@ class Herd:
         self._states = [zeros("H", words) for _ in range(held)]  # place n can be held only at n % held
         self._places = [-1] * held
         self._changed = bytearray(held)
+        self._index: dict[bytes, int] | None = {} if held == places else None
+        self._hashes = bytearray(2 * places)
+        for place in range(min(places, storage.size("roll") // _ENTRY_BYTES)):
+            if any(name := self.name(place)):  # the file may end in empty places
+                self._note(place, name)
         self.barn = zeros("H", task.barn_words)
         storage.read("barn", self.barn)
+        self.rest()
 
     def find(self, name: bytes) -> int:
         """The animal's place, or -1."""
         if name != self._name:
-            key = _key(name)
-            at = self._keys.find(key)
-            while at > 0 and at % _KEY_BYTES:
-                at = self._keys.find(key, at + 1)
-            self._found, self._name = at // _KEY_BYTES, name
+            self._found = self._search(name) if self._index is None else self._index.get(name, -1)
+            self._name = name
         return self._found
+
+    def _search(self, name: bytes) -> int:
+        wanted, at = pack("<H", hash(name) & 65535), -1
+        while (at := self._hashes.find(wanted, at + 1, 2 * self.count)) >= 0:
+            if not at & 1 and self.name(at >> 1) == name:
+                break
+        return at >> 1
+
+    def _note(self, place: int, name: bytes) -> None:
+        self._hashes[2 * place : 2 * place + 2] = pack("<H", hash(name) & 65535)
+        if self._index is not None:
+            self._index[name] = place
+        self.count = max(self.count, place + 1)
 
     @seldom
     def known_as(self, name: bytes) -> bytes:
@@ -69,20 +79,25 @@ class Herd:
         if self.find(name) < 0 and name[0] and self.count:
             text = name.rstrip(b"\0")
             wanted, last = identity(text.decode()), text[-1] | 32
-            with self._storage.open("roll") as file:
-                for _ in range(self.count):
-                    known = file.read(_ENTRY_BYTES)[1:]
-                    other = known.rstrip(b"\0")
-                    if (other[-1] | 32 == last or last > 127) and identity(other.decode()) == wanted:
-                        return known
+            for place in range(self.count):
+                other = self.name(place).rstrip(b"\0")
+                if (other[-1] | 32 == last or last > 127) and identity(other.decode()) == wanted:
+                    return self.name(place)
         return name
 
     def name(self, place: int) -> bytes:
         if place == self._found:
             return self._name
-        with self._storage.open("roll") as file:
-            file.seek(place * _ENTRY_BYTES + 1)
-            return file.read(_ENTRY_BYTES - 1)
+        roll = self._roll = self._roll or self._storage.open("roll")
+        roll.seek(place * _ENTRY_BYTES + 1)
+        return roll.read(_ENTRY_BYTES - 1)
+
+    def rest(self) -> None:
+        """Close the files that are being read, to free their heap."""
+        if self._roll:
+            self._roll.close()
+        self._roll = None
+        self._rows.rest()
 
     def state(self, place: int, change: bool = True) -> ptr16:
         """Valid until the next call."""
@@ -101,11 +116,14 @@ class Herd:
         if any(state):
             state[:] = zeros("H", len(state))
             self.commit(place)  # first, so that a power cut can't leave her with another's baseline
+        if self._index and place < self.count:
+            self._index.pop(self.name(place), 0)
+        self.rest()
         with self._storage.open("roll", "r+b" if self.count else "wb") as file:
             file.seek(place * _ENTRY_BYTES)
             file.write(_MARK + name)
-        self._keys[place * _KEY_BYTES : (place + 1) * _KEY_BYTES] = _key(name)
-        self.count, self._found, self._name = max(self.count, place + 1), place, name
+        self._note(place, name)
+        self._found, self._name = place, name
 
     def commit(self, place: int) -> None:
         """Put her state on flash now."""
@@ -116,6 +134,7 @@ class Herd:
         for at in range(len(self._places)):
             self._write(at)
         self._rows.commit()
+        self.rest()
         self._storage.write("barn", self.barn)
 
     def _write(self, at: int) -> None:

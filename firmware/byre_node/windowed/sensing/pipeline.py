@@ -48,6 +48,7 @@ class Pipeline:
         self.units = Units(task, self.herd, self._features, node.history)
         self._events = zeros("H", 2 * (task.animal_channels + task.barn_channels + 1))
         self.window = zeros("H", task.features)
+        self._time = zeros("H", 4)  # of the reading in hand, as a state holds one
         self.readings = 0
         self.turned_away = 0  # readings of animals for whom there was no room
         self.late = 0  # sensors' readings that came too late for any window
@@ -72,9 +73,15 @@ class Pipeline:
         self.readings += 1
         self._node.scorer.settle(time_ms)
         if burst:
-            self.derive(burst, values)
-        steps = self._steps(herd.barn, time_ms)
-        self._enter(BARN, herd.barn, time_ms, steps, values, task.barn_rules, task.animal_channels)
+            lock_heap()
+            try:
+                self.derive(burst, values)
+            finally:
+                unlock_heap()
+        pack_into("<q", self._time, 0, time_ms)
+        self._enter(
+            BARN, herd.barn, time_ms, self._steps(herd.barn), values, task.barn_rules, task.animal_channels
+        )
         if subject == BARN:
             return False
         if task.labels == OUTCOMES and values[task.label_channel] <= TOP and self._keeps_history:
@@ -85,7 +92,7 @@ class Pipeline:
             if place < 0:
                 return False
         state = herd.state(place)
-        steps = self._steps(state, time_ms)
+        steps = self._steps(state)
         if steps > 0:
             if self._keeps_history:
                 self.units.leave(place, state, steps if steps <= task.max_step else 0)
@@ -99,19 +106,11 @@ class Pipeline:
     def derive(self, burst: ptr16, values: ptr16) -> None:
         """Fill in the channels that come from a burst, if the task has any."""
         if self._derive:
-            lock_heap()
-            try:
-                self._derive(burst, values)
-            finally:
-                unlock_heap()
+            self._derive(burst, values)
 
     def extract(self, state: ptr16) -> ptr16:
         """The features of her newest window."""
-        lock_heap()
-        try:
-            self._features.extract(state, 0, state[FILLED], ALL, ALL, self.window, 0)
-        finally:
-            unlock_heap()
+        self._features.extract(state, 0, state[FILLED], ALL, ALL, self.window, 0)
         return self.window
 
     @seldom
@@ -131,35 +130,47 @@ class Pipeline:
         """Train on no reading taken so far."""
         self.units.floor_ms = max(self.units.floor_ms, time_of(self.herd.barn))
 
-    def _steps(self, state: ptr16, time_ms: int) -> int:
-        """The number of slots from her newest to this time. For her first reading it is very large."""
+    def _steps(self, state: ptr16) -> int:
+        """The number of slots from her newest to the reading in hand. For her first it is very large."""
         if not state[FILLED]:
             return ALL
         period_ms = self._task.period_ms
-        elapsed_ms = time_ms - time_of(state)
-        if elapsed_ms == period_ms or not elapsed_ms:  # a time is a long integer, and those are slow
-            return 1 if elapsed_ms else 0
-        return max(-ALL, min(ALL, (elapsed_ms + (period_ms >> 1)) // period_ms))
+        return max(-ALL, min(ALL, (self._elapsed_ms(state) + (period_ms >> 1)) // period_ms))
+
+    def _elapsed_ms(self, state: ptr16) -> int:
+        """It goes word by word, because on a board a whole time is a long integer, which is slow."""
+        now = self._time
+        high = ((now[3] ^ 32768) - (state[3] ^ 32768) << 16) + now[2] - state[2]
+        return ((high << 16) + now[1] - state[1] << 16) + now[0] - state[0]
 
     def _enter(
         self, subject: bytes, state: ptr16, time_ms: int, steps: int, values: ptr16, rules: ptr16, first: int
     ) -> None:
-        task, count = self._task, len(rules) // RULE
+        task = self._task
+        if steps > 0:
+            early_ms = steps * task.period_ms - self._elapsed_ms(state) if steps <= task.max_step else 0
+            pack_into("<q", state, 0, time_ms + early_ms if early_ms else time_ms)
+        lock_heap()
+        try:
+            found = self._check(state, steps, values, rules, first)
+        finally:
+            unlock_heap()
+        if -steps >= state[FILLED] and len(rules):
+            self.count_late(values, rules, first)
+        if found:
+            self._tell(subject, state, time_ms, max(0, -steps), values, rules, first, found)
+
+    def _check(self, state: ptr16, steps: int, values: ptr16, rules: ptr16, first: int) -> int:
+        """Put the values in her window and apply the limits. Returns the number of `_events`."""
+        task, count, back = self._task, len(rules) // RULE, max(0, -steps)
         if steps > 0:
             readings.advance(state, rules, count, task.size, steps)
-            gap = steps > task.max_step
-            state[FILLED] = 1 if gap else min(task.size, state[FILLED] + steps)
-            pack_into("<q", state, 0, time_ms if gap else time_of(state) + steps * task.period_ms)
-        if count:
-            back = -steps if steps < 0 else 0
-            if back < state[FILLED]:
-                readings.store(state, rules, count, values, first, (state[HEAD] - back) % task.size)
-            else:
-                self.count_late(values, rules, first)
-            # A shorter slot counts as a minute whenever the low word of its time wraps.
-            minutes = task.period_minutes or state[0] < task.period_ms
-            if found := readings.check(state, rules, count, values, first, back, self._events, minutes):
-                self._tell(subject, state, time_ms, back, values, rules, first, found)
+            state[FILLED] = 1 if steps > task.max_step else min(task.size, state[FILLED] + steps)
+        if back < state[FILLED]:
+            readings.store(state, rules, count, values, first, (state[HEAD] - back) % task.size)
+        # A shorter slot counts as a minute whenever the low word of its time wraps.
+        minutes = task.period_minutes or state[0] < task.period_ms
+        return readings.check(state, rules, count, values, first, back, self._events, minutes)
 
     @seldom
     def count_late(self, values: "ptr16 | None" = None, rules: "ptr16 | None" = None, first: int = 0) -> None:
@@ -229,8 +240,6 @@ class Pipeline:
         place = make_room(self._node, subject, time_ms)
         if place < 0:
             state = load(self._node, subject)
-            self._enter(
-                subject, state, time_ms, self._steps(state, time_ms), values, self._task.animal_rules, 0
-            )
+            self._enter(subject, state, time_ms, self._steps(state), values, self._task.animal_rules, 0)
             save(self._node, subject, state)
         return place

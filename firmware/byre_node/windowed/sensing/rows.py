@@ -3,6 +3,9 @@
 Flash is erased a block at a time. Each state that changes is added to the newest of some numbered files, and
 an index says where each animal's latest is. Once there are enough files the oldest goes, and the few states
 that are still current in it move to the newest. A row is a place, a length and a packed state.
+
+Opening a file costs as much as the rest of a reading does. So the files are few, and stay open for a whole
+pass over the herd.
 """
 
 from struct import pack_into, unpack_from
@@ -18,7 +21,8 @@ if TYPE_CHECKING:
 _PREFIX = const("rows2-")  # the digit is the format's version
 _HEAD_FORMAT = const("<HH")
 _HEAD_BYTES = const(4)
-_BLOCK_BYTES = const(4096)
+_BLOCK_BYTES = const(4080)  # what a block of flash holds of a longer file
+_FULL_FILES = const(9)  # that a herd fills, at the worst
 _NOWHERE = const(255)  # the index has a file's number modulo this
 
 
@@ -26,8 +30,9 @@ _NOWHERE = const(255)  # the index has a file's number modulo this
 def geometry(places: int, words: int) -> tuple[int, int, int]:
     """The most bytes in a row and in a file, and how many files are kept."""
     row_bytes = _HEAD_BYTES + 2 * words + (words + 3 >> 2) + 1
-    file_bytes = max(_BLOCK_BYTES, row_bytes * max(2, places >> 6))
-    return row_bytes, file_bytes, -(-places // (file_bytes // row_bytes)) + 4
+    rows = max(2, -(-places // _FULL_FILES))
+    file_bytes = -(-rows * row_bytes // _BLOCK_BYTES) * _BLOCK_BYTES
+    return row_bytes, file_bytes, -(-places // (file_bytes // row_bytes)) + 2
 
 
 class Rows:
@@ -39,11 +44,14 @@ class Rows:
         self._storage = storage
         self._row = bytearray(row_bytes)
         self._files = bytearray(b"\xff" * places)
-        self._offsets = zeros("H" if self._file_bytes == _BLOCK_BYTES else "I", places)
+        sizes = [storage.size(name) for name in storage.names()]  # the herd may have been larger
+        self._offsets = zeros(
+            "I" if max(sizes + [self._file_bytes, places * row_bytes]) >> 16 else "H", places
+        )
         self._oldest, self._newest = self._scan()
         self._writer: IO[bytes] | None = None
-        self._reader: IO[bytes] | None = None
-        self._reading = self._size = 0
+        self._readers: dict[int, IO[bytes]] = {}  # by the file's number
+        self._size = 0
 
     def read(self, place: int, state: ptr16) -> None:
         """All zeros for a place that has none."""
@@ -58,15 +66,25 @@ class Rows:
         pack_into(_HEAD_FORMAT, self._row, 0, place, size)
         while not self._writer or self._size + size > self._file_bytes:
             self._next_file()
-        self._append(self._row)
+        self._append(self._row, place, size)
 
     def commit(self) -> None:
         """littlefs keeps nothing of a file until it is closed, and adding to it later would cost a block."""
-        self._close_reader()
+        self.rest()
+        self._end_file()
+
+    def rest(self) -> None:
+        """Close the files that are being read, to free their heap."""
+        while self._readers:
+            self._readers.popitem()[1].close()
+
+    def _end_file(self) -> None:
         if self._writer:
             writer, self._writer = self._writer, None
             writer.close()
             while self._newest - self._oldest >= self._most_files:
+                if self._oldest in self._readers:
+                    self._readers.pop(self._oldest).close()
                 self._storage.remove(_PREFIX + str(self._oldest))
                 self._oldest += 1
 
@@ -91,16 +109,16 @@ class Rows:
 
     @seldom
     def _next_file(self) -> None:
-        self.commit()
+        self._end_file()
         self._newest += 1
         self._writer, self._size = self._storage.open(_PREFIX + str(self._newest), "wb"), 0
+        row = bytearray(len(self._row))
         for number in range(self._oldest, self._newest - self._most_files + 1):
             while (place := self._files.find(bytes((number % _NOWHERE,)))) >= 0:
-                self._append(self._fetch(place, bytearray(len(self._row))))
+                self._append(self._fetch(place, row), place, row[2] | row[3] << 8)
 
-    def _append(self, row: bytearray) -> None:
+    def _append(self, row: bytearray, place: int, size: int) -> None:
         assert self._writer
-        place, size = unpack_from(_HEAD_FORMAT, row)
         self._writer.write(memoryview(row)[:size])
         self._note(place, self._newest, self._size)
         self._size += size
@@ -111,16 +129,10 @@ class Rows:
 
     def _fetch(self, place: int, row: bytearray) -> bytearray:
         number = self._newest - (self._newest - self._files[place]) % _NOWHERE
-        if number == self._newest and self._writer:
+        if number == self._newest and self._writer:  # a new pass over the herd has begun
             self.commit()
-        if not self._reader or number != self._reading:
-            self._close_reader()
-            self._reader, self._reading = self._storage.open(_PREFIX + str(number)), number
-        self._reader.seek(self._offsets[place])
-        self._reader.readinto(row)  # type: ignore[attr-defined]
+        if number not in self._readers:
+            self._readers[number] = self._storage.open(_PREFIX + str(number))
+        self._readers[number].seek(self._offsets[place])
+        self._readers[number].readinto(row)  # type: ignore[attr-defined]
         return row
-
-    def _close_reader(self) -> None:
-        if self._reader:
-            self._reader.close()
-            self._reader = None

@@ -4,7 +4,7 @@ from array import array
 
 from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels.outcomes import UNKNOWN, label
-from byre_node.privacy.history import WINDOWS_AT, minute_of, subject_key
+from byre_node.privacy.history import WINDOWS_AT, subject_key
 from byre_node.storage import Storage
 from byre_node.windowed.task import OUTCOMES, Task
 
@@ -52,7 +52,6 @@ class Labels:
 
         self._storage.replace("outcomes", wanted(sum(1 for _ in wanted(0)) - MAX_OUTCOMES), True)
 
-    @seldom
     def _each(self) -> "Iterator[array[int]]":
         """In one buffer that is used again, as a small heap has no room for the whole file."""
         each = zeros("I", 3)
@@ -61,10 +60,9 @@ class Labels:
                 while file.readinto(each) == 12:  # type: ignore[attr-defined]
                     yield each
 
-    def apply(self, unit: ptr16, outcomes: "array[int]", count: int, now_minute: int) -> int:
-        """Label `unit`, and return how many of its windows have a label. `count` is len(outcomes)."""
+    def apply(self, unit: ptr16, minute: int, outcomes: "array[int]", count: int, now_minute: int) -> int:
+        """Label the unit of this minute. Returns how many windows have a label. `count` is len(outcomes)."""
         task, found, cases = self._task, 0, 0
-        minute = minute_of(unit)
         for at in self.places:
             if task.labels == OUTCOMES and unit[at] != UNKNOWN:
                 unit[at] = label(outcomes, count, unit[0] | unit[1] << 16, minute, now_minute, task.spans)

@@ -11,6 +11,7 @@ from struct import unpack_from
 from byre_node.compat import const, ptr16, ptr32, seldom
 from byre_node.kernels.numbers import ZERO, root
 from byre_node.kernels.trees import ABSENT, CERTAIN, RESIDUAL, softmax
+from byre_node.windowed.model import READY
 from byre_node.windowed.task import Task
 
 TYPE_CHECKING = False
@@ -49,10 +50,10 @@ class Census:
     top_k = 0
     feedback = 0  # how much of what the last reply left out is added to this one, in 4096ths
 
-    def __init__(self, task: Task, learner: "Learner", sums: ptr32, arguments: bytes) -> None:
-        """`sums` has 32 bits an entry, but for a gradient 16."""
+    sums: ptr32  # the trainer gives them once it knows `count`; a gradient's entries have 16 bits
+
+    def __init__(self, task: Task, learner: "Learner", arguments: bytes) -> None:
         self._learner = learner
-        self.sums = sums
         self.count = task.classes
         self.sensitivity_squared = 2 * UNIT * UNIT
         self._prepare(task, arguments)
@@ -169,12 +170,13 @@ class Gradient(Census):
         self.error_sigma = gate.sigma(255 * 255, error_cost)
 
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
-        best = self._learner.score(unit, at, turn)
-        if best >= 0 and not (self._learner.corrects and is_held_out(unit)):
+        learner = self._learner
+        corrects = learner.scaling[READY] >> 1
+        if not (corrects and is_held_out(unit)) and (best := learner.score(unit, at, turn)) >= 0:
             weight = self._weights[label]
             # Clipping alone would level a unit's residuals, and with them what the first-week score has done.
-            share = (weight + (ways >> 1)) // ways or 1 if self._learner.corrects else weight
-            self._learner.accumulate(label, share, turn, self._clip // ways, self.sums)
+            share = (weight + (ways >> 1)) // ways or 1 if corrects else weight
+            learner.accumulate(label, share, turn, self._clip // ways, self.sums)
             if best != label:
                 self.errors += weight // ways
 

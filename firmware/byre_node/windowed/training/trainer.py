@@ -52,15 +52,14 @@ class Trainer(Gate):
 
             kinds += KINDS
         self.permit(kinds[kind].name)
-        release = kinds[kind](node.task, node.learner, self.sums, arguments)
+        release = kinds[kind](node.task, node.learner, arguments)
         self._asked: Any = release
         self._limit_bytes = limit_bytes - frames.OVERHEAD - frames.REPLY_BYTES
         most = len(self.sums) if release.is_long else node.task.wide_sums
         if release.count > most or self._limit_bytes < MIN_BYTES:
             raise ValueError("bad size")
         self._wide = zeros("I", _WIDE_AT_A_TIME if release.is_long else release.count)
-        if not release.is_long:
-            release.sums = self._wide
+        release.sums = self.sums if release.is_long else self._wide
         release.price(self, cost)
         return release.steps
 
@@ -138,24 +137,26 @@ class Trainer(Gate):
 
     async def add_up(self, release: Census, copy: str) -> None:
         node = self.node
-        labels, turn = node.labels, 0
+        labels, reach, turn = node.labels, node.labels.reach, 0
         near, now_minute = -END_OF_TIME, node.pipeline.now_minute
+        label, add, places = labels.apply, release.add, labels.places  # a board is slow to find these
         for unit in node.history.units(node.ledger.blocks(selected=1)):
-            if abs(minute_of(unit) - near) > labels.reach:
-                near = minute_of(unit)
+            minute = minute_of(unit)
+            if not -reach <= minute - near <= reach:
+                near = minute
                 outcomes = labels.outcomes(near)
                 count = len(outcomes)
-            if turn % _UNITS_AT_A_TIME == 0:
+            if not turn % _UNITS_AT_A_TIME:
                 await asyncio.sleep(0)  # scoring goes on, and may swap the model
                 node.model.use(copy)
             lock_heap()
             try:
-                ways = labels.apply(unit, outcomes, count, now_minute)
-                for at in labels.places:
+                ways = label(unit, minute, outcomes, count, now_minute)
+                for at in places:
                     if unit[at] != UNKNOWN:
-                        release.add(unit, at + 1, unit[at], ways, turn)
+                        add(unit, at + 1, unit[at], ways, turn)
                 if not ways and release.unlabelled:
-                    release.add(unit, labels.places[0] + 1, node.task.classes, 1, turn)
+                    add(unit, places[0] + 1, node.task.classes, 1, turn)
             finally:
                 unlock_heap()
             turn += 1

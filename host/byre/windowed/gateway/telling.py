@@ -37,8 +37,8 @@ class Peaks:
         self._changed: set[int] = set()
         self._charted_from_ms = now_ms() - KEPT_DAYS * DAY_MS
 
-    def take(self, name: bytes, time_ms: int) -> None:
-        scorer = self._node.scorer
+    def take(self, subject: bytes, time_ms: int) -> None:
+        scorer, name = self._node.scorer, subject.rstrip(b"\0")
         self._latest[name] = time_ms, scorer.best, scorer.probability, bytes(scorer.drivers)
         if time_ms > self._charted_from_ms:
             quarter, past_ms = divmod(time_ms, frames.QUARTER_MS)

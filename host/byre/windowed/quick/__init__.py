@@ -29,13 +29,13 @@ _FEATURES = slice(3, 5)  # of a row of a task's inputs: its first feature, and o
 # What runs for most readings. Any other function is called as usual. No loop in these may have a `break` or
 # a `return`, and once a node is built, only an object's own methods may replace an array or object in it.
 _INLINED: dict[Any, str] = {
-    Pipeline: "take extract _steps _enter",
+    Pipeline: "take extract _steps _elapsed_ms _enter _check",
     Herd: "state",
     Units: "leave",
     Features: "extract _elaborate",
-    Scorer: "take settle score hide_drivers publish _as_shown _follow",
-    Lister: "take settle learn_scale judge _distance _note_peak",
-    Learner: "look score walk _weigh",
+    Scorer: "take _assess settle score hide_drivers publish _as_shown _follow",
+    Lister: "take settle _follow_herd learn_scale judge _rank _distance _note_peak",
+    Learner: "score walk",
     replay.Replay: "take_block _write",
     readings: "advance store check",
     window: "gather pick",

@@ -12,8 +12,9 @@ from byre_node.windowed.training.labels import MAX_OUTCOMES
 
 # Fitted to the default task, which does every job in this much; see tests/host/updates/test_ram_margin.py.
 _CORE_HEAP_BYTES = 72 * 1024
+_ATTENTION_HEAP_BYTES = 2048
 _STATION_HEAP_BYTES = 15_700
-_ANIMAL_HEAP_BYTES = 9  # her key, and where her state is on flash
+_ANIMAL_HEAP_BYTES = 5  # her name's hash, and where her state is on flash
 _SUMMARY_ROW_BYTES = 8
 _LINES_HEAP_BYTES = 4 * 1024
 _DRIVER_HEAP_BYTES = 2048
@@ -23,7 +24,7 @@ _FEW_PARAMETERS = 1024  # a model this small may be on a small chip, where RAM m
 _WITHOUT_A_LIST = (
     "kernels.explain",
     "windowed.learners.trees.Learner.explain",
-    *(f"windowed.scorer.Scorer.{name}" for name in ("take", "_follow", "_blur_drivers")),
+    *(f"windowed.scorer.Scorer.{name}" for name in ("take", "_assess", "_follow", "_blur_drivers")),
 )
 
 
@@ -48,7 +49,9 @@ def data_files(task: Task, uplink_bytes: int) -> list[int]:
 def heap_bytes(task: Task, station: Mapping[str, Any] | None) -> int:
     each = _ANIMAL_HEAP_BYTES + DAILY_BYTES * (task.lister == "daily")
     herd = 5 * task.animal_words + task.max_subjects * each
-    total = _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd
+    total = (
+        _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd + _ATTENTION_HEAP_BYTES * bool(task.hidden)
+    )
     if station:
         sensors = station["sensors"]
         total += _STATION_HEAP_BYTES + task.max_subjects * _SUMMARY_ROW_BYTES
@@ -74,7 +77,5 @@ def economies(task: Task, settings: Mapping[str, Any]) -> dict[str, Any]:
     is_small = settings.get("station") and task.parameters <= _FEW_PARAMETERS
     return {
         "omitted": [name for name, used in is_used.items() if not used],
-        "interpreted": ["kernels.noise", "kernels.readings", "kernels.sparse", "kernels.vectors"]
-        if is_small
-        else [],
+        "interpreted": ["kernels.readings", "kernels.sparse.decode", "kernels.vectors"] if is_small else [],
     }
