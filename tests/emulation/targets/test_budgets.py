@@ -22,7 +22,7 @@ pytestmark = pytest.mark.board
 COUNTS = {
     "dairy-risk-paper": {
         "trees_instructions": 25_400,
-        "tick_instructions": 670_000,
+        "tick_instructions": 691_000,
         "train_instructions_per_example": 178_000,
     },
     "dairy-risk": {

@@ -52,6 +52,7 @@ class Labels:
 
         self._storage.replace("outcomes", wanted(sum(1 for _ in wanted(0)) - MAX_OUTCOMES), True)
 
+    @seldom
     def _each(self) -> "Iterator[array[int]]":
         """In one buffer that is used again, as a small heap has no room for the whole file."""
         each = zeros("I", 3)

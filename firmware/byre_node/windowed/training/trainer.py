@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from byre_node.windowed.node import Node
 
-_UNITS_AT_A_TIME = const(32)
+_UNITS_AT_A_TIME = const(64)
 _WIDE_AT_A_TIME = const(64)
 
 
