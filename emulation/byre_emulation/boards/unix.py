@@ -1,12 +1,13 @@
 """A board that is a process of MicroPython's unix port: the quickest, but with the host's word size."""
 
 import functools
+import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
 from byre.system import programs
-from byre.system.files import read_folder
+from byre.system.files import read_folder, write_folder
 from byre.system.processes import end, spawn
 from byre_emulation.boards.base import Board
 
@@ -19,6 +20,14 @@ def _native_arch(micropython: Path) -> str | None:
     probe = "import sys; print(sys.implementation._mpy >> 10 & 15)"
     answer = subprocess.check_output([micropython, "-c", probe], stdin=subprocess.DEVNULL)
     return "x64" if int(answer) == _X64 else None
+
+
+def launcher(heap_bytes: int) -> tuple[list[str], dict[str, str]]:
+    """The command that starts MicroPython, and its environment."""
+    program = programs.find("micropython")
+    env = {key: value for key, value in program.env.items() if not key.startswith(("MICROPY", "BYRE_"))}
+    env["MICROPYPATH"] = ".frozen"  # the default adds the user's and the system's libraries
+    return [str(program.path), "-X", f"heapsize={heap_bytes}"], env
 
 
 class _Arch:
@@ -40,12 +49,9 @@ class UnixBoard(Board):
         self._process: subprocess.Popen[bytes] | None = None
 
     def write_files(self, files: Mapping[str, bytes]) -> None:
-        for name, content in files.items():
-            path = self.flash / name
-            if not path.resolve().is_relative_to(self.flash.resolve()):
-                raise ValueError(f"{name!r} is outside the flash")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
+        if outside := [name for name in files if os.path.isabs(name) or ".." in name.split("/")]:
+            raise ValueError(f"{outside[0]!r} is outside the flash")
+        write_folder(self.flash, files)
 
     def read_files(self) -> dict[str, bytes]:
         return read_folder(self.flash)
@@ -54,14 +60,12 @@ class UnixBoard(Board):
         if self.running:
             return
         self.stop()
-        program = programs.find("micropython")
-        env = {key: value for key, value in program.env.items() if not key.startswith(("MICROPY", "BYRE_"))}
-        env["MICROPYPATH"] = ".frozen"  # the default adds the user's and the system's libraries
+        command, env = launcher(self.heap_bytes or DEFAULT_HEAP_BYTES)
         if self.seed is not None:
             env["BYRE_SEED"] = self.seed.hex()
         with self.console_log.open("ab") as console:
             self._process = spawn(
-                [program.path, "-X", f"heapsize={self.heap_bytes}", "main.py"],
+                [*command, "main.py"],
                 cwd=self.flash,
                 env=env,
                 stdout=console,

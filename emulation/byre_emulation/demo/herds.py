@@ -1,14 +1,19 @@
 """The demo's synthetic herds."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 
 from byre.store.store import now_ms
 from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
-from byre.windowed.readings import Readings, frame_readings
+from byre.windowed.readings import Readings, frame_readings, joined
 from byre_emulation.fleet.holdout import split
-from byre_emulation.simulator import Fever, SlowIllness, simulate
+from byre_emulation.simulator import Fever, SlowIllness
+from byre_emulation.simulator.simulation import Plan
+from byre_emulation.simulator.timeline import DAY
 
 TASK = "dairy-risk"
 FARMS = 20
@@ -45,16 +50,27 @@ def live_readings(
     ]
     # A fever began a few hours ago, so that the first farm's list is never empty.
     scripts.append(Fever(f"farm-{1:0{digits}}", f"1{cows:03}", today - 0.15, rise_c=2.6))
-    simulation = simulate(farms, cows, LIVE_DAYS, seed, case_rate=0, faults=False, scripts=scripts)
-    source = f"synthetic herds ({farms} farms of {cows} cows, {LIVE_DAYS} days)"
-    readings, cases = frame_readings(compiled, simulation.readings, source), simulation.cases
+    plan = Plan(farms, cows, LIVE_DAYS, seed, case_rate=0, faults=False, scripts=scripts)
+    cases = plan.case_table()
     times = {name: cases[name].to_numpy("datetime64[ms]").astype(np.int64) for name in ("onset", "recovered")}
-    return *split(compiled, readings, f"time={LIVE_TEST_SHARE}"), cases.assign(**times)
+    return *_draw(compiled, plan, LIVE_TEST_SHARE), cases.assign(**times)
 
 
 def demo_readings(compiled: Compiled, farms: int, target: str, seed: int) -> tuple[Readings, Readings]:
     """For training, and then for the test. The herds are small, and ill often enough to judge a model."""
     cows, days = SIZES[target]
-    simulation = simulate(farms, cows, days, seed, case_rate=CASE_RATE * SIZES["unix"][0] / cows)
+    plan = Plan(farms, cows, days, seed, case_rate=CASE_RATE * SIZES["unix"][0] / cows)
+    return _draw(compiled, plan, TEST_SHARE)
+
+
+def _draw(compiled: Compiled, plan: Plan, test_share: float) -> tuple[Readings, Readings]:
+    """A farm at a time, as a whole fleet's table would take several times the memory of its readings."""
+    farms, cows, days = len(plan.fleet), len(plan.fleet[0].tags), len(plan.times) // DAY
     source = f"synthetic herds ({farms} farms of {cows} cows, {days} days)"
-    return split(compiled, frame_readings(compiled, simulation.readings, source), f"time={TEST_SHARE}")
+
+    def of_farm(at: int) -> tuple[Readings, Readings]:
+        return split(compiled, frame_readings(compiled, plan.readings(at), source), f"time={test_share}")
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        past, later = map(list, zip(*pool.map(of_farm, range(farms)), strict=True))
+    return joined(past), joined(later)

@@ -99,8 +99,13 @@ class Family(ABC):
         settings |= options.settings
         board.write_files(image.node_files(compiled, board.arch, settings, **self.changes(compiled, data)))
         fleet.tokens[name] = source["feed"]
-        fleet.feed.push(source["feed"], data, pause=True)
+        stored = self.preload(fleet, board, data)
+        fleet.feed.push(source["feed"], data[stored:], pause=True, stored=stored)
         return board
+
+    def preload(self, fleet: "Fleet", board: Board, data: Any, /) -> int:
+        """Give a board the first of its data in some quicker way than the feed. Returns how many rows."""
+        return 0
 
     def board_options(self, compiled: Any, target: str, /) -> dict[str, Any]:
         """What a board needs for this task, unless the fleet's options say otherwise."""

@@ -23,6 +23,7 @@ _SEND_BUFFER_BYTES = 65536  # small, so that what has been sent is a fair measur
 class _Queue:
     batches: list[tuple[Any, bool]] = field(default_factory=list)  # each with whether a pause follows
     sent: int = 0  # readings of the first batch
+    stored: int = 0  # on the node itself, which takes them before that batch
     connection: socket.socket | None = None  # the one that is current
 
 
@@ -68,10 +69,11 @@ class Feed:
         self._queues[token] = _Queue()
         return {"driver": "packed", "host": self.host, "port": port, "feed": token, "secret": self._secret}
 
-    def push(self, token: int, readings: Any, pause: bool = False) -> None:
+    def push(self, token: int, readings: Any, pause: bool = False, stored: int = 0) -> None:
         """With `pause`, the node then closes its training units, and the batch is done once it says so."""
         with self._changed:
             self._queues[token].batches.append((readings, pause))
+            self._queues[token].stored += stored
             self._changed.notify_all()
 
     def backlog(self) -> int:
@@ -79,7 +81,8 @@ class Feed:
         with self._changed:
             waiting = [queue for queue in self._queues.values() if queue.batches]
             return sum(
-                max(1, sum(len(batch) for batch, _ in queue.batches) - queue.sent) for queue in waiting
+                max(1, sum(len(batch) for batch, _ in queue.batches) + queue.stored - queue.sent)
+                for queue in waiting
             )
 
     def _serve(self, connection: socket.socket) -> None:
@@ -112,5 +115,5 @@ class Feed:
                     return
             with self._changed:
                 if queue.connection is connection:
-                    queue.sent = 0
+                    queue.sent = queue.stored = 0
                     del queue.batches[0]

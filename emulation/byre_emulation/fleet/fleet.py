@@ -13,6 +13,7 @@ from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.store.store import Store
 from byre.system.broker import LocalBroker, PrivateBroker
+from byre.system.files import write_folder
 from byre.system.scratch import scratch_folder
 from byre.task.base import Compiled
 from byre_emulation.boards import board_class
@@ -66,7 +67,7 @@ class Fleet:
     """Entering it starts everything. Leaving it stops everything, and keeps each node's flash in the run."""
 
     def __init__(self, run: Run[Any], readings: Data, options: Options, progress: Progress) -> None:
-        self.run, self._readings, self.options, self._progress = run, readings, options, progress
+        self.run, self.readings, self.options, self._progress = run, readings, options, progress
         self.boards: dict[str, Board] = {}  # by the table's name for the node
         self.tokens: dict[str, int] = {}  # of each node's queue in `feed`
         self.proxy: FaultyProxy | None = None  # between the nodes and the broker, if there are faults
@@ -88,7 +89,7 @@ class Fleet:
             self.feed = stack.enter_context(Feed(compiled))
             stack.push(self._coordinating)
             self._make_coordinator()
-            self._stack, self._scratch = stack.pop_all(), scratch
+            self._stack, self.scratch = stack.pop_all(), scratch
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -98,7 +99,7 @@ class Fleet:
         """Connect the coordinator, then flash and start each board, with any further `files`."""
         self._coordinating.enter_context(self.coordinator)
         self._stack.callback(self._stop_boards)
-        for done, (name, readings) in enumerate(self._readings.by_node()):
+        for done, (name, readings) in enumerate(self.readings.by_node()):
             self._progress("Starting nodes", done, len(self.run.nodes))
             self._add_board(name, readings, files or {})
         for board in self.boards.values():
@@ -106,7 +107,7 @@ class Fleet:
 
     def read(self) -> None:
         """Wait until the nodes have taken in their readings."""
-        total = len(self._readings)
+        total = len(self.readings)
         while backlog := self.feed.backlog():
             self._progress("Reading", max(0, total - backlog), total)
             self.poll()
@@ -152,9 +153,7 @@ class Fleet:
         for name, board in self.boards.items():
             folder = self.run.private(self.run.nodes[name])
             files = {path: data for path, data in board.read_files().items() if path.startswith("data/")}
-            for path, data in (files | {"console.log": _console_tail(board, 1 << 20)}).items():
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (folder / path).write_bytes(data)
+            write_folder(folder, files | {"console.log": _console_tail(board, 1 << 20)})
 
     def settings(self, name: str) -> dict[str, Any]:
         """A node's name on the broker, and its way there."""
@@ -183,7 +182,7 @@ class Fleet:
         self.coordinator.handlers["up"] = self.chaos.wrap(self.coordinator.handlers["up"])
 
     def _add_board(self, name: str, readings: Data, files: dict[str, bytes]) -> None:
-        options, folder = self.options, self._scratch / self.run.nodes[name]
+        options, folder = self.options, self.scratch / self.run.nodes[name]
         seed = None if options.seed is None else hashlib.sha256(f"{options.seed} {name}".encode()).digest()
         board = self.boards[name] = family_of(self.run.compiled).board(self, name, readings, folder, seed)
         if files:

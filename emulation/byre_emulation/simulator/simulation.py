@@ -21,6 +21,7 @@ from byre_emulation.simulator.records import Records, diagnoses, treatments
 from byre_emulation.simulator.scripts import Moment, Script, scripted_cases, to_utc
 from byre_emulation.simulator.timeline import DAY, HOUR, TICK, Signal
 
+START = "2026-03-02"
 MAX_ROWS = 20_000_000
 MAX_ROWS_WITH_BURSTS = 4_000_000
 
@@ -54,7 +55,7 @@ def simulate(
     cows: int = 12,
     days: int = 21,
     seed: int = 0,
-    start: Moment = "2026-03-02",
+    start: Moment = START,
     bursts: bool = False,
     *,
     case_rate: float = 1.0,
@@ -67,23 +68,58 @@ def simulate(
     `case_rate` multiplies the realistic rate of illness. `alpha` is the Dirichlet concentration of a farm's
     mix of illnesses: the lower, the more farms differ. `faults=False` gives perfect sensors and records.
     """
-    _check(farms, cows, days, seed, bursts, case_rate, alpha)
-    first = to_utc(start)
-    first -= (first - np.datetime64(0, "ms")) % TICK
-    times = first + np.arange(days * DAY) * TICK
-    hour = (times - times.astype("datetime64[D]")) // TICK / HOUR
-    # Each farm and purpose has its own stream, so that bursts, scripts or faults change nothing else.
-    fleet_rng, script_rng, *farm_rngs = np.random.default_rng(seed).spawn(2 + farms)
-    fleet = draw_farms(fleet_rng, farms, cows, faults)
-    cases = scripted_cases(script_rng, scripts, fleet, first, len(times))
+    plan = Plan(farms, cows, days, seed, start, bursts, case_rate, alpha, faults, scripts)
     columns: dict[str, NDArray[Any]] = {}
-    for at, (farm, rng) in enumerate(zip(fleet, farm_rngs, strict=True)):
-        cases[farm.name] += draw_cases(rng.spawn(1)[0], cows, len(times), case_rate, alpha)
-        for name, values in _farm_columns(rng, farm, hour, cases[farm.name], faults, bursts).items():
+    for at in range(farms):
+        for name, values in plan.columns(at).items():
             if name not in columns:
-                columns[name] = np.empty((farms, len(times), cows), values.dtype)
-            columns[name][at] = values.T
-    return Simulation(_readings(fleet, times, columns), _case_table(fleet, cases, first), _farm_table(fleet))
+                columns[name] = np.empty((farms, *values.shape), values.dtype)
+            columns[name][at] = values
+    return Simulation(_readings(plan.fleet, plan.times, columns), plan.case_table(), _farm_table(plan.fleet))
+
+
+class Plan:
+    """The farms and cases of a simulation. Each farm's readings can then be drawn, once, and in any order."""
+
+    def __init__(
+        self,
+        farms: int,
+        cows: int,
+        days: int,
+        seed: int,
+        start: Moment = START,
+        bursts: bool = False,
+        case_rate: float = 1.0,
+        alpha: float = 0.5,
+        faults: bool = True,
+        scripts: Sequence[Script] = (),
+    ) -> None:
+        _check(farms, cows, days, seed, bursts, case_rate, alpha)
+        first = to_utc(start)
+        first -= (first - np.datetime64(0, "ms")) % TICK
+        self.times = times = first + np.arange(days * DAY) * TICK
+        self._hour = (times - times.astype("datetime64[D]")) // TICK / HOUR
+        self._faults, self._bursts = faults, bursts
+        # Each farm and purpose has its own stream, so that bursts, scripts or faults change nothing else.
+        fleet_rng, script_rng, *self._rngs = np.random.default_rng(seed).spawn(2 + farms)
+        self.fleet = draw_farms(fleet_rng, farms, cows, faults)
+        self._cases = scripted_cases(script_rng, scripts, self.fleet, first, len(times))
+        for farm, rng in zip(self.fleet, self._rngs, strict=True):
+            self._cases[farm.name] += draw_cases(rng.spawn(1)[0], cows, len(times), case_rate, alpha)
+
+    def columns(self, at: int) -> dict[str, NDArray[Any]]:
+        """Of the farm at this place in `fleet`, each of shape (ticks, cows)."""
+        farm = self.fleet[at]
+        drawn = _farm_columns(
+            self._rngs[at], farm, self._hour, self._cases[farm.name], self._faults, self._bursts
+        )
+        return {name: values.T for name, values in drawn.items()}
+
+    def readings(self, at: int) -> pd.DataFrame:
+        return _readings([self.fleet[at]], self.times, self.columns(at))
+
+    def case_table(self) -> pd.DataFrame:
+        return _case_table(self.fleet, self._cases, self.times[0])
 
 
 def _check(farms: int, cows: int, days: int, seed: int, bursts: bool, case_rate: float, alpha: float) -> None:

@@ -10,7 +10,6 @@ import pandas as pd
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.tables import table_files, write_csv
-from byre.tables.heap import give_back
 from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
@@ -18,7 +17,7 @@ from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.source import FarmFile
 from byre_emulation.boards.base import Board
-from byre_emulation.boards.unix import DEFAULT_HEAP_BYTES
+from byre_emulation.boards.unix import DEFAULT_HEAP_BYTES, UnixBoard
 from byre_emulation.fleet import holdout as holding
 from byre_emulation.fleet.family import Family, Progress
 from byre_emulation.fleet.fleet import Fleet
@@ -98,16 +97,15 @@ class Windowed(Family):
     def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
         return bench(compiled, progress)
 
-    def board(self, fleet: Fleet, name: str, data: Readings, folder: Path, seed: bytes | None) -> Board:
-        board, options, compiled = (
-            super().board(fleet, name, data, folder, seed),
-            fleet.options,
-            fleet.run.compiled,
-        )
-        if options.target == "unix" and not options.board and len(data) >= hasty.WORTH_FEEDING_ROWS:
-            hasty.hasten(board, compiled, self.changes(compiled, data))
-            give_back()
-        return board
+    def preload(self, fleet: Fleet, board: Board, data: Readings) -> int:
+        """A node that shares its scores must be fed slowly enough to send them."""
+        is_quiet = fleet.options.settings == {"shares_scores": False} and not fleet.options.board
+        if not (
+            is_quiet and isinstance(board, UnixBoard) and len(fleet.readings) >= hasty.WORTH_FEEDING_ROWS
+        ):
+            return 0
+        hasty.hasten(board, fleet.run.compiled, data, fleet.scratch / ".flat")
+        return len(data)
 
     def board_options(self, compiled: Compiled, target: str) -> dict[str, Any]:
         """A daily list holds something of each animal in the heap. On unix a node stands in for a gateway."""
@@ -116,9 +114,9 @@ class Windowed(Family):
 
     def changes(self, compiled: Compiled, readings: Readings) -> dict[str, int]:
         # A file's labels have all come, and it is thinned only if the whole of it won't fit.
-        gaps = int(np.sum(_gaps(compiled, readings)))
-        slots = np.rint(readings.steps_ms() / compiled.node.period_ms)[~_gaps(compiled, readings)].sum()
-        units = gaps + slots / compiled.node.size
+        steps_ms = readings.steps_ms()
+        gaps = _gaps(compiled, steps_ms)
+        units = gaps.sum() + np.rint(steps_ms[~gaps] / compiled.node.period_ms).sum() / compiled.node.size
         keep_every = max(compiled.node.keep_every, math.ceil(units / compiled.history_units))
         return {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
 
@@ -153,18 +151,18 @@ def _too_little(compiled: Compiled, needs_usual: bool) -> str:
     return f"no window to score; one needs {needs}"
 
 
-def _gaps(compiled: Compiled, readings: Readings) -> np.ndarray:
-    return readings.steps_ms() > (compiled.node.max_step + 0.5) * compiled.node.period_ms
+def _gaps(compiled: Compiled, steps_ms: np.ndarray) -> np.ndarray:
+    return steps_ms > (compiled.node.max_step + 0.5) * compiled.node.period_ms
 
 
 def _most_at_once(compiled: Compiled, readings: Readings) -> int:
-    """An animal needs her place from a reading until a gap has passed."""
-    if len(set(readings.subjects.codes)) == 1:
-        return 1
+    """Or all of them, if all fit. An animal needs her place from a reading until a gap has passed."""
     codes = readings.subjects.codes
-    stays = pd.Series(_gaps(compiled, readings)).groupby(codes).cumsum().to_numpy()
+    if (animals := len(pd.unique(codes))) <= compiled.task.herd.max_animals:
+        return animals
+    stays = pd.Series(_gaps(compiled, readings.steps_ms())).groupby(codes).cumsum().to_numpy()
     times = pd.Series(readings.times_ms).groupby([codes, stays])
     starts = np.sort(times.min().to_numpy())
     ends = np.sort(times.max().to_numpy()) + (compiled.node.max_step + 1) * compiled.node.period_ms
     present = np.arange(1, len(starts) + 1) - np.searchsorted(ends, starts)
-    return min(int(present.max()), len(set(codes)))
+    return min(int(present.max()), animals)

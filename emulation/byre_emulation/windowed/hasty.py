@@ -1,52 +1,95 @@
-"""Scripts that run the firmware flattened (see `byre.windowed.quick`), for a node with very many readings."""
+"""Scripts that run the firmware flattened (see `byre.windowed.quick`), for nodes with very many readings."""
 
 import json
-from collections.abc import Callable
-from typing import Any
+from operator import attrgetter
+from pathlib import Path
+from types import SimpleNamespace
 
 from byre.build import image
 from byre.build.compile import compile_app
+from byre.system.files import write_folder
 from byre.system.scratch import scratch_folder
 from byre.windowed import Compiled, quick
-from byre_emulation.boards.base import Board
+from byre.windowed.readings import Readings
+from byre_emulation.boards.unix import UnixBoard
+from byre_emulation.windowed.packing import write_readings
 from byre_node.boards import cpython
-from byre_node.windowed import program
-from byre_node.windowed.node import Node
+from byre_node.windowed import program, replay
 
-HEAP_BYTES = 4 << 20
-WORTH_FEEDING_ROWS = 100_000  # to one node of a fleet; with fewer it runs the very files that a board would
+WORTH_FEEDING_ROWS = 100_000  # to a whole fleet; with fewer its nodes run the very files that a board would
 # Flattened code needs the names that linking changes, and only linked firmware can run with the heap locked.
 _UNLINKED = """\
 from byre_node import compat
 compat.lock_heap = compat.unlock_heap = int
-from byre_node import start
 """
-_LOADER = f"""\
+_LOADER = """\
 import sys
-sys.path.insert(0, "flat")
+sys.path.insert(0, {folder!r})
 try:
     import script
 finally:
-    print({image.STOPPED.decode()!r})
+    print({stopped!r})
 """
+_FLEET_SETUP = f"""\
+import asyncio, os
+from byre_node import start
+from byre_node.windowed import feed, program, replay
+node, settings = start.load({image.SLOT!r})
+reader = replay.Reader(node)
+"""
+_FLEET_RUN = """\
+async def file_then_feed(node, source):
+    if "readings" in os.listdir():
+        for _ in reader.blocks(take_block):
+            await asyncio.sleep(0)
+        os.remove("readings")
+    await feed.run(node, source)
+program.feed = file_then_feed
+node.learner.learn = learn
+start.run(node, settings)
+"""
+_FLEET_METHODS = ("reader.take_block", "node.learner.learn")
 
 
-def script(task: bytes, settings: bytes, method: Callable[[Node], Any], as_viper: bool, setup: str) -> str:
-    """It runs `setup`, which must make `owner`, and then defines `flat` to stand in for that object's method.
+def heap_bytes(animals: int, compiled: Compiled) -> int:
+    """With room for the whole herd's states, and for garbage to be collected seldom."""
+    return (1 << 20) + 16 * compiled.node.sums + animals * (1024 + 8 * compiled.node.animal_words)
 
-    `method` finds the method on an empty node of the same task.
+
+def flattened(
+    task: bytes,
+    settings: bytes,
+    setup: str,
+    methods: tuple[str, ...],
+    as_viper: bool,
+    with_features: bool | None = None,
+) -> str:
+    """A script that runs `setup`, and then defines each of `methods`, flattened, under its own name.
+
+    `setup` must make `node`, and a `reader` of it. That is a `Replay` if `with_features` is given.
     """
     with scratch_folder("flat") as scratch:
         (path := scratch / "task.json").write_bytes(task)
         node = program.load(cpython, json.loads(settings), str(path), str(scratch / "data"), False)
-        return _UNLINKED + setup + quick.module_text(method(node), node.task, as_viper)
+        reader = replay.Reader(node) if with_features is None else replay.Replay(node, with_features)
+        made, texts = SimpleNamespace(node=node, reader=reader), [_UNLINKED, setup]
+        for method in methods:
+            owner, _, name = method.rpartition(".")
+            texts.append(quick.module_text(attrgetter(method)(made), node.task, as_viper, name, owner))
+        return "".join(texts)
 
 
-def hasten(board: Board, compiled: Compiled, task_changes: dict[str, int]) -> None:
-    """Make a fleet's unix board, which has its files, take in readings through a flattened pipeline."""
-    setup = f"node, settings = start.load({image.SLOT!r})\nowner = node.pipeline\n"
-    task, settings = compiled.json(**task_changes), image.settings_file(compiled, {})
-    text = script(task, settings, lambda node: node.pipeline.take, board.arch is not None, setup)
-    app = compile_app(board.arch, f"{text}owner.take = flat\nstart.run(node, settings)\n", linked=False)
-    board.write_files({f"flat/{name}": code for name, code in app.items()} | {"main.py": _LOADER.encode()})
-    board.heap_bytes = HEAP_BYTES
+def hasten(board: UnixBoard, compiled: Compiled, readings: Readings, shared: Path) -> None:
+    """Have a fleet's board take these readings from a file before any others, and train, in flattened code.
+
+    `shared` is a folder for all the fleet's boards.
+    """
+    if not shared.exists():
+        settings = image.settings_file(compiled, {"shares_scores": False})
+        script = flattened(compiled.json(), settings, _FLEET_SETUP, _FLEET_METHODS, board.arch is not None)
+        write_folder(shared, compile_app(board.arch, script + _FLEET_RUN, linked=False))
+    write_readings(board.flash / "readings", compiled, readings)
+    board.write_files(
+        {"main.py": _LOADER.format(folder=str(shared), stopped=image.STOPPED.decode()).encode()}
+    )
+    board.heap_bytes = heap_bytes(compiled.node.max_subjects, compiled)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,33 +15,35 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from byre.build import image
+from byre.build.compile import compile_app
 from byre.coordinator.events import unpack_alerts, unpack_subject
 from byre.coordinator.phases import NEWCOMER, Outcome
 from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.report.trained import trained_outcome
+from byre.system.files import write_folder
+from byre.system.processes import end, spawn
 from byre.system.scratch import scratch_folder
 from byre.tables.heap import give_back
 from byre.windowed import Compiled, quick
 from byre.windowed.readings import Readings
-from byre_emulation.boards.script import run_on
+from byre_emulation.boards import unix
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.fleet.fleet import Progress
 from byre_emulation.windowed import hasty
-from byre_emulation.windowed.packing import pack_readings
+from byre_emulation.windowed.packing import write_readings
 from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed import model, replay
-from byre_node.windowed.node import Node
 
 # Without it the same firmware runs under CPython, which gives the same scores more slowly.
 HAS_MICROPYTHON = sys.platform != "win32"
 _WHY = ("condition", "reason")
-_SCRIPT = """\
+_SETUP = """\
 from byre_node import start
 from byre_node.windowed.replay import Replay
-owner = Replay(start.load(".", False)[0], {})
+node = start.load(".", False)[0]
+reader = Replay(node, {})
 """
-_ROWS_AT_ONCE = 1 << 16
 _FEW = 1 << 14  # different values to expect in a column, or pandas makes room for a million
 
 
@@ -78,97 +81,104 @@ def score(
     with_features: bool = False,
     trained: bool = True,
 ) -> Scores:
-    """A node that the run knows carries on from its state and model. Any other gets the consensus."""
-    outcome, compiled = model_of(run) if trained else None, run.compiled
-    width = len(compiled.features) * with_features
-    fields = [("at", "<u4"), ("reason", "<u4"), ("class", "<u2"), ("probability", "<u2"), ("flags", "<u2")]
-    record = np.dtype([*fields, ("features", "<u2", (width,))])
-    board = "unix" if HAS_MICROPYTHON else "cpython"
-    settings = image.settings_file(compiled, {"board": board, "shares_scores": False})
-    script = f"{_SCRIPT.format(with_features)}owner.run()\n"
-    if is_flat := len(readings) >= quick.WORTH_ROWS:
-        script = _flat_script(compiled, settings, with_features)
+    with Scorer(run, len(readings), with_features) as scorer:
+        return scorer.score(readings, progress, trained)
 
-    def run_node(part: tuple[str, Readings]) -> tuple[bytes, bytes]:
-        name, own = part
-        node = run.nodes.get(name, NEWCOMER)
-        files = _kept_files(run, node) if node else {}
-        room = compiled.node.max_subjects + len(pd.unique(own.subjects.codes))
-        files["task.json"] = compiled.json(max_subjects=room)
-        files["settings.json"] = settings
-        if outcome:
-            files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(outcome.vector(node))
-        with scratch_folder("score") as scratch:
-            flash = _replay(scratch, script, files, _packed(compiled, own), 60 + len(own) / 100, not is_flat)
-            return (flash / "scores").read_bytes(), (flash / "events").read_bytes()
 
-    parts = list(readings.by_node())
-    records, places, alerts, start = [np.zeros(0, record)], [np.zeros(0, np.int32)], [], 0
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
+class Scorer(ExitStack):
+    """It builds the firmware once, for about `rows` readings in all, and runs a copy for each node."""
+
+    def __init__(self, run: Run[Compiled], rows: int, with_features: bool) -> None:
+        super().__init__()
+        self._run, self._outcome, compiled = run, model_of(run), run.compiled
+        fields = [
+            ("at", "<u4"),
+            ("reason", "<u4"),
+            ("class", "<u2"),
+            ("probability", "<u2"),
+            ("flags", "<u2"),
+        ]
+        self._record = np.dtype([*fields, ("features", "<u2", (len(compiled.features) * with_features,))])
+        board, arch = ("unix", UnixBoard.arch) if HAS_MICROPYTHON else ("cpython", None)
+        self._settings = image.settings_file(compiled, {"board": board, "shares_scores": False})
+        script, is_flat = _SETUP.format(with_features), rows >= quick.WORTH_ROWS
+        if is_flat:
+            task, methods = compiled.json(max_subjects=1), ("reader.take_block",)
+            script = hasty.flattened(task, self._settings, script, methods, arch is not None, with_features)
+        self._script = script + f"reader.run({'take_block' if is_flat else ''})\n"
+        app = compile_app(arch, self._script, linked=not is_flat) if HAS_MICROPYTHON else {}
+        self._app = self.enter_context(scratch_folder("score"))
+        write_folder(self._app, app)
+        self._pool = ThreadPoolExecutor(os.cpu_count())
+        self.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+
+    def score(self, readings: Readings, progress: Progress, trained: bool = True) -> Scores:
+        """A node that the run knows carries on from its state and model. Any other gets the consensus."""
+        return self._gather(readings, self._start(readings, trained), progress)
+
+    def score_each(self, readings: Readings, trained: list[bool]) -> list[Scores]:
+        started = [self._start(readings, each) for each in trained]
+        return [self._gather(readings, results, lambda *_: None) for results in started]
+
+    def _start(self, readings: Readings, trained: bool) -> Iterator[tuple[bytes, bytes]]:
+        return self._pool.map(lambda part: self._of_node(part[0], part[1], trained), readings.by_node())
+
+    def _gather(
+        self, readings: Readings, results: Iterator[tuple[bytes, bytes]], progress: Progress
+    ) -> Scores:
+        records, places, alerts, start = [np.zeros(0, self._record)], [np.zeros(0, np.int32)], [], 0
         progress("Scoring", 0, len(readings))
-        for (name, own), (scores, events) in zip(parts, pool.map(run_node, parts), strict=True):
-            records.append(np.frombuffer(scores, record))
-            records[-1] = records[-1][np.argsort(records[-1]["at"])]
+        for (name, own), (scores, events) in zip(readings.by_node(), results, strict=True):
+            records.append(np.frombuffer(scores, self._record))
+            if (np.diff(records[-1]["at"].view(np.int32)) < 0).any():  # a daily list scores later
+                records[-1] = records[-1][np.argsort(records[-1]["at"])]
             places.append(records[-1]["at"].astype(np.int32) + start)
-            alerts += [(name, *alert) for alert in unpack_alerts(compiled, events)]
+            alerts += [(name, *alert) for alert in unpack_alerts(self._run.compiled, events)]
             start += len(own)
             progress("Scoring", start, len(readings))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-    joined, at = np.concatenate(records), np.concatenate(places)
-    del records, places
-    give_back()
-    columns = ["node", "time_ms", "subject", "kind", "ended", "about", "value"]
-    return Scores(
-        at,
-        joined["class"],
-        joined["probability"] / CERTAIN,
-        joined["flags"] & replay.AT_RISK > 0,
-        joined["flags"] & replay.HAS_USUAL > 0,
-        joined["reason"],
-        joined["features"],
-        pd.DataFrame(alerts, columns=columns),
-    )
+        joined, at = np.concatenate(records), np.concatenate(places)
+        del records, places
+        give_back()
+        columns = ["node", "time_ms", "subject", "kind", "ended", "about", "value"]
+        return Scores(
+            at,
+            joined["class"],
+            joined["probability"] / CERTAIN,
+            joined["flags"] & replay.AT_RISK > 0,
+            joined["flags"] & replay.HAS_USUAL > 0,
+            joined["reason"],
+            joined["features"],
+            pd.DataFrame(alerts, columns=columns),
+        )
 
+    def _of_node(self, name: str, readings: Readings, trained: bool) -> tuple[bytes, bytes]:
+        run, compiled = self._run, self._run.compiled
+        node = run.nodes.get(name, NEWCOMER)
+        files = _kept_files(run, node) if node else {}
+        room = compiled.node.max_subjects + len(pd.unique(readings.subjects.codes))
+        files |= {"task.json": compiled.json(max_subjects=room), "settings.json": self._settings}
+        if trained and self._outcome:
+            files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(self._outcome.vector(node))
+        with scratch_folder("score") as scratch:
+            write_folder(scratch, files)
+            write_readings(scratch / "readings", compiled, readings)
+            self._replay(scratch, hasty.heap_bytes(room, compiled))
+            return (scratch / "scores").read_bytes(), (scratch / "events").read_bytes()
 
-def _flat_script(compiled: Compiled, settings: bytes, with_features: bool) -> str:
-    def method(node: Node) -> Any:
-        return replay.Replay(node, with_features).take_block
-
-    task, as_viper = compiled.json(max_subjects=1), HAS_MICROPYTHON and UnixBoard.arch is not None
-    return hasty.script(task, settings, method, as_viper, _SCRIPT.format(with_features)) + "owner.run(flat)\n"
-
-
-def _packed(compiled: Compiled, readings: Readings) -> Iterator[bytes]:
-    for at in range(0, len(readings), _ROWS_AT_ONCE):
-        yield pack_readings(compiled, readings[at : at + _ROWS_AT_ONCE])
-
-
-def _replay(
-    scratch: Path,
-    script: str,
-    files: dict[str, bytes],
-    packed: Iterator[bytes],
-    timeout_s: float,
-    linked: bool,
-) -> Path:
-    """Returns the folder that has what the script wrote."""
-    board = UnixBoard(scratch, heap_bytes=hasty.HEAP_BYTES) if HAS_MICROPYTHON else None
-    with ((board.flash if board else scratch) / "readings").open("wb") as file:
-        file.writelines(packed)
-    if board:
-        run_on(board, script, files, timeout_s=timeout_s, linked=linked)
-        return board.flash
-    for name, content in files.items():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / name).write_bytes(content)
-    # A process of its own, as the firmware works in the current folder and keeps its files open.
-    ran = subprocess.run([sys.executable, "-"], cwd=scratch, input=script.encode(), capture_output=True)
-    if ran.returncode:
-        cause = ran.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise ByreError(f"Scoring stopped ({cause}); check the room in {scratch.parent}, and try again.")
-    return scratch
+    def _replay(self, folder: Path, heap_bytes: int) -> None:
+        """In a process of its own, as the firmware works in the current folder and keeps its files open."""
+        pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        if HAS_MICROPYTHON:
+            command, environment = unix.launcher(heap_bytes)
+            process = spawn(command, cwd=folder, env=environment, **pipes)
+            script = f"import sys; sys.path.insert(0, {str(self._app)!r}); import script"
+        else:
+            process, script = subprocess.Popen([sys.executable, "-"], cwd=folder, **pipes), self._script
+        said = process.communicate(script.encode())[0]
+        end(process)
+        if process.returncode:
+            cause = said.decode(errors="replace").strip().rpartition("\n")[2]
+            raise ByreError(f"Scoring stopped ({cause}); check the room in {folder.parent}, and try again.")
 
 
 def predictions(run: Run[Compiled], readings: Readings, scores: Scores) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Score a file of packed readings, with no network and no training: the node's side of `byre score`."""
+"""Take a file of packed readings in bulk. `Replay` scores one, which is the node's side of `byre score`."""
 
 from struct import calcsize, pack, pack_into, unpack_from
 
@@ -11,7 +11,7 @@ from byre_node.windowed.sensing.herd import time_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
 
 # A result is the reading's place in the file, a reason, the class, its probability and flags ("<IIHHH").
 # Then come the features, if they are asked for.
@@ -22,16 +22,50 @@ _FLAG_AT = const(12)  # in a record of the feed, in words. Its values follow.
 _BLOCK = const(256)  # records that are read, and results that are written, at once
 
 
-class Replay:
-    """Reads "readings", and writes "scores" and "events"."""
+class Reader:
+    """Gives the node the file "readings"."""
 
-    def __init__(self, node: Node, with_features: bool) -> None:
+    def __init__(self, node: Node) -> None:
         task = node.task
         self._node = node
         self._words = calcsize(feed.record_format(task)) >> 1
         self._block = zeros("H", _BLOCK * self._words)
         self._values = zeros("H", task.animal_channels + task.barn_channels)
         self._burst = zeros("H", 3 * task.burst_samples)
+
+    def blocks(self, take_block: "Callable[[int, int], None] | None") -> "Iterator[int]":
+        """Yields the count of readings so far. `take_block` stands in for the method of that name."""
+        place = 0
+        with open("readings", "rb") as readings:
+            while count := readings.readinto(self._block) // (2 * self._words):
+                (take_block or self.take_block)(place, count)
+                place += count
+                yield place
+
+    def take_block(self, first: int, count: int) -> None:
+        node, block, values, burst = self._node, self._block, self._values, self._burst
+        for place in range(first, first + count):
+            at = (place - first) * self._words
+            record = unpack_from("<q16s", block, 2 * at)
+            time_ms, subject = record[0], record[1]
+            self._expect(place, subject, time_ms)
+            for i in range(len(values)):
+                values[i] = block[at + (_FLAG_AT + 1 + i)]
+            if len(burst) and block[at + _FLAG_AT]:
+                for i in range(len(burst)):
+                    burst[i] = block[at + (_FLAG_AT + 1 + len(values) + i)]
+                node.pipeline.derive(burst, values)
+            node.pipeline.take(subject, time_ms, values)
+
+    def _expect(self, place: int, subject: bytes, time_ms: int) -> None:
+        """This reading is about to be taken."""
+
+
+class Replay(Reader):
+    """With no network and no training. It writes the files "scores" and "events"."""
+
+    def __init__(self, node: Node, with_features: bool) -> None:
+        super().__init__(node)
         self._features = node.pipeline.window if with_features else zeros("H", 0)
         self._results = zeros("H", _BLOCK * (_RESULT_WORDS + len(self._features)))
         self._filled = 0
@@ -40,34 +74,20 @@ class Replay:
         node.scorer.publish = self._write  # type: ignore[method-assign]
 
     def run(self, take_block: "Callable[[int, int], None] | None" = None) -> None:
-        """`take_block` stands in for the method of that name."""
-        node, place = self._node, 0
-        with open("readings", "rb") as readings, open("scores", "wb") as out, open("events", "wb") as events:
+        node = self._node
+        with open("scores", "wb") as out, open("events", "wb") as events:
             self._scores = out
             node.alerts.add = lambda *event: events.write(pack(EVENT_FORMAT, *event))  # type: ignore[method-assign,assignment]
-            while count := readings.readinto(self._block) // (2 * self._words):
-                (take_block or self.take_block)(place, count)
-                place += count
+            for _ in self.blocks(take_block):
+                pass
             node.scorer.save()
             self._flush()
 
-    def take_block(self, first: int, count: int) -> None:
-        node, block, values, burst = self._node, self._block, self._values, self._burst
-        for place in range(first, first + count):
-            at = (place - first) * self._words
-            record = unpack_from("<q16s", block, 2 * at)
-            time_ms, subject = record[0], record[1]
-            node.scorer.settle(time_ms)
-            if subject not in self._places:
-                self._meet(subject, time_ms)
-            self._places[subject] = place
-            for i in range(len(values)):
-                values[i] = block[at + (_FLAG_AT + 1 + i)]
-            if len(burst) and block[at + _FLAG_AT]:
-                for i in range(len(burst)):
-                    burst[i] = block[at + (_FLAG_AT + 1 + len(values) + i)]
-                node.pipeline.derive(burst, values)
-            node.pipeline.take(subject, time_ms, values)
+    def _expect(self, place: int, subject: bytes, time_ms: int) -> None:
+        self._node.scorer.settle(time_ms)
+        if subject not in self._places:
+            self._meet(subject, time_ms)
+        self._places[subject] = place
 
     def _meet(self, subject: bytes, time_ms: int) -> None:
         node, herd = self._node, self._node.pipeline.herd

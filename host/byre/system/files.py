@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -25,6 +25,13 @@ def read_folder(folder: Path, prefix: str = "") -> dict[str, bytes]:
     """Every file below it, in order, by `prefix` and its path from there."""
     paths = sorted(path for path in folder.rglob("*") if path.is_file())
     return {prefix + path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
+def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """The reverse of `read_folder`, for working files that need not survive a power cut."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def check_new(path: Path) -> None:

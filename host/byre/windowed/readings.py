@@ -2,11 +2,14 @@
 
 import logging
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
 
 from byre.errors import ByreError
 from byre.tables import Column, Format, Paths, Table
@@ -16,7 +19,7 @@ from byre.task.rows import ONLY_NODE, AnimalRows, table_format
 from byre.windowed import Compiled
 from byre.windowed.columns import bursts_of, channel_columns, channel_values, for_task, no_channels
 from byre.windowed.repeats import check_titles, join_repeats
-from byre.windowed.screening import Findings, Problem, Sensor, screen
+from byre.windowed.screening import Findings, Problem, Sensor, pooled, screen
 from byre.windowed.source import read_files
 from byre_node.kernels.readings import MISSING
 
@@ -60,6 +63,23 @@ class Readings(AnimalRows):
         nodes, subjects = self.nodes.codes[order], self.subjects.codes[order]
         is_first[1:] = (nodes[1:] != nodes[:-1]) | (subjects[1:] != subjects[:-1])
         return order, is_first
+
+
+def joined(farms: list[Readings]) -> Readings:
+    """Of different farms, in order. The list is emptied, so that each part can be freed once it is copied."""
+    parts, problems = [dict(vars(each)) for each in farms], [each.problems for each in farms]
+    farms.clear()
+    whole: dict[str, Any] = parts[0] | {"problems": pooled(chain.from_iterable(problems))}
+    for name, first in list(whole.items()):
+        if isinstance(first, pd.Categorical | np.ndarray):
+            join = (
+                np.concatenate
+                if isinstance(first, np.ndarray)
+                else partial(union_categoricals, sort_categories=True)
+            )
+            whole[name] = join([part.pop(name) for part in parts])
+            give_back()
+    return Readings(**whole)
 
 
 def load_readings(

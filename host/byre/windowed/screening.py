@@ -4,8 +4,8 @@ What its owner can correct is refused. What nobody can, such as a dead sensor's 
 No value is changed here: a verdict that rested on a reading's neighbours would reach across training units.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -38,6 +38,18 @@ class Problem:
     of: int
     nodes: dict[str, int]  # the count at each node that has any
     message: str
+
+
+def pooled(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    """One for each kind and column, of several farms' problems. Its message is about the first such farm."""
+    found: dict[tuple[str, str], Problem] = {}
+    for each in problems:
+        if first := found.get((each.kind, each.column)):
+            each = replace(
+                first, count=first.count + each.count, of=first.of + each.of, nodes=first.nodes | each.nodes
+            )
+        found[each.kind, each.column] = each
+    return tuple(found.values())
 
 
 @dataclass

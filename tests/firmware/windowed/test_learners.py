@@ -87,8 +87,7 @@ def test_probabilities(tmp_path, name):
 def test_gradients(tmp_path, name):
     for i, (learner, features, reference, parameters) in enumerate(cases(tmp_path, name, 8)):
         sums = array("H", [32768] * len(parameters))
-        learner.score(features, 0)
-        learner.accumulate(i % 2, 255, 0, 20 * RESIDUAL, sums)
+        learner.learn(features, 0, i % 2, 255, 0, 20 * RESIDUAL, sums)
         found, expected = (np.array(sums) - 32768.0) / RESIDUAL, reference.direction(parameters, i % 2)
         assert np.linalg.norm(found - expected) < 0.06 * np.linalg.norm(expected) + 0.05
 
@@ -99,8 +98,7 @@ def test_no_gradient_passes_its_clip(tmp_path, name, clip):
     norms = []
     for turn, (learner, features, _, parameters) in enumerate(cases(tmp_path, name, 101)):
         sums = array("H", [32768] * len(parameters))
-        learner.score(features, 0, turn // 3)
-        learner.accumulate(turn % 2, 255, turn // 3, clip, sums)
+        learner.learn(features, 0, turn % 2, 255, turn // 3, clip, sums)
         norms.append(np.sum((np.array(sums) - 32768.0) ** 2) / learner.norm_squared(clip))
     assert max(norms) <= 1
     assert clip > 64 or max(norms) > 0.45, "the bound is far looser than it need be"
@@ -115,8 +113,7 @@ def test_sums_saturate_and_never_wrap(tmp_path):
     learner = Farm(small_task(), tmp_path).give_model().node.learner
     for label, start in ((1, 65530), (0, 5)):
         sums = array("H", [start] * 64)
-        learner.score(array("H", [9000, 20000]), 0)
-        learner.accumulate(label, 255, 0, 128, sums)
+        learner.learn(array("H", [9000, 20000]), 0, label, 255, 0, 128, sums)
         assert set(sums) == {start, 65535 * label}
 
 

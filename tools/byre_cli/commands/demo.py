@@ -46,6 +46,7 @@ def _compare(arguments: argparse.Namespace, out: Path, options: "Options", about
     from byre_emulation.fleet import job
 
     compiled, farms = shared.compiled_task(herds.TASK, arguments), arguments.farms or herds.FARMS
+    options = replace(options, settings={"shares_scores": False})  # nothing would show them
     with show_progress() as progress:
         readings, test = herds.demo_readings(compiled, farms, options.target, options.seed or 0)
         run = job.prepare(compiled, readings, out, options, arguments.overwrite)

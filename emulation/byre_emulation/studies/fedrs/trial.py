@@ -70,7 +70,11 @@ def run(setup: Setup, name: str, seed: int) -> dict[str, Any]:
             }
         if name == designs.BYRE:
             result["baselines"] = _baselines(trained, test, truth, scores, setup.quick)
-            result["alerts"] = metrics.of_alerts(compiled, test, truth, scores) if len(truth.cases) else []
+            result["alerts"] = (
+                metrics.of_alerts([metrics.tally_alerts(compiled, test, truth, scores)])
+                if len(truth.cases)
+                else []
+            )
     return result
 
 
@@ -138,7 +142,7 @@ def _baselines(
         "Boosting": baselines.boosting(),
         "Pooled network": baselines.standardised(MLPClassifier((64, 32), max_iter=40, random_state=0)),
     }
-    results = {name: baselines.fit(model, *pooled, inputs, True) for name, model in models.items()}
+    results = {name: baselines.fitted(model, *pooled, True)(inputs) for name, model in models.items()}
     if (breached := breaches(run.compiled, test)) is not None:
         results = {"Fixed limits": breached[scores.at][known].astype(float)} | results
     return {name: metrics.of_windows(labels, values, True) for name, values in results.items()}

@@ -1,9 +1,11 @@
 """What each node would get alone, and what pooling would give: on the same windows, with no privacy."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -46,28 +48,29 @@ def with_gaps(features: NDArray[np.uint16]) -> NDArray[np.float32]:
     return np.where(features <= TOP, features, np.float32(np.nan))
 
 
-def predict(
-    run: Run[Compiled], nodes: NDArray[Any], features: NDArray[np.uint16], aside: list[str]
-) -> dict[str, Any]:
-    """By method, the probability of yes or the class for each window. Nodes set aside are not pooled."""
-    yes_no, inputs = run.compiled.task.classes == 2, features
-    data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
-    data = {name: windows for name, windows in data.items() if len(windows[1])}
-    if not data:
-        return {}
-    pooled, labels = pool(list(data.values()))
+class Baselines:
+    """Trained on what the run's nodes stored. Nodes that were set aside are not pooled."""
 
-    # A window of a node that had no history is given to the others in turn.
-    names = list(data)
-    owners = np.where(np.isin(nodes, names), nodes, np.resize(np.array(names, dtype=object), len(nodes)))
-    alone = np.zeros(len(nodes))
-    for name in set(owners):
-        alone[owners == name] = fit(logistic(), *data[name], inputs[owners == name], yes_no)
-    return {
-        ALONE: alone,
-        "Pooled, logistic": fit(logistic(), pooled, labels, inputs, yes_no),
-        "Pooled, boosting": fit(boosting(), pooled, labels, inputs, yes_no),
-    }
+    def __init__(self, run: Run[Compiled], aside: list[str]) -> None:
+        yes_no = run.compiled.task.classes == 2
+        data = {name: training_windows(run, node) for name, node in run.nodes.items() if name not in aside}
+        data = {name: windows for name, windows in data.items() if len(windows[1])}
+        self._alone = {name: fitted(logistic(), *windows, yes_no) for name, windows in data.items()}
+        models = {"Pooled, logistic": logistic, "Pooled, boosting": boosting} if data else {}
+        pooled = pool(list(data.values())) if data else ()
+        self._pooled = {name: fitted(model(), *pooled, yes_no) for name, model in models.items()}
+
+    def predict(self, nodes: pd.Categorical, features: NDArray[np.uint16]) -> dict[str, Any]:
+        """By method, the probability of yes or the class for each window."""
+        if not self._alone:
+            return {}
+        owners = pd.Index(self._alone).get_indexer(nodes.categories)[nodes.codes]
+        # A window of a node that had no history is given to the others in turn.
+        owners = np.where(owners >= 0, owners, np.arange(len(nodes)) % len(self._alone))
+        alone, models = np.zeros(len(nodes)), list(self._alone.values())
+        for owner in pd.unique(owners):
+            alone[owners == owner] = models[owner](features[owners == owner])
+        return {ALONE: alone} | {name: model(features) for name, model in self._pooled.items()}
 
 
 def pool(parts: list[tuple[NDArray[Any], NDArray[Any]]]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -88,8 +91,8 @@ def boosting() -> Any:
     return HistGradientBoostingClassifier(max_iter=60, max_depth=4, early_stopping=False, random_state=0)
 
 
-def fit(model: Any, features: NDArray[Any], labels: NDArray[Any], inputs: NDArray[Any], yes_no: bool) -> Any:
-    """`inputs` are like `features`, or as a node gives them."""
+def fitted(model: Any, features: NDArray[Any], labels: NDArray[Any], yes_no: bool) -> Callable[[Any], Any]:
+    """A function of inputs that are like `features`, or as a node gives them."""
     seen = ~np.isnan(features).all(axis=0)
     if len(np.unique(labels)) < 2 or not seen.any():
         model, seen = DummyClassifier(), np.ones_like(seen)
@@ -101,4 +104,6 @@ def fit(model: Any, features: NDArray[Any], labels: NDArray[Any], inputs: NDArra
         part = (with_gaps(part) if part.dtype == np.uint16 else part)[:, seen]
         return model.predict_proba(part) @ (model.classes_ == 1) if yes_no else model.predict(part)
 
-    return np.concatenate([*map(predicted, np.split(inputs, range(_AT_ONCE, len(inputs), _AT_ONCE)))])
+    return lambda inputs: np.concatenate(
+        [np.zeros(0), *(predicted(inputs[at : at + _AT_ONCE]) for at in range(0, len(inputs), _AT_ONCE))]
+    )

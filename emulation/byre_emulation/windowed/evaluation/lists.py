@@ -1,5 +1,8 @@
 """Cases caught against animals listed, for each way of making a list."""
 
+from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,53 +15,83 @@ from byre.windowed.readings import Readings
 Flags = NDArray[np.bool_]
 
 
-class Lists:
+@dataclass(frozen=True)
+class Tally:
+    """One farm's animal-days, and by method, how many of them were listed and which cases were caught."""
+
+    days: int
+    listed: dict[str, int]
+    caught: dict[str, Flags]
+
+
+class AnimalDays:
     """A list is a flag for each reading. It catches a case if she is flagged from its start to its end."""
 
-    def __init__(self, readings: Readings, days: NDArray[np.int64], cases: pd.DataFrame) -> None:
-        self._nodes, series = np.asarray(readings.nodes), readings.series()
-        self._animal_days = pd.MultiIndex.from_arrays([series, days]).factorize()[0]
-        hers = pd.Series(series).groupby(series).indices
-        self._cases = [
-            (self._nodes[at[0]], at[(readings.times_ms[at] >= start) & (readings.times_ms[at] <= end)])
-            for animal, start, end in cases[["series", "start_ms", "end_ms"]].itertuples(index=False)
-            for at in [hers[animal]]
-        ]
+    def __init__(self, readings: Readings, days: NDArray[np.int64]) -> None:
+        self._series, self._times_ms = readings.series(), readings.times_ms
+        days = days - days.min()
+        self._days = pd.factorize(self._series * (days.max() + 1) + days)[0]  # a farm's are consecutive
+        sizes = {name: len(own) for name, own in readings.by_node()}
+        ends = accumulate(sizes.values())
+        self._farms = {name: slice(end - sizes[name], end) for name, end in zip(sizes, ends, strict=True)}
 
     def as_long_as(self, other: Flags, scores: NDArray[np.float64]) -> Flags:
         """The highest of `scores`, on as many of each farm's animal-days as `other` lists."""
         flags = np.zeros(len(scores), np.bool_)
-        for at in pd.Series(self._nodes).groupby(self._nodes).indices.values():
-            peaks = pd.Series(scores[at]).groupby(self._animal_days[at]).max()
-            top = peaks.nlargest(len(set(self._animal_days[at][other[at]])))
-            flags[at] = np.isin(self._animal_days[at], top.index) & (scores[at] >= top.min())
+        for rows in self._farms.values():
+            days = self._days[rows] - self._days[rows.start]
+            peaks, is_top = np.full(days.max() + 1, -np.inf), np.zeros(days.max() + 1, np.bool_)
+            np.maximum.at(peaks, days, scores[rows])
+            is_top[np.argsort(-peaks, kind="stable")[: _count(days[other[rows]])]] = True
+            flags[rows] = is_top[days] & (scores[rows] >= peaks[is_top].min(initial=np.inf))
         return flags
 
-    def compare(self, lists: dict[str, Flags], farm: str | None = None) -> list[dict[str, Any]]:
-        """A row for each list. `p` is the chance of the first's lead or lag on the same cases, by luck."""
-        mine = np.ones(len(self._nodes), np.bool_) if farm is None else self._nodes == farm
-        cases = [at for node, at in self._cases if farm in (None, node)]
-        caught = {
-            method: np.array([flags[at].any() for at in cases], bool) for method, flags in lists.items()
-        }
-        first, days, rows = next(iter(caught.values())), len(set(self._animal_days[mine])), []
-        for method, flags in lists.items():
-            listed, found = len(set(self._animal_days[mine & flags])), caught[method]
-            differ = int((first != found).sum())
-            rows.append(
-                {
-                    "method": method,
-                    "cases": len(cases),
-                    "caught": int(found.sum()),
-                    "caught_interval": _interval(int(found.sum()), len(cases)),
-                    "listed_per_hundred": 100 * listed / days,
-                    "listed_interval": [100 * end for end in _interval(listed, days) or ()],
-                    "p": binomtest(int((first & ~found).sum()), differ).pvalue if differ else 1.0,
-                }
+    def tally(self, lists: dict[str, Flags], cases: pd.DataFrame) -> dict[str, Tally]:
+        tallies = {}
+        for name, rows in self._farms.items():
+            series, times_ms, days = self._series[rows], self._times_ms[rows], self._days[rows]
+            hers = pd.Series(series).groupby(series).indices
+            spans = [
+                at[(times_ms[at] >= start_ms) & (times_ms[at] <= end_ms)]
+                for animal, start_ms, end_ms in cases[["series", "start_ms", "end_ms"]].to_numpy()
+                if (at := hers.get(animal)) is not None
+            ]
+            own = {method: flags[rows] for method, flags in lists.items()}
+            tallies[name] = Tally(
+                _count(days),
+                {method: _count(days[flags]) for method, flags in own.items()},
+                {method: np.array([flags[at].any() for at in spans], bool) for method, flags in own.items()},
             )
-        return rows
+        return tallies
+
+
+def compare(farms: list[Tally]) -> list[dict[str, Any]]:
+    """A row for each list. `p` is the chance of the first's lead or lag on the same cases, by luck."""
+    caught = {method: np.concatenate([farm.caught[method] for farm in farms]) for method in farms[0].caught}
+    first, days, rows = next(iter(caught.values())), sum(farm.days for farm in farms), []
+    for method, found in caught.items():
+        listed, differ = sum(farm.listed[method] for farm in farms), int((first != found).sum())
+        rows.append(
+            {
+                "method": method,
+                "cases": len(found),
+                "caught": int(found.sum()),
+                "caught_interval": _interval(int(found.sum()), len(found)),
+                "listed_per_hundred": 100 * listed / days,
+                "listed_interval": [100 * end for end in _interval(listed, days) or ()],
+                "p": _binomial(int((first & ~found).sum()), differ).pvalue if differ else 1.0,
+            }
+        )
+    return rows
+
+
+def _count(days: NDArray[Any]) -> int:
+    return len(pd.unique(days))
+
+
+_binomial = cache(binomtest)  # small farms have the same few counts
 
 
 def _interval(some: int, whole: int) -> list[float] | None:
     """Wilson's, at 95%."""
-    return [float(end) for end in binomtest(some, whole).proportion_ci(method="wilson")] if whole else None
+    return [float(end) for end in _binomial(some, whole).proportion_ci(method="wilson")] if whole else None

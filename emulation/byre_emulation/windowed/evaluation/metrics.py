@@ -1,13 +1,15 @@
 """The figures of an evaluation."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import f1_score, precision_recall_fscore_support, roc_auc_score
+from sklearn.metrics import f1_score
 
 from byre.coordinator.events import pack_subject, unpack_subject
+from byre.report.verdict import LIMITS
 from byre.task.fields import DAY_MS, HOUR_MS
 from byre.windowed import Compiled
 from byre.windowed.readings import Readings
@@ -28,52 +30,89 @@ def of_windows(
         f1 = f1_score(labels, values, average="macro", zero_division=0)
         return {"accuracy": float(np.mean(labels == values)), "f1": float(f1)}
     decided = values >= 0.5 if listed is None else listed
-    precision, recall, f1, _ = precision_recall_fscore_support(
-        labels, decided, average="binary", zero_division=0
-    )
-    has_both = len(np.unique(labels)) == 2
+    cases, right = int(np.count_nonzero(labels)), int(np.count_nonzero(decided[labels == 1]))
+    flagged, has_both = int(np.count_nonzero(decided)), 0 < cases < len(labels)
     return {
         "accuracy": float(np.mean(labels == decided)) if has_both else None,
-        "precision": float(precision) if has_both and decided.any() else None,
-        "recall": float(recall) if labels.any() else None,
-        "f1": float(f1) if has_both else None,
-        "auc": float(roc_auc_score(labels, values)) if has_both else None,
-        "missed": float(np.mean(~decided[labels == 1])) if labels.any() else None,
-        "mean_probability": float(values.mean()),
+        "precision": right / flagged if has_both and flagged else None,
+        "recall": right / cases if cases else None,
+        "f1": 2 * right / (cases + flagged) if has_both else None,
+        "auc": _auc(values[labels == 1], values[labels == 0]) if has_both else None,
+        "missed": 1 - right / cases if cases else None,
+        "mean_probability": float(values.mean(dtype=float)),
         "rate": float(labels.mean()),
     }
 
 
-def of_alerts(compiled: Compiled, readings: Readings, truth: Truth, scores: Scores) -> list[dict[str, Any]]:
-    """What a vet asks, of the alerts that the nodes really raised: audit triggers, and fixed limits."""
-    alerts = scores.alerts
-    limits = (alerts["kind"] == "limit") & alerts["about"].isin(limited_sensors(compiled, barn=False))
-    rows = [{"method": "Byre", **_judge(compiled, readings, truth, alerts[alerts["kind"] == "risk"])}]
-    if limited_sensors(compiled, barn=False):
-        rows.append({"method": "Fixed limits", **_judge(compiled, readings, truth, alerts[limits])})
-    healthy = scores.probabilities[truth.labels[scores.at] == 0]
-    if len(healthy):
-        above = readings[scores.at[scores.probabilities > np.quantile(healthy, SPECIFICITY)]]
-        spans = pd.DataFrame({"series": above.series(), "from_ms": above.times_ms, "to_ms": above.times_ms})
-        rows[0]["caught_at_99_specificity"] = float(_warnings_ms(truth.cases, spans).notna().mean())
+def _auc(ill: NDArray[Any], healthy: NDArray[Any]) -> float:
+    """The share of pairs that are in the right order. This is far quicker than a whole curve."""
+    ill, healthy = np.sort(ill), np.sort(healthy)
+    below = np.searchsorted(healthy, ill, "left") + np.searchsorted(healthy, ill, "right")
+    return float(below.mean() / (2 * len(healthy)))
+
+
+@dataclass(frozen=True)
+class AlertTally:
+    """Of the alerts that some farms' nodes really raised."""
+
+    warnings_ms: dict[str, NDArray[np.float64]]  # by method, for each case; NaN if it was missed
+    false: dict[str, int]
+    healthy_days: float
+    healthy_scores: NDArray[np.float32]
+    peak_scores: NDArray[np.float32]  # of each case, or -1
+
+
+def tally_alerts(compiled: Compiled, readings: Readings, truth: Truth, scores: Scores) -> AlertTally:
+    alerts, sensors = scores.alerts, limited_sensors(compiled, barn=False)
+    kinds = {"Byre": alerts["kind"] == "risk"}
+    if sensors:
+        kinds[LIMITS] = (alerts["kind"] == "limit") & alerts["about"].isin(sensors)
+    spans = {method: _spans(readings, alerts[chosen]) for method, chosen in kinds.items()}
+    series, probabilities = readings.series(), scores.probabilities.astype(np.float32)
+    hers, times_ms = pd.Series(scores.at).groupby(series[scores.at]).indices, readings.times_ms[scores.at]
+    peaks = [
+        probabilities[at][(times_ms[at] >= start_ms) & (times_ms[at] <= end_ms)].max(initial=-1)
+        for animal, start_ms, end_ms in truth.cases[["series", "start_ms", "end_ms"]].to_numpy()
+        for at in [hers.get(animal, slice(0))]
+    ]
+    return AlertTally(
+        {method: _warnings_ms(truth.cases, each).to_numpy(float) for method, each in spans.items()},
+        {method: _count_false(readings, truth, each) for method, each in spans.items()},
+        np.sum(truth.labels == 0) * compiled.task.window.period / DAY_MS,
+        probabilities[truth.labels[scores.at] == 0],
+        np.array(peaks, np.float32),
+    )
+
+
+def of_alerts(tallies: list[AlertTally]) -> list[dict[str, Any]]:
+    """What a vet asks, of Byre's alerts and of those from fixed limits."""
+    days, rows = sum(each.healthy_days for each in tallies), []
+    for method in tallies[0].false:
+        warnings_ms = np.concatenate([each.warnings_ms[method] for each in tallies])
+        caught_ms, false = warnings_ms[~np.isnan(warnings_ms)], sum(each.false[method] for each in tallies)
+        rows.append(
+            {
+                "method": method,
+                "cases": len(warnings_ms),
+                "caught": len(caught_ms) / len(warnings_ms),
+                "hours_of_warning": float(np.median(caught_ms) / HOUR_MS) if len(caught_ms) else None,
+                "false_per_100_a_day": 100 * false / days if days else None,
+            }
+        )
+    if len(healthy := np.concatenate([each.healthy_scores for each in tallies])):
+        peaks = np.concatenate([each.peak_scores for each in tallies])
+        rows[0]["caught_at_99_specificity"] = float(np.mean(peaks > np.quantile(healthy, SPECIFICITY)))
     return rows
 
 
-def _judge(compiled: Compiled, readings: Readings, truth: Truth, alerts: pd.DataFrame) -> dict[str, Any]:
-    spans = _spans(readings, alerts)
-    warnings_ms = _warnings_ms(truth.cases, spans)
-    # An alert is false if it starts in a window known to be healthy, and no case explains it.
-    windows = pd.DataFrame({"series": readings.series(), "from_ms": readings.times_ms, "label": truth.labels})
-    healthy = spans.merge(windows[windows["label"] == 0], on=["series", "from_ms"]).reset_index()
+def _count_false(readings: Readings, truth: Truth, spans: pd.DataFrame) -> int:
+    """An alert is false if it starts in a window known to be healthy, and no case explains it."""
+    near = (truth.labels == 0) & pd.Index(readings.times_ms).isin(spans["from_ms"])
+    windows = pd.DataFrame({"series": readings.series()[near], "from_ms": readings.times_ms[near]})
+    healthy = spans.merge(windows, on=["series", "from_ms"]).reset_index()
     pairs = healthy.merge(truth.cases, on="series")
     explained = pairs[(pairs["to_ms"] >= pairs["start_ms"]) & (pairs["from_ms"] <= pairs["over_ms"])]
-    days = np.sum(truth.labels == 0) * compiled.task.window.period / DAY_MS
-    return {
-        "cases": len(truth.cases),
-        "caught": float(warnings_ms.notna().mean()),
-        "hours_of_warning": float(warnings_ms.median() / HOUR_MS) if warnings_ms.notna().any() else None,
-        "false_per_100_a_day": 100 * (len(healthy) - explained["index"].nunique()) / days if days else None,
-    }
+    return len(healthy) - int(explained["index"].nunique())
 
 
 def _spans(readings: Readings, alerts: pd.DataFrame) -> pd.DataFrame:

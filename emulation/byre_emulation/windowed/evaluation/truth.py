@@ -1,5 +1,6 @@
 """What really happened in a stretch of readings: each one's label, and the cases."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,11 +74,13 @@ def _outcomes(compiled: Compiled, readings: Readings) -> list[tuple[str, str, in
 def _from_outcomes(compiled: Compiled, readings: Readings, earlier: Readings) -> Truth:
     """By the rules of `byre_node.kernels.outcomes`."""
     target, outcomes = compiled.task.target, _outcomes(compiled, earlier) + _outcomes(compiled, readings)
-    labels, cases = [], []
+    labels, cases, by_farm = [], [], defaultdict(list)
+    for outcome in outcomes:
+        by_farm[outcome[0]].append(outcome[1:])
     for name, own in readings.by_node():
         times, series = own.times_ms, own.series()
         recording, recovering, ill, checked = np.zeros((4, len(own)), dtype=bool)
-        for _, subject, time_ms, value in (outcome for outcome in outcomes if outcome[0] == name):
+        for subject, time_ms, value in by_farm[name]:
             recording |= np.abs(times - time_ms) < target.silence
             start, end = time_ms - target.before, time_ms + target.after
             hers = (own.subjects == subject) & (times >= start)
@@ -88,4 +91,4 @@ def _from_outcomes(compiled: Compiled, readings: Readings, earlier: Readings) ->
                     cases.append((series[hers][0], start, time_ms, end + target.recovery))
         healthy = checked | (recording & ~recovering & (times + target.before <= times[-1]))
         labels.append(np.where(ill, 1, np.where(healthy, 0, -1)))
-    return Truth(np.concatenate(labels), pd.DataFrame(cases, columns=_CASE_COLUMNS))
+    return Truth(np.concatenate(labels), pd.DataFrame(cases, columns=_CASE_COLUMNS, dtype=np.int64))

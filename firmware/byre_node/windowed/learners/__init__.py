@@ -2,18 +2,16 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Protocol
 
     from byre_node.compat import ptr16, ptr32
+    from byre_node.windowed.listing.lister import Lister
 
     class Learner(Protocol):
         levels: bytearray  # the last window's features, standardised
         logits: ptr32
         probabilities: ptr16
-        start: (
-            Callable[[bytearray], int] | None
-        )  # the first-week distance of `levels`, which the model corrects
+        start: Lister | None  # it gives the first-week distance of `levels`, which the model corrects
         scaling: ptr16  # the model's
         uncorrected: int  # the last score's logit without the trees
 
@@ -26,11 +24,13 @@ if TYPE_CHECKING:
             In training, `turn` is the unit's place in history. A `distance` stands in for `start`.
             """
 
-        def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:
-            """Add the last scored window's clipped descent direction."""
+        def learn(
+            self, unit: ptr16, at: int, label: int, weight: int, turn: int, clip: int, sums: ptr16
+        ) -> int:
+            """As `score`, and then add the window's clipped descent direction to `sums`."""
 
         def norm_squared(self, clip: int) -> int:
-            """The most that `accumulate` adds for one unit, whose windows share `clip`."""
+            """The most that `learn` adds for one unit, whose windows share `clip`."""
 
         def explain(self, best: int, out: bytearray) -> None:
             """What drove the last score towards class `best`. See docs/reference/protocol.md."""

@@ -13,7 +13,7 @@ from byre_node.windowed.task import Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from byre_node.windowed.listing.lister import Lister
 
 _LEAF_STEP = const(-3)  # in the scaling: in 16ths of the unit of a logit
 
@@ -27,7 +27,7 @@ class Learner:
         self._features, self._classes, self._groups = task.features, task.classes, task.modalities
         self._attends = task.hidden  # then a subclass weighs the modalities; otherwise each weighs one
         self._present = self.uncorrected = 0
-        self.start: Callable[[bytearray], int] | None = None
+        self.start: Lister | None = None
         self._words = array("I", [0xC0C0C0C0] * task.features)  # each at its centre
         self._paths = zeros("I", shape[-1])
         self._parts = zeros("I", shape[1] * shape[2])
@@ -60,7 +60,7 @@ class Learner:
         corrects = scaling[READY] >> 1
         self.uncorrected = 0  # or one animal's live score could reach a release
         if corrects and self.start:
-            offset = (self.start(self.levels) if distance < 0 else distance) * corrects >> 3
+            offset = (self.start.of_window(self.levels) if distance < 0 else distance) * corrects >> 3
             logits[1] += offset
             self.uncorrected = offset + scaling[2 * count] - 32768
         return trees.softmax(logits, self._classes, -1, self.probabilities)
@@ -81,13 +81,15 @@ class Learner:
             self._parts,
         )
 
-    def accumulate(self, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> None:
-        trees.residuals(
-            self.probabilities, self._shape[1], label, weight, turn * 157 & 255, clip, self._residuals
-        )
-        if self._attends:
-            self._learn_weights(turn, clip, sums)
-        trees.scatter(0, 0, sums, self._paths, self._shape, self._present, self._weights, self._residuals)
+    def learn(self, unit: ptr16, at: int, label: int, weight: int, turn: int, clip: int, sums: ptr16) -> int:
+        best = self.score(unit, at, turn)
+        if best >= 0:
+            shape, residuals = self._shape, self._residuals
+            trees.residuals(self.probabilities, shape[1], label, weight, turn * 157 & 255, clip, residuals)
+            if self._attends:
+                self._learn_weights(turn, clip, sums)
+            trees.scatter(0, 0, sums, self._paths, shape, self._present, self._weights, residuals)
+        return best
 
     def norm_squared(self, clip: int) -> int:
         return clip * clip * 4 * self._shape[-1]  # each tree has one leaf to put the residual in

@@ -81,7 +81,7 @@ class Lister(Scorer):
             for i in range(len(memory)):
                 memory[i] = CENTRE if HERD <= i < self._today and i % SIGN == 0 else 0
             memory[0], memory[_LISTED_FROM] = stamp, _FIRST_THRESHOLD
-        node.learner.start = self.of_window
+        node.learner.start = self
 
     def settle(self, time_ms: int) -> None:
         if not self._from_ms <= time_ms < self._until_ms:

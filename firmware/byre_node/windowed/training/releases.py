@@ -172,12 +172,11 @@ class Gradient(Census):
     def add(self, unit: ptr16, at: int, label: int, ways: int, turn: int) -> None:
         learner = self._learner
         corrects = learner.scaling[READY] >> 1
-        if not (corrects and is_held_out(unit)) and (best := learner.score(unit, at, turn)) >= 0:
+        if not (corrects and is_held_out(unit)):
             weight = self._weights[label]
             # Clipping alone would level a unit's residuals, and with them what the first-week score has done.
             share = (weight + (ways >> 1)) // ways or 1 if corrects else weight
-            learner.accumulate(label, share, turn, self._clip // ways, self.sums)
-            if best != label:
+            if 0 <= learner.learn(unit, at, label, share, turn, self._clip // ways, self.sums) != label:
                 self.errors += weight // ways
 
 

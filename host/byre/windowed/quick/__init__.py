@@ -34,12 +34,13 @@ _INLINED: dict[Any, str] = {
     Units: "leave",
     Features: "extract _elaborate",
     Scorer: "take _assess settle score hide_drivers publish _as_shown _follow",
-    Lister: "take settle _follow_herd learn_scale judge _rank _distance _note_peak",
-    Learner: "score walk",
-    replay.Replay: "take_block _write",
+    Lister: "take settle _follow_herd learn_scale of_window judge _rank _distance _note_peak",
+    Learner: "score walk learn",
+    replay.Reader: "take_block _expect",
+    replay.Replay: "_expect _write",
     readings: "advance store check",
     window: "gather pick",
-    trees: "standardise walk combine softmax",
+    trees: "standardise walk combine softmax residuals scatter",
     signs: "weigh_signs",
     numbers: "root",
 }
@@ -86,8 +87,9 @@ def quick_take(node: Any) -> Callable[..., Any]:
     return lambda *reading: (whole if model.ready else lean)(*reading)
 
 
-def module_text(method: Any, task: Any, as_viper: bool) -> str:
-    """Source that defines `flat` for another process, where `owner` is built as this method's was."""
-    flat = Flattened(method, task, _SOURCES)
+def module_text(method: Any, task: Any, as_viper: bool, name: str, owner: str) -> str:
+    """Source that defines `name` for another process, where the expression `owner` is the method's object."""
+    flat = Flattened(method, task, _SOURCES, name)
     function = viper.typed(flat) if as_viper else flat.function
-    return "\n".join([*(f"{name} = {path}" for name, path in flat.paths.items()), ast.unparse(function), ""])
+    fixed = (f"{variable} = {path}" for variable, path in flat.paths.items())
+    return "\n".join([f"owner = {owner}", *fixed, ast.unparse(function), ""])

@@ -77,11 +77,11 @@ def _reassigned(classes: tuple[type, ...]) -> set[str]:
 class Flattened:
     """`function` uses the globals in `objects`. `paths` says how to reach each from the method's `owner`."""
 
-    def __init__(self, method: Any, task: Any, sources: Mapping[Any, str]) -> None:
+    def __init__(self, method: Any, task: Any, sources: Mapping[Any, str], called: str = "flat") -> None:
         self.objects: dict[str, Any] = {}
         self.paths: dict[str, str] = {}
         self.arrays: dict[str, str] = {}  # the variables that hold one, each with its annotation
-        self._task, self._sources = task, sources
+        self._task, self._sources, self._called = task, sources, called
         self._tables = {id(each) for each in vars(task).values() if isinstance(each, array)}
         self._names: dict[int, str] = {}
         self._known: dict[str, ast.expr] = {}  # the variables that hold a constant or one of `objects` now
@@ -90,14 +90,14 @@ class Flattened:
         self._fixed(method.__self__, "owner")
         parameters = [each.arg for each in _parsed(sources[method.__func__])[0].args.args[1:]]
         result = self._inline(method, [name(each) for each in parameters])
-        self.function = _parsed.__wrapped__(f"def flat({', '.join(parameters)}): pass")[0]
+        self.function = _parsed.__wrapped__(f"def {called}({', '.join(parameters)}): pass")[0]
         self.function.body = syntax.without_unused([*self._block, ast.Return(result)])
 
     def _fixed(self, value: Any, path: str) -> ast.expr:
         if value is None or isinstance(value, (int, str, bytes)):
             return ast.Constant(value)
         if id(value) not in self._names:
-            found = self._names[id(value)] = f"fixed{len(self._names)}"
+            found = self._names[id(value)] = f"{self._called}{len(self._names)}"
             self.objects[found], self.paths[found] = value, path
         return name(self._names[id(value)])
 
