@@ -227,10 +227,8 @@ class Engine:
             self.phase = None
             return False
 
-        self._pending = {
-            node: _Pending(self._request(ask, self._store.node(node)["paid_step"]))
-            for node, ask in asks.items()
-        }
+        paid_steps = self._store.paid_steps()
+        self._pending = {node: _Pending(self._request(ask, paid_steps[node])) for node, ask in asks.items()}
         self._replies: dict[str, Reply] = {}
         quorum = self._settings.quorum if phase.quorum is None else phase.quorum
         self._answered, self._quorum = 0, math.ceil(quorum * len(asks))
@@ -283,4 +281,5 @@ def _decode(ask: Ask, frame: frames.Frame) -> Reply:
     errors, shift = struct.unpack_from(frames.REPLY_FORMAT, frame.body)
     if shift > 15:
         raise ValueError("its sums are too large")
-    return Reply(unpack_sums(frame.body[frames.REPLY_BYTES :], ask.release.length) * 2**shift, errors)
+    sums = unpack_sums(frame.body[frames.REPLY_BYTES :], ask.release.length)
+    return Reply(sums * 2**shift if shift else sums, errors)

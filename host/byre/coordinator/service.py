@@ -207,8 +207,8 @@ class Coordinator:
         self._offer_records()
         self.store.commit()
         outbox, self._outbox = self._outbox, []
-        for node, frame in outbox:  # at QoS 0, as whatever matters is sent until it is answered
-            self.link.publish(topics.of_node(node, topics.DOWN), frame, qos=0)
+        # These may be lost, as whatever matters is sent until it is answered.
+        self.link.publish_all((topics.of_node(node, topics.DOWN), frame) for node, frame in outbox)
 
     def _dispatch(self, topic: str, payload: bytes) -> None:
         node, leaf = topics.split(topic)

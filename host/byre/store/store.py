@@ -129,6 +129,10 @@ class Store:
     def node(self, name: str) -> sqlite3.Row:
         return self.db.execute("SELECT * FROM nodes WHERE name = ?", (name,)).fetchone()
 
+    def paid_steps(self) -> dict[str, int]:
+        """By node, the last step that it is known to have paid for."""
+        return dict(map(tuple, self.db.execute("SELECT name, paid_step FROM nodes")))
+
     def set_status(self, node: str, status: dict[str, Any]) -> None:
         update = "UPDATE nodes SET status = json_patch(status, ?) WHERE name = ?"
         self.db.execute(update, (json.dumps(status), node))

@@ -204,8 +204,8 @@ class Strategy:
         logits = {key: optimiser.logits(model)[0] for key, model in models.items()}
         tests = {key: comparison.Comparison(each.mean(), each.std(), cost) for key, each in logits.items()}
         asks = {
-            node: Ask(key, fleet.scaling(node).pack(head), tests[key].release(fleet.class_weights))
-            for node in self._teachers(fleet)
+            node: Ask(key, scaling, tests[key].release(fleet.class_weights))
+            for node, scaling in fleet.scalings(self._teachers(fleet), head).items()
             for key in [self._key(node)]
         }
         phase = self._phase("comparison", asks, self._parameters(optimiser, models, asks))
@@ -238,8 +238,8 @@ class Strategy:
             cost, length = self._schedule.costs["evaluation"], 2 * releases.BINS
             evaluation = statistics.release(releases.Evaluation, cost, length)
             asks = {
-                node: Ask(self._key(node), fleet.scaling(node).pack(head), evaluation)
-                for node in self._teachers(fleet)
+                node: Ask(self._key(node), scaling, evaluation)
+                for node, scaling in fleet.scalings(self._teachers(fleet), head).items()
             }
             phase = self._phase("evaluation", asks, self._parameters(optimiser, models, asks))
             if replies := (yield phase):
@@ -264,8 +264,8 @@ class Strategy:
             ordinary,
         )
         asks = {
-            node: Ask(self._key(node), fleet.scaling(node).pack(head), None)
-            for node in [*self._nodes, NEWCOMER]
+            node: Ask(self._key(node), scaling, None)
+            for node, scaling in fleet.scalings([*self._nodes, NEWCOMER], head).items()
         }
         yield Phase("adopt", asks, self._parameters(optimiser, models, asks), new_round=False)
 

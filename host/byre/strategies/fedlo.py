@@ -68,13 +68,13 @@ class Strategy(fedavg.Strategy, FedLoRounds):
 
     def _asks(self, kind: type[Score], nodes: list[str], risk: int = 0) -> dict[str, Ask]:
         fleet, asks = self._fleet, {}
-        for node in nodes:
+        for node, scaling in fleet.scalings(nodes, fleet.head).items():
             divisor = self._optimiser.local_divisor(fleet.units[node])
             steps = statistics.gradient_release(self.compiled, 0, divisor, 1, fleet.class_weights)
             release = Release(
                 len(RELEASES) + KINDS.index(kind), self._costs[kind], 0, bytes([risk]) + steps.arguments
             )
-            asks[node] = Ask(CONSENSUS, fleet.scaling(node).pack(fleet.head), release)
+            asks[node] = Ask(CONSENSUS, scaling, release)
         return asks
 
     def _aside(self, label: str, asks: dict[str, Ask], models: dict[int, Vector]) -> Phase:

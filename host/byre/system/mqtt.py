@@ -20,10 +20,30 @@ _log = logging.getLogger(__name__)
 _IN_FLIGHT = 200
 _MAX_BACKLOG = 50_000  # MQTT has only 65,535 packet ids
 _HASTY_FLUSH_S = 1
+_WRITE_BYTES = 16384
 
 
 class SubscriptionRefused(ByreError):
     """The broker took the login, and then refused a subscription or closed the connection on one."""
+
+
+class _Client(mqtt.Client):
+    def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Paho would make a lock and two system calls for each message, which is much of a large round."""
+        packets = bytearray()
+        for topic, payload in messages:
+            packets.append(mqtt.PUBLISH)
+            self._pack_remaining_length(packets, 2 + len(name := topic.encode()) + len(payload))
+            self._pack_str16(packets, name)
+            packets += payload
+            if len(packets) >= _WRITE_BYTES:
+                self._queue(packets)
+                packets = bytearray()
+        self._queue(packets)
+
+    def _queue(self, packets: bytearray) -> None:
+        if packets and self.is_connected():
+            self._packet_queue(mqtt.PUBLISH, packets, 0, 0, mqtt.MQTTMessageInfo(0))
 
 
 class Link:
@@ -63,7 +83,7 @@ class Link:
         self._backlog: deque[mqtt.MQTTMessageInfo] = deque()
         self._backlog_lock = threading.Lock()
 
-        client = self._client = mqtt.Client(CallbackAPIVersion.VERSION2, client_id=client_id)
+        client = self._client = _Client(CallbackAPIVersion.VERSION2, client_id=client_id)
         client.connect_timeout = timeout_s
         client.max_inflight_messages = _IN_FLIGHT
         client.reconnect_delay_set(1, 10)
@@ -123,6 +143,10 @@ class Link:
             with self._backlog_lock:
                 self._backlog.append(info)
             self._oldest_beyond(0)
+
+    def publish_all(self, messages: Iterable[tuple[str, bytes]]) -> None:
+        """Topics and their payloads, in order and at QoS 0."""
+        self._client.publish_all(messages)
 
     def follow(self, topics: Iterable[str]) -> None:
         """Change the subscriptions, from any thread. The new come first, so that no message falls between."""

@@ -214,15 +214,15 @@ def test_the_graph_networks_gradient_is_right_and_training_lowers_its_loss():
     layers = [
         gat.Layer(np.eye(4) + rng.normal(0, 0.1, (4, 4)), *rng.normal(0, 0.5, (2, 4))) for _ in range(2)
     ]
-    _, loss, gradients = gat.differentiate(layers, points / radius, graph)
+    loss, gradients = gat.differentiate(layers, points / radius, graph)
     for layer, gradient in zip(layers, gradients, strict=True):
         for name, values in vars(layer).items():
             nudge = rng.normal(0, 1e-7, values.shape)
             values += nudge
-            change = gat.differentiate(layers, points / radius, graph)[1] - loss
+            change = gat.differentiate(layers, points / radius, graph)[0] - loss
             values -= nudge
             assert change == pytest.approx(np.sum(nudge * getattr(gradient, name)), rel=1e-3, abs=1e-13)
-    losses = gat.embed(points / radius, graph, rng)[1]
+    losses = gat.train(points / radius, graph, rng)[1]
     assert losses[-1] < 0.7 * losses[0]
 
 

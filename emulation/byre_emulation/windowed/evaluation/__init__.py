@@ -87,7 +87,8 @@ class _Judge:
         flags = {"Byre": _spread(readings, scores.at, scores.at_risk)}
         if compiled.scores_untrained:
             values[FIRST_WEEK] = _spread(readings, first_week.at, first_week.probabilities)
-            flags[FIRST_WEEK] = _spread(readings, first_week.at, first_week.at_risk)
+            if first_week is scores:  # or else its list is made as long as Byre's, to be fair to both
+                flags[FIRST_WEEK] = flags["Byre"]
         for method, predicted in self._baselines.predict(readings.nodes[scores.at], scores.features).items():
             values[method] = _spread(readings, scores.at, predicted)
         if yes_no and (breached := truth.breaches(compiled, readings)) is not None:

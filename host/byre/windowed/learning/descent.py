@@ -1,6 +1,7 @@
 """A campaign's gradient rounds: what each node is asked, and how far its answer is believed."""
 
 from collections import Counter
+from itertools import chain
 
 import numpy as np
 
@@ -17,6 +18,7 @@ _CAUTION = 1.5  # multiplies the ridge penalty, as a correction should be smalle
 _MOST_WEIGHT = 5  # times the median node's
 _MOST_NORM = 3  # times the median update's, unit for unit
 _VOTERS = 3  # fewer nodes can't outvote one
+_MOST_VOTERS = 512  # a sample of a larger fleet has the same median
 _JUDGED_STEPS = 3  # later, the model is near the fleet's optimum, and honest nodes pull against each other
 _AGAINST = -0.5  # the cosine with the median at which an update is reversed
 TOO_LARGE = "its updates are larger than any honest node's; check its firmware"
@@ -49,14 +51,14 @@ class Descent:
         self._fleet, self._optimiser, self._local_steps = fleet, optimiser, settings.local_steps
         self._used = 1 - HELD_OUT if fleet.head.weight else 1
         self.samples = schedule.samples(nodes, settings.fraction, rng)
-        self.scalings, self.releases, self._noise = {}, {}, {}
-        for node, turns in Counter(node for sample in self.samples for node in sample).items():
+        asked = Counter(chain.from_iterable(self.samples))
+        self.scalings, self.releases, self._noise = fleet.scalings(asked, fleet.head), {}, {}
+        for node, turns in asked.items():
             cost = schedule.costs["gradient"] // (turns * settings.local_steps)
             divisor = optimiser.local_divisor(fleet.units[node])
             self.releases[node] = statistics.gradient_release(
                 compiled, cost, divisor, retention, fleet.class_weights
             )
-            self.scalings[node] = fleet.scaling(node).pack(fleet.head)
             self._noise[node] = privacy.deviation(2 * self._clip, cost * settings.local_steps)
         noise = float(np.linalg.norm([self._noise[node] for node in self.samples[0]]))
         caution = _CAUTION if fleet.head.weight else 1
@@ -96,7 +98,7 @@ class Descent:
         if len(self._early) >= _VOTERS:
             early = np.array(list(self._early.values()))
             early /= np.maximum(np.linalg.norm(early, axis=1, keepdims=True), 1e-12)
-            usual = np.median(early, axis=0)
+            usual = np.median(early[:: 1 + len(early) // _MOST_VOTERS], axis=0)
             cosines = early @ usual / max(float(np.linalg.norm(usual)), 1e-12)
             agreed = (
                 np.median(cosines) > -_AGAINST

@@ -89,7 +89,7 @@ def group(points: Vector, least_radius: float, attend: bool, rng: np.random.Gene
         points = points - np.median(points, axis=0)
         graph, radius = _graph(points, least_radius)
         if attend:
-            points = gat.embed(points / radius, graph, rng)[0]
+            points = gat.embed(points / radius, graph, _network(points, least_radius, rng))
             graph, _ = _graph(points, least_radius / radius)
         # Only a farm's nearest neighbours are edges, which bounds the memory in a large, even fleet.
         edges: csr_array = graph.spread(graph.distances + 1e-12)
@@ -100,6 +100,12 @@ def group(points: Vector, least_radius: float, attend: bool, rng: np.random.Gene
     centred = points - points.mean(axis=0)
     plane = np.pad(centred @ np.linalg.svd(centred, full_matrices=False)[2].T, ((0, 0), (0, 2)))[:, :2]
     return Grouping(labels, plane)
+
+
+def _network(points: Vector, least_radius: float, rng: np.random.Generator) -> list[gat.Layer]:
+    sample = rng.choice(points, gat.MOST_FARMS, replace=False) if len(points) > gat.MOST_FARMS else points
+    graph, radius = _graph(sample, least_radius)
+    return gat.train(sample / radius, graph, rng)[0]
 
 
 def _rank(farms: int) -> int:
@@ -120,7 +126,9 @@ def _gather_strays(points: Vector, labels: NDArray[np.intp]) -> NDArray[np.intp]
 
 
 def _graph(points: Vector, least_radius: float) -> tuple[gat.Graph, float]:
-    distances, neighbours = KDTree(points).query(points, min(_DEGREE, len(points)))
+    distances, neighbours = KDTree(points).query(
+        points, min(_DEGREE, len(points)), workers=1 if len(points) < 1000 else -1
+    )
     radius = max(_RADIUS * float(np.median(distances[:, _rank(len(points))])), least_radius)
     return gat.Graph(neighbours, distances / radius), radius
 

@@ -4,8 +4,11 @@ The step is preconditioned by how the leaves overlap on synthetic inputs, which 
 grows with the noise, so that no task needs a learning rate of its own.
 """
 
+import math
 from array import array
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,10 +48,12 @@ class Optimiser:
     def __init__(self, compiled: Compiled, population: Population, rng: np.random.Generator) -> None:
         node = compiled.node
         depth, self._outputs = node.shape[:2]
-        self._root_trees = np.sqrt(4 * node.shape[-1])
+        self._root_trees = math.sqrt(4 * node.shape[-1])
         self._leaves = self._outputs * (4 * node.shape[-1] << depth)
         self._design, self._labels = _design(compiled, population, rng)
-        self._gram = gram(self._design)
+        # The matrix to solve is as small as the leaves or the sample, whichever are fewer.
+        self._by_leaves = self._design.shape[1] <= _SAMPLES
+        self._gram = gram(self._design.T if self._by_leaves else self._design)
         # Leaves that few units reach gather mostly noise, which every score would then carry.
         coverage = np.zeros(node.shape[2])
         np.maximum.at(coverage, np.array(node.modalities), population.coverage)
@@ -77,13 +82,15 @@ class Optimiser:
 
     def local_divisor(self, units: float) -> int:
         """What a node divides its sums by to take a step of its own."""
-        return round(np.clip(units, 20, MAX_UNITS) * self._root_trees * RESIDUAL * LEAF_STEP / LOCAL_RATE)
+        return round(min(max(units, 20), MAX_UNITS) * self._root_trees * RESIDUAL * LEAF_STEP / LOCAL_RATE)
 
     def expect(self, units: float, noise: float, caution: float = 1) -> None:
         """Set the ridge for this many units in all, and this much noise in their summed gradient."""
         units = max(units, 1)
         self._ridge = 0.005 + caution * (80 / units + 5000 * (noise / units) ** 2)
-        self._factor = linalg.cho_factor(self._gram + _SAMPLES * self._ridge * np.eye(_SAMPLES))
+        self._factor = linalg.cho_factor(
+            self._gram + _SAMPLES * self._ridge * np.eye(len(self._gram)), check_finite=False
+        )
 
     def step(self, models: dict[int, Vector], gradients: Vector, units: Vector, clusters: list[int]) -> None:
         """Move each cluster's model in place, by the nodes' summed gradients and their units."""
@@ -105,12 +112,13 @@ class Optimiser:
         if self._outputs > 1:
             leaves = leaves - leaves.mean(axis=1, keepdims=True)  # a softmax ignores what classes share
         leaves = leaves * np.sqrt(self._trust)
-        # Woodbury's identity keeps the matrix as small as the sample, however many leaves there are.
-        explained = self._design.T @ linalg.cho_solve(self._factor, self._design @ leaves, check_finite=False)
+        solve = partial(linalg.cho_solve, self._factor, check_finite=False)
+        if self._by_leaves:
+            step = _SAMPLES * solve(leaves)
+        else:  # the same, by Woodbury's identity
+            step = (leaves - self._design.T @ solve(self._design @ leaves)) / self._ridge
         network = _NETWORK_RATE * gradient[self._leaves :] * self._root_trees * EVERY / BOOST
-        return np.concatenate(
-            [(_RATE / self._ridge * (leaves - explained) * np.sqrt(self._trust)).T.ravel(), network]
-        )
+        return np.concatenate([(_RATE * step * np.sqrt(self._trust)).T.ravel(), network])
 
 
 def _design(
@@ -129,11 +137,11 @@ def _design(
     return reached_leaves(compiled, levels, present), labels
 
 
-def gram(design: sparse.csr_array) -> Vector:
-    """design @ design.T, where all its entries are equal. Counting shared leaves is quicker, and as exact."""
-    reached = design.astype(bool).astype(np.float32).toarray()
-    shared = (reached @ reached.T).astype(np.intp)
-    return np.r_[0, np.full(shared.max(), design.max() ** 2).cumsum()][shared]
+def gram(design: sparse.csr_array | sparse.csc_array) -> Vector:
+    """design @ design.T, where all its entries are equal. Counting shared leaves is quicker."""
+    reached = np.zeros(design.shape, np.float32)
+    reached[design.tocoo().coords] = 1
+    return (reached @ reached.T).astype(float) * design.data.max(initial=0) ** 2
 
 
 def reached_leaves(
@@ -145,13 +153,15 @@ def reached_leaves(
 
     packs, width = node.shape[-1], 4 << node.shape[0]
     shape = array("H", [node.shape[0], 1, *node.shape[2:]])
-    leaves, parts = bytearray(packs * width), array("I", bytes(4 * node.shape[2]))
-    paths = np.empty((len(levels), packs), dtype="<u4")
-    for row, words in enumerate(((levels | 128) * 0x01010101).tolist()):
-        path = array("I", [0xFFFFFFFF]) * packs  # stays so where a modality is absent
-        walk(0, 0, words, node.tests, node.cuts, leaves, path, shape, int(masks[row]), 0, parts)
-        paths[row] = path
-    places = paths.view(np.uint8)
+    # The kernel is plain arithmetic, so it takes all the windows at once, as a column each.
+    words: Any = ((levels | 128) * 0x01010101).T
+    leaves: Any = np.zeros(packs * width, np.int64)
+    paths: Any = np.zeros((packs, len(levels)), "<u4")
+    parts: Any = np.zeros((node.shape[2], len(levels)), np.int64)
+    walk(0, 0, words, node.tests, node.cuts, leaves, paths, shape, -1, 0, parts)
+    modalities = np.repeat(np.arange(node.shape[2]), np.diff(node.shape[3:]))  # of each pack
+    paths[masks >> modalities[:, None] & 1 == 0] = 0xFFFFFFFF
+    places = np.ascontiguousarray(paths.T).view(np.uint8)
     rows, trees = np.nonzero(places != 255)
     values = np.full(len(rows), 1 / np.sqrt(4 * packs))
     return sparse.csr_array(

@@ -71,16 +71,16 @@ class Fleet:
         own = [compiled.task.model.centre == "farm" and compiled.features[i].is_level for i in features]
         healthy, errors, behind = summaries.levels(kept)
         healthy = healthy * own
+        # A farm's level from earlier campaigns counts too, unless a sensor has plainly been changed since.
+        blank = [0.0] * size
+        levels = np.array([memory.offsets.get(node, blank) for node in summaries.nodes])
+        earlier = np.array([memory.offset_units.get(node, 0) for node in summaries.nodes])
+        gaps = healthy - levels[:, features]
+        total = behind + _BASELINE_FADE * earlier * (np.abs(gaps).max(axis=1) <= _MOVED + 3 * errors)
+        levels[:, features] += (behind / total)[:, None] * gaps * summaries.has
         offsets = {node: np.array(offset) for node, offset in memory.offsets.items()}
-        offset_units = dict(memory.offset_units)
-        for i, node in enumerate(summaries.nodes):
-            offset, count = offsets.setdefault(node, np.zeros(size)), behind[i]
-            # A farm's level from earlier campaigns counts too, unless a sensor has plainly been changed
-            # since.
-            moved = np.abs(healthy[i] - offset[features]).max() > _MOVED + 3 * errors[i]
-            total = count + (0 if moved else _BASELINE_FADE * offset_units.get(node, 0))
-            offset[features] += count / total * (healthy[i] - offset[features]) * summaries.has[i]
-            offset_units[node] = total * kept[i]
+        offsets |= zip(summaries.nodes, levels, strict=True)
+        offset_units = memory.offset_units | dict(zip(summaries.nodes, (total * kept).tolist(), strict=True))
 
         # Subtracting each farm's own level narrows a feature's spread.
         within = np.ones(size)
@@ -113,9 +113,15 @@ class Fleet:
             head,
         )
 
-    def scaling(self, node: str) -> Scaling:
-        """A node that has given no summary gets the fleet's centre."""
-        return Scaling(self.pooled.centre + self.pooled.scale * self.offsets.get(node, 0), self.trained_scale)
+    def scalings(self, nodes: Collection[str], head: Head) -> dict[str, bytes]:
+        """As each node holds it. One that has given no summary gets the fleet's centre."""
+        blank = np.zeros(len(self.trained_scale))
+        offsets = np.array([self.offsets.get(node, blank) for node in nodes]).reshape(-1, len(blank))
+        rest = Scaling(blank, self.trained_scale).pack(head)[2 * len(blank) :]  # all but the centres
+        centres = (
+            Scaling(self.pooled.centre + self.pooled.scale * offsets, self.trained_scale).rounded().centre
+        )
+        return {node: row.tobytes() + rest for node, row in zip(nodes, centres.astype("<u2"), strict=True)}
 
     @property
     def true_offset(self) -> Vector:
