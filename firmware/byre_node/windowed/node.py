@@ -62,7 +62,8 @@ class Node(node.Node):
 
     @property
     def trainer(self) -> "Trainer":
-        self.pipeline.herd.rest()
+        if self.is_cramped:
+            self.pipeline.herd.rest()
         from byre_node.windowed.training.trainer import Trainer
 
         return Trainer(self)

@@ -73,14 +73,18 @@ class Engine:
             self._run(campaign)
 
     def begin(self, plan: dict[str, Any]) -> None:
-        """The plan gains what each node last said of its herd, so that it is the same when it resumes."""
-        said = {node: json.loads(self._store.node(node)["status"]) for node in plan["nodes"]}
+        """The plan gains each node's farm and what it last said of its herd, so that it resumes alike."""
+        rows = {node: self._store.node(node) for node in plan["nodes"]}
+        said = {node: json.loads(row["status"]) for node, row in rows.items()}
+        farms = {node: row["farm"] for node, row in rows.items()}
         statuses = {
             node: {key: status[key] for key in _PLANNED_BY if key in status}
             for node, status in said.items()
             if "task" in status
         }
-        self._run(self._store.begin_campaign(self._compiled.id, plan | {"statuses": statuses}))
+        self._run(
+            self._store.begin_campaign(self._compiled.id, plan | {"farms": farms, "statuses": statuses})
+        )
 
     @property
     def round(self) -> int:

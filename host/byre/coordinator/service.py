@@ -89,8 +89,7 @@ class Coordinator:
         """Begin a campaign with `nodes`, or all. With `insist` it trains even on too little evidence."""
         if not self.paused:
             nodes = nodes or list(self.store.nodes())
-            farms = {name: row["farm"] for name, row in self.store.nodes().items()}
-            self.engine.begin({"nodes": nodes, "farms": farms, "seed": seed, "insist": insist, "train": True})
+            self.engine.begin({"nodes": nodes, "seed": seed, "insist": insist, "train": True})
 
     def ready_nodes(self) -> list[str]:
         """Those that are online, and running this task."""

@@ -62,14 +62,16 @@ class Strategy:
             if self.memory.corrects and "animals" in status and "keep_every" not in status
         ]
         self._nodes = [node for node in self._nodes if node not in self._dated]
-        self._schedule = Schedule.plan(compiled, self.memory.scaling is None, self.memory.corrects)
+        self._schedule = Schedule.plan(
+            compiled, self.memory.scaling is None, self.memory.corrects, not plan["insist"]
+        )
         self._phases = 0
         self._spent: Counter[str] = Counter()
         self.several_clusters = False
 
     @staticmethod
     def check(compiled: Compiled) -> None:
-        Schedule.plan(compiled, locates=True, corrects=compiled.scores_untrained)
+        Schedule.plan(compiled, locates=True, corrects=compiled.scores_untrained, waits=True)
 
     # What other strategies change.
 

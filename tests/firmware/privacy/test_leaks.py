@@ -109,7 +109,8 @@ def test_a_farm_that_is_declared_to_keep_no_records_teaches_nothing(tmp_path, de
     target = f"targets.ill={{source='outcomes', before='0s', recovery='0s', not_recorded_by={declared}}}"
     site = Site(small_task(target, "strategy.rounds=8"), tmp_path, small_table(2, 400))
     farms = {"f00": "Hill", "f01": "Vale"}
-    site.engine.begin({"nodes": list(farms), "farms": farms, "seed": 0, "insist": True, "train": True})
+    site.store.db.executemany("UPDATE nodes SET farm = ?2 WHERE name = ?1", farms.items())
+    site.engine.begin({"nodes": list(farms), "seed": 0, "insist": True, "train": True})
     taught = set()
     while site.engine.phase:
         taught |= set(site.engine.phase.asks) if site.engine.phase.label == "gradient" else set()

@@ -25,13 +25,12 @@ def with_cases(table, count, seed=0, **factors):
     return table
 
 
-def test_three_small_farms_mostly_have_a_model_within_sixteen_weeks_and_are_told_what_it_waits_for(tmp_path):
-    """The count of cases has noise, so about one fleet in eight waits longer."""
-    assert sum(trains_in_sixteen_weeks(tmp_path / draw, draw) for draw in ("", "b", "c", "d")) >= 3
+@pytest.mark.parametrize("draw", ["", "b", "c"])
+def test_three_small_farms_have_a_model_within_sixteen_weeks_and_are_told_what_it_waits_for(tmp_path, draw):
+    assert trains_in_sixteen_weeks(tmp_path, draw)
 
 
 def trains_in_sixteen_weeks(tmp_path, draw):
-    tmp_path.mkdir(exist_ok=True)
     table = with_cases(herd_days(days=120, farms=3), 40, milk_yield=0.87)
     site, waits = Site(herd_task(*FAST), tmp_path), []
     for name in table["farm"].unique():
@@ -62,11 +61,12 @@ def test_what_the_first_week_score_lacks_is_learnt_and_shown_on_held_out_units(t
     """Here illness raises yield, which the built-in conditions take for good news."""
     site = Site(herd_task(*FAST), tmp_path, with_cases(herd_days(60, 60), 200, milk_yield=1.3))
     gain = site.train().gain
-    assert gain.share == 1 and gain.slope > 2 * gain.error
+    assert gain.share >= 1 and gain.slope > 2 * gain.error
 
 
 @pytest.mark.parametrize(
-    ("slope", "error", "least", "most"), [(0.1, 0.02, 1, 1), (0, 0.05, 0.1, 0.2), (-0.3, 0.02, 0, 0)]
+    ("slope", "error", "least", "most"),
+    [(0.1, 0.02, 1, 1), (0, 0.05, 0.1, 0.2), (-0.01, 0.05, 0, 0), (0.3, 0.02, 3, 3), (0.3, 0.28, 0.6, 0.7)],
 )
 def test_a_correction_is_adopted_only_as_far_as_it_is_surely_no_worse(slope, error, least, most):
     assert least <= comparison.safe_share(Gain(units=100, slope=slope, error=error, bend=0.1)) <= most

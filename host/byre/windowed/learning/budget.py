@@ -12,6 +12,7 @@ from byre.windowed.learning.statistics import histogram_groups
 _SHARES = {"census": 0.01, "histogram": 0.08, "summary": 0.12, "evaluation": 0.04}
 _PLAIN_SHARES = _SHARES | {"histogram": 0.14, "summary": 0.04}  # where no one farm's summary matters
 _CORRECTING_SHARES = {"census": 0.08, "histogram": 0.08, "comparison": 0.08}
+_FIRST_CENSUS_SHARE = 0.18  # a new site adds up many censuses, and their noise would often hide its cases
 _LEAST_GRADIENT_COST = 2
 
 
@@ -25,7 +26,10 @@ class Schedule:
     packed_phases: int  # with few rounds, this many of the first phases share the first round
 
     @classmethod
-    def plan(cls, compiled: Compiled, locates: bool, corrects: bool = False) -> "Schedule":
+    def plan(
+        cls, compiled: Compiled, locates: bool, corrects: bool = False, waits: bool = False
+    ) -> "Schedule":
+        """`waits` is whether the campaign goes on only if its census finds cases enough."""
         task = compiled.task
         calibrates = task.classes == 2 and "evaluation" in task.privacy.releases
         histograms = 2 * len(histogram_groups(compiled)) * locates
@@ -38,6 +42,8 @@ class Schedule:
             _SHARES if task.strategy.name == "clustered" or task.model.centre == "farm" else _PLAIN_SHARES
         )
         shares = shares | _CORRECTING_SHARES if corrects else shares
+        if corrects and locates and waits:
+            shares = shares | {"census": _FIRST_CENSUS_SHARE}
         costs = {kind: int(spendable * share) * bool(used.get(kind, True)) for kind, share in shares.items()}
         costs["gradient"] = spendable - sum(costs.values())
         rounds, others = task.strategy.rounds, 2 + histograms + calibrates + corrects

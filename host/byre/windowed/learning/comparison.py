@@ -14,6 +14,7 @@ from byre_node.windowed.training.releases import CORRECTING
 
 HELD_OUT = 0.25  # of the units
 MARGIN = 0.01  # of log loss: a fiftieth of that of a guess, which no farmer would notice
+_MOST_SHARE = 8
 _CLIP = 1.5  # of the correction's standard deviations
 _ERROR_SPREAD = 0.5  # a unit's standard deviation, against the most that it can add
 
@@ -60,13 +61,13 @@ def pooled(gains: list[Gain]) -> Gain:
 
 
 def safe_share(gain: Gain) -> float:
-    """The largest share of the correction that is safe to adopt.
+    """The largest multiple of the correction that is safe to adopt.
 
     Safe means that it adds at most MARGIN to the log loss, even if its measured gain is a standard error too
-    high.
+    high. With few cases training is timid, so the multiple may pass 1, up to the best that was measured.
     """
-    if gain.slope < -gain.error:  # it looks harmful
+    if gain.slope < 0:
         return 0
-    shares = np.linspace(0, 1, 21)
+    shares = np.arange(0, np.clip(gain.slope / max(gain.bend, 1e-9), 1, _MOST_SHARE) + 0.025, 0.05)
     worst = shares * (gain.slope - gain.error) - shares**2 * gain.bend / 2
-    return float(shares[worst >= -MARGIN].max())
+    return round(float(shares[worst >= -MARGIN].max()), 2)
