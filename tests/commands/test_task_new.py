@@ -193,8 +193,14 @@ def test_real_bolus_exports(data_dir, tmp_path, name, count, first, plausible):
     (tmp_path / "task.toml").write_text(str(draft_task(data_dir / "messy" / name)), encoding="utf-8")
     compiled = compile_task(load_task(tmp_path / "task.toml"))
     readings = load_readings(compiled, data_dir / "messy" / name)
-    assert set(compiled.channels) >= {"breach"} and len(compiled.channels) in (3, 4)
+    assert set(compiled.channels) >= {"breach"} and len(compiled.channels.keys() - {"withdrawal_h"}) in (3, 4)
     at = next(at for at, channel in enumerate(compiled.channels.values()) if channel.unit == "C")
     assert (len(readings), (readings.values[:, at] <= 32767).sum()) == (count, plausible)
     assert compiled.scores_untrained
     assert pd.Timestamp(readings.times_ms[0], unit="ms") == pd.Timestamp(first)
+
+
+def test_a_date_in_three_columns_is_named_as_the_cause(draft):
+    table = pd.DataFrame({"Cow": [1, 2] * 9, "Year": 2026, "Month": 3, "Day": np.repeat(range(1, 10), 2)})
+    with pytest.raises(ByreError, match="split over the columns 'Year', 'Month', 'Day'"):
+        draft(table.assign(Yield=np.linspace(20, 30, 18)))

@@ -236,9 +236,15 @@ def _shared(texts: NDArray[Any]) -> pd.Categorical:
 
 
 def local_days(compiled: Compiled, readings: Readings) -> NDArray[np.int64]:
-    codes, times_ms = pd.factorize(readings.times_ms, size_hint=_FEW)
-    times = pd.to_datetime(times_ms, unit="ms", utc=True).tz_convert(compiled.table.timezone or "UTC")
-    return times.tz_localize(None).to_numpy("datetime64[D]").astype(np.int64)[codes]
+    """Each reading's day at its own farm."""
+    days, start = np.empty(len(readings), np.int64), 0
+    for _, own in readings.by_node():
+        zone = (readings.zones and readings.zones[own.nodes.codes[0]]) or compiled.table.timezone
+        codes, times_ms = pd.factorize(own.times_ms, size_hint=_FEW)
+        times = pd.to_datetime(times_ms, unit="ms", utc=True).tz_convert(zone or "UTC").tz_localize(None)
+        days[start : start + len(own)] = times.to_numpy("datetime64[D]").astype(np.int64)[codes]
+        start += len(own)
+    return days
 
 
 def known_subjects(run: Run[Compiled]) -> list[str]:

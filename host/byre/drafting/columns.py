@@ -23,7 +23,7 @@ from byre.tables.header import Header, no_header
 from byre.tables.names import Names, key, listed
 from byre.tables.numbers import is_number
 from byre.tables.reader import open_header
-from byre.tables.selection import select
+from byre.tables.selection import refuse_a_date_in_parts, select
 from byre.tables.times import is_clock_alone, is_date_alone, is_dated
 from byre.task.base import Table
 from byre.task.rows import table_format
@@ -122,6 +122,8 @@ def read_columns(files: Sequence[Path], given: Table, label: str | None, may_be_
 
     times, clocks = _times(free, first), _clocks(free)
     time = next(iter(chosen("time", _with_its_clock(header, times, clocks, format))), None)
+    if not points and given.time is None:
+        refuse_a_date_in_parts(header, time)
     if time in headers:  # its other half may be numbers, as 0630 is
         (origin,) = select(header, [Column(time, "time")], format)
         clocks += [header.names.cells[at] for at in origin.positions]

@@ -78,6 +78,8 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
         for channel, own_ms in zip(channels, periods, strict=True):
             name = free_name(words(channel.title).replace(" ", "_") or "channel", taken)
             _write_channel(text, found, name, channel, own_ms, period_ms, features)
+        if names.subject and names.time and not has_classes and period_ms >= MINUTE_MS:
+            herd.write_treatments(text, found, taken)
     taken |= {channel.column.casefold() for channel in channels}
 
     if label:

@@ -17,6 +17,8 @@ from byre.tables.times import (
     is_date_or_day_number,
 )
 
+_DATE_PARTS = (("year", "jahr", "jaar"), ("month", "monat", "maand"), ("day", "tag", "dag"))
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -63,6 +65,8 @@ def select(header: Header, columns: Sequence[Column], format: Format) -> list[Or
         elif constant := _constant(header, column, format, in_name):
             origins.append(Origin(column, constant=constant))
         elif column.required or found:
+            if column.kind == "time":
+                refuse_a_date_in_parts(header)
             missing += absent or [column.name]
     if missing:
         raise _missing(header, missing, {at for origin in origins for at in origin.positions})
@@ -72,6 +76,17 @@ def select(header: Header, columns: Sequence[Column], format: Format) -> list[Or
         example = format.advice("milking_times", ["05:00", "13:00", "21:00"])
         raise ByreError(f"The columns under `each` need a time for each milking; give them as in {example}")
     return origins
+
+
+def refuse_a_date_in_parts(header: Header, time: str | None = None) -> None:
+    """Unless `time` is the header of another column, which holds the whole date."""
+    parts = [header.names.find(Column(words[0], "text", aliases=words[1:])) for words in _DATE_PARTS]
+    names = [header.names.cells[found[0]] for found in parts if found]
+    if all(parts) and time in (None, *names):
+        raise ByreError(
+            f"{header.source.place(header.line)}: the date is split over the columns {listed(names)}; "
+            "export it as one column, or join them with a spreadsheet's DATE()"
+        )
 
 
 def _find(header: Header, column: Column) -> list[int]:

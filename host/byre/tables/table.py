@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from byre.tables.cells import Fault
 from byre.tables.source import Source
-from byre.tables.spec import Column, Order
+from byre.tables.spec import Column, Format, Order
 from byre.tables.spelling import in_commonest_spelling
 
 _EMPTY: dict[str, Any] = {"number": np.nan, "time": np.datetime64("NaT", "ms")}
@@ -174,6 +174,10 @@ class Table:
     def name(self) -> str:
         paths = list(dict.fromkeys(piece.source.path for piece in self.pieces))
         return f"{paths[0]} and {len(paths) - 1} more" if len(paths) > 1 else str(paths[0])
+
+    def format_of(self, row: int) -> Format:
+        """The settings with which a row's file was read."""
+        return self.pieces[bisect_right(self._starts, row) - 1].source.format
 
     def files(self) -> NDArray[Any]:
         """For each row, the number of its file."""

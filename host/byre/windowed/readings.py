@@ -39,6 +39,7 @@ class Readings(AnimalRows):
     bursts: NDArray[np.uint16] | None  # all zero where a row has none
     time_texts: NDArray[Any] | None  # as the table has them
     problems: tuple[Problem, ...] = ()  # of the whole table
+    zones: tuple[str | None, ...] = ()  # by a node's code, the time zone that its files were read in
 
     def in_order(self) -> "Readings":
         order = np.lexsort((self.subjects.codes, self.times_ms, self.nodes.codes))
@@ -106,6 +107,12 @@ def load_readings(
     if labelled and task.target.source == "outcomes" and not (outcomes_follow or task.target_name in table):
         raise ByreError(f"{table.name} has no column {task.target_name!r}; add it, or give --outcomes FILE.")
     readings = table_readings(compiled, table, format, only_node or ONLY_NODE)
+    firsts = np.searchsorted(readings.nodes.codes, range(len(readings.nodes.categories))).clip(
+        max=len(readings) - 1
+    )
+    readings = replace(
+        readings, zones=tuple(table.format_of(int(row)).timezone for row in readings.rows[firsts])
+    )
     del table
     check_readings(compiled, readings)
     give_back()

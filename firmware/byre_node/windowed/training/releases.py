@@ -26,6 +26,7 @@ HISTOGRAMS = const(12)  # the most features in one release of them
 _REACH = const(28)  # a typical feature's distance from its centre, in levels, before a summary clips it
 # Top k, clip, local steps, divisor, retention and feedback; then each class's weight.
 GRADIENT_FORMAT = const("<HHBIHH")
+MAX_STEPS = const(20)  # each local step writes the model to flash
 _GRADIENT_BYTES = const(13)
 COMPARISON_FORMAT = const("<hHBB")  # the correction's mean and its clip, as logits; each class's weight
 WHOLE = const(4096)  # what a unit adds at most to a comparison, either way
@@ -157,7 +158,7 @@ class Gradient(Census):
             GRADIENT_FORMAT, arguments
         )
         self._weights = arguments[_GRADIENT_BYTES:]
-        sound = self.steps and 0 < self._clip <= 2 * RESIDUAL and 0 < self.divisor < 1 << 22
+        sound = 0 < self.steps <= MAX_STEPS and 0 < self._clip <= 2 * RESIDUAL and 0 < self.divisor < 1 << 22
         if not sound or max(self.retention, self.feedback) > 4096:
             raise ValueError("bad gradient arguments")
         self.count, self.errors = task.parameters, 0

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, Interval, Milliseconds, Section
+from byre_node.windowed.training.releases import MAX_STEPS
 
 Release = Literal["census", "histogram", "summary", "evaluation", "gradient"]
 
@@ -109,7 +110,7 @@ class History(Section):
 
 class Strategy(BaseStrategy):
     fraction: float = Field(default=1, gt=0, le=1)
-    local_steps: int = Field(default=1, ge=1, le=20)
+    local_steps: int = Field(default=1, ge=1, le=MAX_STEPS)
     proximal: float = Field(default=0.01, ge=0, le=0.25)
     top_k: int | None = Field(default=None, ge=1, le=65535)
     min_examples: int = Field(default=10, ge=0)
