@@ -18,8 +18,8 @@ from byre.store.store import Store
 from byre.task import compile_task
 from byre.task.loading import restore_task
 from byre.windowed.learning.scaling import Head, Scaling
+from byre.windowed.packing import pack_readings
 from byre.windowed.readings import frame_readings
-from byre_emulation.windowed.packing import pack_readings
 from byre_node import frames
 from byre_node.compat import zeros
 from byre_node.kernels.readings import MISSING

@@ -14,6 +14,7 @@ from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
 from byre.windowed.outcomes import load_with_outcomes
+from byre.windowed.packing import blank_records, pack_readings
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.source import FarmFile
 from byre_emulation.boards.base import Board
@@ -23,7 +24,6 @@ from byre_emulation.fleet.family import Family, Progress
 from byre_emulation.fleet.fleet import Fleet
 from byre_emulation.windowed import hasty, scoring
 from byre_emulation.windowed.bench import bench
-from byre_emulation.windowed.packing import blank_records, pack_readings
 from byre_node.windowed.feed import PAUSE
 
 _MEASURES = {

@@ -10,9 +10,9 @@ from byre.build.compile import compile_app
 from byre.system.files import write_folder
 from byre.system.scratch import scratch_folder
 from byre.windowed import Compiled, quick
+from byre.windowed.packing import write_readings
 from byre.windowed.readings import Readings
 from byre_emulation.boards.unix import UnixBoard
-from byre_emulation.windowed.packing import write_readings
 from byre_node.boards import cpython
 from byre_node.windowed import program, replay
 
@@ -57,25 +57,25 @@ def heap_bytes(animals: int, compiled: Compiled) -> int:
 
 
 def flattened(
-    task: bytes,
-    settings: bytes,
-    setup: str,
-    methods: tuple[str, ...],
-    as_viper: bool,
-    with_features: bool | None = None,
+    compiled: Compiled, setup: str, methods: tuple[str, ...], with_features: bool | None = None
 ) -> str:
     """A script that runs `setup`, and then defines each of `methods`, flattened, under its own name.
 
     `setup` must make `node`, and a `reader` of it. That is a `Replay` if `with_features` is given.
     """
     with scratch_folder("flat") as scratch:
-        (path := scratch / "task.json").write_bytes(task)
-        node = program.load(cpython, json.loads(settings), str(path), str(scratch / "data"), False)
+        (path := scratch / "task.json").write_bytes(compiled.json(max_subjects=1))
+        settings = json.loads(image.settings_file(compiled, {"shares_scores": False}))
+        node = program.load(cpython, settings, str(path), str(scratch / "data"), False)
         reader = replay.Reader(node) if with_features is None else replay.Replay(node, with_features)
         made, texts = SimpleNamespace(node=node, reader=reader), [_UNLINKED, setup]
         for method in methods:
             owner, _, name = method.rpartition(".")
-            texts.append(quick.module_text(attrgetter(method)(made), node.task, as_viper, name, owner))
+            texts.append(
+                quick.module_text(
+                    attrgetter(method)(made), node.task, UnixBoard.arch is not None, name, owner
+                )
+            )
         return "".join(texts)
 
 
@@ -85,8 +85,7 @@ def hasten(board: UnixBoard, compiled: Compiled, readings: Readings, shared: Pat
     `shared` is a folder for all the fleet's boards.
     """
     if not shared.exists():
-        settings = image.settings_file(compiled, {"shares_scores": False})
-        script = flattened(compiled.json(), settings, _FLEET_SETUP, _FLEET_METHODS, board.arch is not None)
+        script = flattened(compiled, _FLEET_SETUP, _FLEET_METHODS)
         write_folder(shared, compile_app(board.arch, script + _FLEET_RUN, linked=False))
     write_readings(board.flash / "readings", compiled, readings)
     board.write_files(

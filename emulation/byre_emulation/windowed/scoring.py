@@ -26,16 +26,16 @@ from byre.system.processes import end, spawn
 from byre.system.scratch import scratch_folder
 from byre.tables.heap import give_back
 from byre.windowed import Compiled, quick
+from byre.windowed.packing import write_readings
 from byre.windowed.readings import Readings
 from byre_emulation.boards import unix
 from byre_emulation.boards.unix import UnixBoard
 from byre_emulation.fleet.fleet import Progress
 from byre_emulation.windowed import hasty
-from byre_emulation.windowed.packing import write_readings
 from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed import model, replay
 
-# Without it the same firmware runs under CPython, which gives the same scores more slowly.
+# Without it the same firmware runs under CPython, which gives the same scores.
 HAS_MICROPYTHON = sys.platform != "win32"
 _WHY = ("condition", "reason")
 _SETUP = """\
@@ -44,6 +44,11 @@ from byre_node.windowed.replay import Replay
 node = start.load(".", False)[0]
 reader = Replay(node, {})
 """
+_QUICKLY = """\
+from byre.windowed.quick import quickened
+reader.run(quickened(reader.take_block, node.task))
+"""
+_LONG_ROWS = 100_000
 _FEW = 1 << 14  # different values to expect in a column, or pandas makes room for a million
 
 
@@ -99,16 +104,13 @@ class Scorer(ExitStack):
             ("flags", "<u2"),
         ]
         self._record = np.dtype([*fields, ("features", "<u2", (len(compiled.features) * with_features,))])
-        board, arch = ("unix", UnixBoard.arch) if HAS_MICROPYTHON else ("cpython", None)
-        self._settings = image.settings_file(compiled, {"board": board, "shares_scores": False})
-        script, is_flat = _SETUP.format(with_features), rows >= quick.WORTH_ROWS
-        if is_flat:
-            task, methods = compiled.json(max_subjects=1), ("reader.take_block",)
-            script = hasty.flattened(task, self._settings, script, methods, arch is not None, with_features)
-        self._script = script + f"reader.run({'take_block' if is_flat else ''})\n"
-        app = compile_app(arch, self._script, linked=not is_flat) if HAS_MICROPYTHON else {}
-        self._app = self.enter_context(scratch_folder("score"))
-        write_folder(self._app, app)
+        self._setup, self._app = _SETUP.format(with_features), self.enter_context(scratch_folder("score"))
+        if HAS_MICROPYTHON:
+            script, is_flat = f"{self._setup}reader.run()\n", rows >= quick.WORTH_ROWS
+            if is_flat:
+                script = hasty.flattened(compiled, self._setup, ("reader.take_block",), with_features)
+                script += "reader.run(take_block)\n"
+            write_folder(self._app, compile_app(UnixBoard.arch, script, linked=not is_flat))
         self._pool = ThreadPoolExecutor(os.cpu_count())
         self.callback(self._pool.shutdown, wait=False, cancel_futures=True)
 
@@ -156,24 +158,33 @@ class Scorer(ExitStack):
         node = run.nodes.get(name, NEWCOMER)
         files = _kept_files(run, node) if node else {}
         room = compiled.node.max_subjects + len(pd.unique(readings.subjects.codes))
-        files |= {"task.json": compiled.json(max_subjects=room), "settings.json": self._settings}
+        # MicroPython has no viper for Arm, so there a long file is quicker in CPython.
+        on_unix = HAS_MICROPYTHON and bool(UnixBoard.arch or len(readings) < _LONG_ROWS)
+        settings = image.settings_file(
+            compiled, {"board": "unix" if on_unix else "cpython", "shares_scores": False}
+        )
+        files |= {"task.json": compiled.json(max_subjects=room), "settings.json": settings}
         if trained and self._outcome:
             files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(self._outcome.vector(node))
         with scratch_folder("score") as scratch:
             write_folder(scratch, files)
             write_readings(scratch / "readings", compiled, readings)
-            self._replay(scratch, hasty.heap_bytes(room, compiled))
+            self._replay(scratch, len(readings), hasty.heap_bytes(room, compiled) if on_unix else None)
             return (scratch / "scores").read_bytes(), (scratch / "events").read_bytes()
 
-    def _replay(self, folder: Path, heap_bytes: int) -> None:
-        """In a process of its own, as the firmware works in the current folder and keeps its files open."""
+    def _replay(self, folder: Path, rows: int, heap_bytes: int | None) -> None:
+        """In a process of its own, as the firmware works in the current folder and keeps its files open.
+
+        It is MicroPython if it is given a heap.
+        """
         pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        if HAS_MICROPYTHON:
+        if heap_bytes:
             command, environment = unix.launcher(heap_bytes)
             process = spawn(command, cwd=folder, env=environment, **pipes)
             script = f"import sys; sys.path.insert(0, {str(self._app)!r}); import script"
         else:
-            process, script = subprocess.Popen([sys.executable, "-"], cwd=folder, **pipes), self._script
+            process = subprocess.Popen([sys.executable, "-"], cwd=folder, **pipes)
+            script = self._setup + (_QUICKLY if rows >= quick.WORTH_ROWS else "reader.run()\n")
         said = process.communicate(script.encode())[0]
         end(process)
         if process.returncode:

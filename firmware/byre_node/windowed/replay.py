@@ -19,7 +19,7 @@ _RESULT_WORDS = const(7)
 AT_RISK = const(1)
 HAS_USUAL = const(2)
 _FLAG_AT = const(12)  # in a record of the feed, in words. Its values follow.
-_BLOCK = const(256)  # records that are read, and results that are written, at once
+BLOCK = const(256)  # records that are read, and results that are written, at once
 
 
 class Reader:
@@ -29,7 +29,7 @@ class Reader:
         task = node.task
         self._node = node
         self._words = calcsize(feed.record_format(task)) >> 1
-        self._block = zeros("H", _BLOCK * self._words)
+        self.block = zeros("H", BLOCK * self._words)
         self._values = zeros("H", task.animal_channels + task.barn_channels)
         self._burst = zeros("H", 3 * task.burst_samples)
 
@@ -37,13 +37,13 @@ class Reader:
         """Yields the count of readings so far. `take_block` stands in for the method of that name."""
         place = 0
         with open("readings", "rb") as readings:
-            while count := readings.readinto(self._block) // (2 * self._words):
+            while count := readings.readinto(self.block) // (2 * self._words):
                 (take_block or self.take_block)(place, count)
                 place += count
                 yield place
 
     def take_block(self, first: int, count: int) -> None:
-        node, block, values, burst = self._node, self._block, self._values, self._burst
+        node, block, values, burst = self._node, self.block, self._values, self._burst
         for place in range(first, first + count):
             at = (place - first) * self._words
             record = unpack_from("<q16s", block, 2 * at)
@@ -67,7 +67,7 @@ class Replay(Reader):
     def __init__(self, node: Node, with_features: bool) -> None:
         super().__init__(node)
         self._features = node.pipeline.window if with_features else zeros("H", 0)
-        self._results = zeros("H", _BLOCK * (_RESULT_WORDS + len(self._features)))
+        self._results = zeros("H", BLOCK * (_RESULT_WORDS + len(self._features)))
         self._filled = 0
         # Of each animal's latest reading, as a daily list scores it later.
         self._places: dict[bytes, int] = {}

@@ -6,12 +6,12 @@ import pytest
 
 from byre.build import filesystem, footprint, image
 from byre.task import compile_task, load_task
+from byre.windowed.packing import pack_readings
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.rv32 import FLASH_BYTES
 from byre_emulation.fleet.costs import default_wiring
 from byre_emulation.windowed import bench
 from byre_emulation.windowed.bench import workload
-from byre_emulation.windowed.packing import pack_readings
 from byre_node import alerts
 from byre_node.windowed.sensing import rows
 from support import byre, require, run_on

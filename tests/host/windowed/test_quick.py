@@ -17,7 +17,7 @@ from byre.store.store import Store
 from byre.task import compile_task, load_task, privacy
 from byre.windowed import quick
 from byre.windowed.gateway.archive import Archive
-from byre.windowed.gateway.twins import twin
+from byre.windowed.gateway.twins import expect, feed, twin
 from byre.windowed.learning import optimiser
 from byre.windowed.readings import load_readings
 from byre_emulation.fleet import job
@@ -54,8 +54,9 @@ def messy(name, slots=360):
     return compiled, readings[(rng.random(count) > 0.03) | (np.arange(count) < 1500)]
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_micropython_scores_alike(name, monkeypatch):
+@pytest.mark.parametrize(("name", "has_micropython"), [*((name, True) for name in TASKS), (TASKS[0], False)])
+def test_scores_are_alike(name, has_micropython, monkeypatch):
+    monkeypatch.setattr(scoring, "HAS_MICROPYTHON", has_micropython)
     compiled, readings = messy(name)
     run = SimpleNamespace(compiled=compiled, nodes={})
     outcome = SimpleNamespace(vector=lambda _: workload._model(compiled))
@@ -84,26 +85,26 @@ def test_a_gateways_pipeline_leaves_the_same_files_and_alerts(name, tmp_path):
         board = SimpleNamespace(entropy=lambda: draws.randbytes(32))
         base = program.load(board, settings, str(task), str(folder), True)
         node, told = twin(base, folder, 10, trains=True, shares=True), []
-        scorer, take = node.scorer, node.pipeline.take
+        scorer, packed = node.scorer, archive.packed(rows)
         node.summaries = SimpleNamespace(
             take=lambda *row: told.append((row, scorer.probability, [*scorer.drivers]))
         )
         if is_flat:
-            flat, take = quick.flattened(take, node.task), quick.quick_take(node)
-        for count, reading in enumerate(archive.readings(rows)):
-            if count == 1200:  # a model may come at any time
-                base.storage.write(model.DRAFT, model.stamp(base.task), *workload._model(compiled))
-                base.model.use(model.LIVE)
-                base.model.adopt()
-            told.append(bool(take(*reading)))
+            flat = quick.flattened(node.reader.take_block, node.task)
+            expect(node, quick.WORTH_ROWS)
+        list(feed(node, packed[:1200]))
+        base.storage.write(model.DRAFT, model.stamp(base.task), *workload._model(compiled))
+        base.model.use(model.LIVE)
+        base.model.adopt()  # a model may come at any time
+        list(feed(node, packed[1200:]))
         node.pipeline.finish()
         for variable, path in flat.paths.items() if is_flat else ():
-            assert eval(path, flat.objects | {"owner": node.pipeline}) is flat.objects[variable], path
+            assert eval(path, flat.objects | {"owner": node.reader}) is flat.objects[variable], path
         files = {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
         return told, node.alerts.take(), files
 
     plain = outcome(tmp_path / "plain", False)
-    assert len(plain[0]) > len(rows) and any("herd" in path.parts for path in plain[2])
+    assert len(plain[0]) > 100 and any("herd" in path.parts for path in plain[2])
     assert outcome(tmp_path / "flat", True) == plain
 
 

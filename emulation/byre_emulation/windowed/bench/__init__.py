@@ -13,13 +13,13 @@ from byre.errors import ByreError
 from byre.report.runs import Run
 from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
+from byre.windowed.packing import pack_readings
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.rv32 import DEFAULT_HEAP_BYTES
 from byre_emulation.boards.script import run_on
 from byre_emulation.fleet.costs import MEGAHERTZ, default_wiring, smallest_heap, with_times, years_of_life
 from byre_emulation.fleet.fleet import Fleet, NodeStopped, Options, Progress
 from byre_emulation.windowed.bench import workload
-from byre_emulation.windowed.packing import pack_readings
 
 _TICKS = 240
 _PATIENCE_S = 60

@@ -57,8 +57,8 @@ class Baselines:
         data = {name: windows for name, windows in data.items() if len(windows[1])}
         self._alone = {name: fitted(logistic(), *windows, yes_no) for name, windows in data.items()}
         models = {"Pooled, logistic": logistic, "Pooled, boosting": boosting} if data else {}
-        pooled = pool(list(data.values())) if data else ()
-        self._pooled = {name: fitted(model(), *pooled, yes_no) for name, model in models.items()}
+        pooled: Any = data and pool(list(data.values()))
+        self._pooled = {name: fitted(model(), pooled[0], pooled[1], yes_no) for name, model in models.items()}
 
     def predict(self, nodes: pd.Categorical, features: NDArray[np.uint16]) -> dict[str, Any]:
         """By method, the probability of yes or the class for each window."""

@@ -3,8 +3,6 @@
 import json
 import sqlite3
 import zlib
-from array import array
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ from byre.store.store import now_ms
 from byre.store.tag_rows import as_first_shortened
 from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
+from byre.windowed.packing import pack
 from byre.windowed.readings import Readings
 from byre_node import tags
 from byre_node.kernels.readings import MISSING
@@ -182,15 +181,10 @@ class Archive:
             joined["burst"][last >= 0] = rows["burst"][last[last >= 0]]
         return joined
 
-    def readings(self, rows: Rows) -> Iterator[tuple[bytes, int, "array[int]", "array[int] | None"]]:
-        """The arguments of `Pipeline.take`, for each row."""
-        width, values = rows["values"].shape[1], array("H", rows["values"].tobytes())
-        bursts = rows["burst"] if rows["burst"].size else None
-        for at, (animal, time_ms) in enumerate(
-            zip(rows["animal"].tolist(), rows["time_ms"].tolist(), strict=True)
-        ):
-            burst = array("H", bursts[at].tobytes()) if bursts is not None and bursts[at, 0] else None
-            yield self.names[animal], time_ms, values[at * width : (at + 1) * width], burst
+    def packed(self, rows: Rows) -> Rows:
+        """As the firmware takes them."""
+        names = np.array(self.names, "S16")[rows["animal"]]
+        return pack(self._compiled, rows["time_ms"], names, rows["values"], rows["burst"])
 
     def _as_rows(self, readings: Readings) -> Rows:
         rows, subjects = np.zeros(len(readings), self.dtype), readings.subjects.remove_unused_categories()

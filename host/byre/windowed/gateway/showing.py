@@ -9,7 +9,6 @@ import io
 import pickle
 import zipfile
 from array import array
-from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,14 +18,13 @@ import numpy as np
 from byre.task.fields import DAY_MS, HOUR_MS
 from byre.windowed.gateway.archive import Archive, Rows
 from byre.windowed.gateway.telling import Peaks
-from byre.windowed.gateway.twins import Event, emptied, expect, room_for, twin
+from byre.windowed.gateway.twins import Event, emptied, expect, feed, room_for, twin
 from byre_node.windowed.node import Node
 from byre_node.windowed.sensing import amend, review
 
-_CHECKPOINT_ROWS = 5000  # between checkpoints, at least; going through them again takes about a second
+_CHECKPOINT_ROWS = 5000  # between checkpoints, at least; going through them again takes a moment
 _HOURLY_DAYS = 2  # further back, checkpoints are a day apart
 _SWEEP_MS = 6 * HOUR_MS  # how often lapsed alerts are ended
-_ROWS_A_STEP = 200
 _MEMORY = "scorer"
 
 
@@ -96,18 +94,18 @@ class Showing:
         scores_by_hour = self.node.task.lister == "daily"
         self.closed_ms = max(self.closed_ms, self._hour_ms + HOUR_MS - 1 if scores_by_hour else self.until_ms)
         self._unsaved_rows += len(rows)
-        records, take = self._records_until(self.until_ms), self.node.pipeline.take
-        for count, reading in enumerate(self._archive.readings(rows), 1):
-            while records and records[0][0] < reading[1]:
-                amend.apply(self.node, *records.popleft())
-            take(*reading)
-            if not count % _ROWS_A_STEP:
-                yield False
+        packed, start = self._archive.packed(rows), 0
+        for record in self._records_until(self.until_ms):  # each follows the readings of its own time
+            end = int(np.searchsorted(rows["time_ms"], record[0], "right"))
+            yield from feed(self.node, packed[start:end])
+            amend.apply(self.node, *record)
+            start = end
+        yield from feed(self.node, packed[start:])
         self._collect()
 
-    def _records_until(self, time_ms: int) -> deque[Event]:
+    def _records_until(self, time_ms: int) -> list[Event]:
         query = "SELECT * FROM records WHERE time_ms >= ? AND time_ms < ? ORDER BY time_ms, kind, channel"
-        records = deque(self._archive.db.execute(query, (self._records_from_ms, time_ms)))
+        records = self._archive.db.execute(query, (self._records_from_ms, time_ms)).fetchall()
         self._records_from_ms = max(self._records_from_ms, time_ms)
         return records
 

@@ -15,13 +15,12 @@ import numpy as np
 from byre.store.store import now_ms
 from byre.task.fields import DAY_MS, MINUTE_MS
 from byre.windowed.gateway.archive import Archive, Rows
-from byre.windowed.gateway.twins import emptied, expect, room_for, twin
+from byre.windowed.gateway.twins import emptied, expect, feed, room_for, twin
 from byre_node.kernels.readings import MISSING
 from byre_node.windowed.node import Node
 from byre_node.windowed.task import OUTCOMES
 
 _WAIT_MS = 2 * DAY_MS
-_ROWS_A_STEP = 500
 
 
 class _NoScores:
@@ -57,8 +56,9 @@ class Teaching:
         task = self._node.task
         if task.labels == OUTCOMES:
             known = rows[(rows["values"][:, task.label_channel] < task.classes) & (rows["animal"] > 0)]
-            for name, time_ms, values, _ in self._archive.readings(known[np.argsort(known["time_ms"])]):
-                self._node.labels.record(name, time_ms, values[task.label_channel])
+            for row in known[np.argsort(known["time_ms"])]:
+                name, label = self._archive.names[row["animal"]], int(row["values"][task.label_channel])
+                self._node.labels.record(name, int(row["time_ms"]), label)
 
     def advance(self) -> Iterator[bool]:
         """Offer the rows that have waited long enough. It yields often, and True at the end of a day."""
@@ -103,12 +103,10 @@ class Teaching:
 
     def _feed(self, node: Any, rows: Rows) -> Iterator[bool]:
         expect(node, node.pipeline.readings + len(rows))  # a long load comes a day at a time
-        units, take = node.pipeline.units, node.pipeline.take
-        for count, reading in enumerate(self._archive.readings(rows)):
-            if not count % _ROWS_A_STEP:
-                yield False
-                units.floor_ms = max(units.floor_ms, self._archive.fact("floor_ms"))  # it may just have risen
-            take(*reading)
+        units = node.pipeline.units
+        for _ in feed(node, self._archive.packed(rows)):
+            yield False
+            units.floor_ms = max(units.floor_ms, self._archive.fact("floor_ms"))  # it may just have risen
         node.alerts.take()
 
     def _twin(self, folder: Path) -> Any:

@@ -24,7 +24,13 @@ from byre_node.windowed.sensing import review
 
 _EVENT = struct.Struct(frames.EVENT_FORMAT)
 _ENTRIES_A_FRAME = 200
+_LEVELS = bytes(1 + round(each * frames.LEVELS / CERTAIN) for each in range(CERTAIN + 1))  # by probability
 _EXPORT_WAIT_MS = 26 * HOUR_MS  # a daily export may be this far behind the farm's other files
+
+
+def _entry(subject: bytes, peak: int, latest: int, best: int, time_ms: int) -> bytes:
+    name, minute = subject.rstrip(b"\0"), time_ms % frames.QUARTER_MS // MINUTE_MS
+    return b"%c%b%c%c%c%c" % (len(name), name, _LEVELS[peak], _LEVELS[latest], best, minute)
 
 
 class Peaks:
@@ -32,27 +38,28 @@ class Peaks:
 
     def __init__(self, node: Node) -> None:
         self._node = node
-        self._quarters: dict[int, dict[bytes, bytes]] = defaultdict(dict)
-        self._latest: dict[bytes, tuple[int, int, int, bytes]] = {}
+        self._quarters: dict[int, dict[bytes, tuple[int, int, int, int]]] = defaultdict(dict)
+        self._latest: dict[bytes, tuple[int, int, int, bytearray]] = {}
         self._changed: set[int] = set()
         self._charted_from_ms = now_ms() - KEPT_DAYS * DAY_MS
 
     def take(self, subject: bytes, time_ms: int) -> None:
-        scorer, name = self._node.scorer, subject.rstrip(b"\0")
-        self._latest[name] = time_ms, scorer.best, scorer.probability, bytes(scorer.drivers)
+        """It runs for every reading, so it only notes the score."""
+        scorer = self._node.scorer
+        best, probability = scorer.best, scorer.probability
+        self._latest[subject] = time_ms, best, probability, scorer.drivers[:]
         if time_ms > self._charted_from_ms:
-            quarter, past_ms = divmod(time_ms, frames.QUARTER_MS)
-            entries, level = self._quarters[quarter], 1 + round(scorer.probability * frames.LEVELS / CERTAIN)
+            entries = self._quarters[quarter := time_ms // frames.QUARTER_MS]
             self._changed.add(quarter)
-            peak = max(level, entries.get(name, b"\0")[0])
-            entries[name] = bytes((peak, level, scorer.best, past_ms // MINUTE_MS))
+            peak = entries[subject][0] if subject in entries else 0
+            entries[subject] = probability if probability > peak else peak, probability, best, time_ms
 
     def of_quarters(self) -> Iterator[bytearray]:
         """Frames of the peaks that have changed. They replace the site's, so the last quarter's are kept."""
         quarters, self._changed = {each: self._quarters[each] for each in self._changed}, set()
         self._quarters = defaultdict(dict, sorted(self._quarters.items())[-1:])
         for quarter, found in sorted(quarters.items()):
-            entries = [bytes((len(name),)) + name + fields for name, fields in found.items()]
+            entries = [_entry(subject, *fields) for subject, fields in found.items()]
             for at in range(0, len(entries), _ENTRIES_A_FRAME):
                 body = struct.pack("<IB", quarter, frames.PLAIN) + b"".join(entries[at:][:_ENTRIES_A_FRAME])
                 yield frames.encode(frames.SUMMARY, self._node.task.id, body, model=1)
@@ -60,7 +67,8 @@ class Peaks:
     def of_latest(self) -> Iterator[bytearray]:
         """Frames of each animal's latest score, with its causes."""
         latest, self._latest, scores = self._latest, {}, Scores(self._node.wake)
-        for name, score in latest.items():
+        for subject, score in latest.items():
+            name = subject.rstrip(b"\0")
             if not scores.add(name, *score):
                 yield self.frame(scores.batch)
                 scores.batch = bytearray()

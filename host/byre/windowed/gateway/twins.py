@@ -2,14 +2,18 @@
 
 import copy
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from byre.windowed import quick
-from byre.windowed.gateway.archive import Archive
+from byre.windowed.gateway.archive import Archive, Rows
 from byre_node.storage import Storage
 from byre_node.windowed.node import Node
+from byre_node.windowed.replay import Reader
 from byre_node.windowed.sensing.herd import Herd
 from byre_node.windowed.sensing.pipeline import Pipeline
 
@@ -47,14 +51,25 @@ def twin(node: Node, folder: Path, room: int, trains: bool, shares: bool = False
     made.storage, made.alerts, made.summaries = Storage(str(folder)), Heard(), None
     made.scorer = type(node.scorer)(made, shares)
     made.pipeline = Pipeline(made, trains)
+    made.reader = Reader(made)
     _herds[folder] = made.pipeline.herd
     return made
 
 
 def expect(node: Any, rows: int) -> None:
-    """So many rows are about to come. If that pays, a twin's pipeline is made quicker from now on."""
-    if rows >= quick.WORTH_ROWS and "take" not in vars(node.pipeline):
-        node.pipeline.take = quick.quick_take(node)
+    """So many rows are about to come. If that pays, a twin takes them in machine code from now on."""
+    if rows >= quick.WORTH_ROWS and "take_block" not in vars(node.reader):
+        node.reader.take_block = quick.quickened(node.reader.take_block, node.task)
+
+
+def feed(node: Any, packed: Rows) -> Iterator[bool]:
+    """Give a twin these readings. It yields False before each few."""
+    block = np.frombuffer(node.reader.block, packed.dtype)
+    for at in range(0, len(packed), len(block)):
+        yield False
+        count = min(len(block), len(packed) - at)
+        block[:count] = packed[at : at + count]
+        node.reader.take_block(0, count)
 
 
 def emptied(folder: Path) -> Path:

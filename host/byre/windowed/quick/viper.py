@@ -1,4 +1,4 @@
-"""A flattened function as MicroPython's viper takes it, for a 64-bit PC.
+"""A flattened function in the form that MicroPython's viper takes, for a 64-bit PC.
 
 Viper keeps numbers in machine words and reads arrays through pointers, but converts nothing by itself.
 """
@@ -14,7 +14,8 @@ _LITERALS = range(-(1 << 30), 1 << 30)  # to viper, any other is an object
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
-def typed(flat: Flattened) -> ast.Module:
+def typed(flat: Flattened) -> tuple[ast.FunctionDef, set[str]]:
+    """The function, in which the global `nothing` is None, and those of its variables that are numbers."""
     function, typing = flat.function, _Typing(flat)
     body = typing.block(function.body)
     given = {*flat.objects, *(each.arg for each in function.args.args)}
@@ -22,7 +23,7 @@ def typed(flat: Flattened) -> ast.Module:
     if isinstance(last := body[-1], ast.Return) and last.value and typing.is_number(last.value):
         function.returns, last.value = name("int"), _cast("int", last.value)
     function.decorator_list = [ast.Attribute(name("micropython"), "viper", ast.Load())]
-    return ast.Module([assign("nothing", ast.Constant(None)), function], [])
+    return function, typing.numbers
 
 
 def _cast(kind: str, value: ast.expr) -> ast.expr:
@@ -40,11 +41,11 @@ class _Typing:
         tables = (node.value for node in everything if isinstance(node, ast.Subscript))
         self.indexed = {each.id for each in tables if isinstance(each, ast.Name)} & set(self._kinds)
         # A variable is a number if anything that is assigned to it is.
-        self._numbers: set[str] = set()
+        self.numbers: set[str] = set()
         stores = [(node.targets[0], node.value) for node in everything if isinstance(node, ast.Assign)]
         left = [(target.id, value) for target, value in stores if isinstance(target, ast.Name)]
         while found := {variable for variable, value in left if self.is_number(value)}:
-            self._numbers |= found
+            self.numbers |= found
             left = [each for each in left if each[0] not in found]
 
     def pointer(self, variable: str) -> ast.stmt:
@@ -74,7 +75,7 @@ class _Typing:
             case ast.Constant(int() as value):
                 return value in _LITERALS
             case ast.Name(variable):
-                return variable in self._numbers
+                return variable in self.numbers
             case ast.Subscript(ast.Name(table)):
                 return table in self.indexed
             case ast.Compare(left, [op], [right]) if not isinstance(op, _ORDERINGS):

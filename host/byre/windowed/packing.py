@@ -1,4 +1,4 @@
-"""Readings as an emulated node's feed takes them."""
+"""Readings as the firmware takes them in bulk, from a feed or a file."""
 
 from pathlib import Path
 from typing import Any
@@ -24,15 +24,24 @@ def blank_records(compiled: Compiled, count: int) -> NDArray[Any]:
     return np.zeros(count, dtype=[*fields, *arrays])
 
 
+def pack(
+    compiled: Compiled,
+    times_ms: NDArray[Any],
+    names: NDArray[Any],
+    values: NDArray[Any],
+    bursts: NDArray[Any] | None,
+) -> NDArray[Any]:
+    records = blank_records(compiled, len(times_ms))
+    records["time"], records["subject"], records["values"] = times_ms, names, values
+    if bursts is not None and bursts.size:
+        records["burst"], records["flag"] = bursts, HAS_BURST * (bursts[:, 0] > 0)
+    return records
+
+
 def pack_readings(compiled: Compiled, readings: Readings) -> bytes:
-    records = blank_records(compiled, len(readings))
     places, codes = pd.factorize(readings.subjects.codes)
-    names = [pack_subject(name) for name in readings.subjects.categories[codes]]
-    records["time"], records["values"] = readings.times_ms, readings.values
-    records["subject"] = np.array(names, dtype="S16")[places]
-    if readings.bursts is not None:
-        records["burst"], records["flag"] = readings.bursts, HAS_BURST * (readings.bursts[:, 0] > 0)
-    return records.tobytes()
+    names = np.array([pack_subject(name) for name in readings.subjects.categories[codes]], "S16")
+    return pack(compiled, readings.times_ms, names[places], readings.values, readings.bursts).tobytes()
 
 
 def write_readings(path: Path, compiled: Compiled, readings: Readings) -> None:
