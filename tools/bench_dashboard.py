@@ -1,7 +1,9 @@
-"""Time each page over HTTP on a large synthetic site, and how fast scores are taken in through Mosquitto."""
+"""On a large synthetic site, time each page, an upload of records, the morning lists and incoming scores."""
 
 import argparse
+import io
 import json
+import re
 import statistics
 import struct
 import tempfile
@@ -9,19 +11,25 @@ import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from werkzeug.datastructures import FileStorage
+from werkzeug.test import encode_multipart
 
 from byre.coordinator import alerts
 from byre.coordinator.events import Event
+from byre.coordinator.hub import View
 from byre.coordinator.phases import NEWCOMER, Fit, Outcome, Standing
 from byre.coordinator.service import Coordinator
 from byre.coordinator.verdicts import Verdicts
 from byre.dashboard.accounts import Account, Accounts
+from byre.integrations import wording
 from byre.service.attachments import attach
 from byre.site.settings import DashboardSettings
+from byre.status import morning
 from byre.store.scores import SLOTS
 from byre.store.store import Store, now_ms
 from byre.system import topics
@@ -92,14 +100,46 @@ def add_training(compiled: Compiled, store: Store, names: list[str], rng: np.ran
     store.end_campaign(campaign, outcome)
 
 
-def time_pages(url: str, link: str) -> dict[str, Any]:
+def year_of_records(cows: int) -> bytes:
+    """For each cow and month, a milk test and a condition score. Each also has one treated case."""
+    lines = ["cow,time,somatic_cells,milk_yield_l,body_condition,diagnosis,treatment"]
+    for cow in range(cows):
+        days = [date.today() - timedelta(30 * month + 1) for month in range(12)]
+        lines += [f"{cow},{day} 06:00,{100 + cow % 90},{25 + cow % 9},3,," for day in days]
+        lines.append(f"{cow},{date.today() - timedelta(1 + cow % 360)} 09:00,,,,1,penicillin")
+    return "\n".join(lines).encode()
+
+
+def time_upload(opener: urllib.request.OpenerDirector, url: str, content: bytes) -> float:
+    with opener.open(f"{url}{FARM}/records") as response:
+        token = re.findall(r'name="csrf_token" value="([^"]+)"', response.read().decode())[0]
+    boundary, body = encode_multipart(
+        {"csrf_token": token, "file": FileStorage(io.BytesIO(content), "year.csv")}
+    )
+    kind, began = f"multipart/form-data; boundary={boundary}", time.perf_counter()
+    with opener.open(
+        urllib.request.Request(f"{url}{FARM}/records/file", body, {"Content-Type": kind})
+    ) as response:
+        assert b"records taken from the file" in response.read()
+    return round(time.perf_counter() - began, 2)
+
+
+def time_lists(compiled: Compiled, store: Store, farms: int) -> float:
+    """Every farm's morning message, as a channel would be sent it."""
+    view, began = View(store.db, compiled, now_ms(), ""), time.perf_counter()
+    for farm in range(farms):
+        wording.of_list(morning.of_farm(view, f"farm-{farm}"), "")
+    return round(time.perf_counter() - began, 2)
+
+
+def time_pages(url: str, link: str, cows: int) -> dict[str, Any]:
     opener = urllib.request.build_opener(
         urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
     )
     opener.open(link).close()
-    month = time.strftime("%Y-%m-%d", time.localtime(time.time() - DAYS * 86400))
-    figures = {}
-    for page in (*PAGES, f"{FARM}/audit?from={month}", "/api/v1/farms", "/metrics"):
+    figures: dict[str, Any] = {"upload_s": time_upload(opener, url, year_of_records(cows))}
+    audits = [f"{FARM}/audit?from={date.today() - timedelta(days)}" for days in (DAYS, 365)]
+    for page in (*PAGES, *audits, "/api/v1/farms", "/metrics"):
         times_ms, cpu_s = [], time.process_time()
         for _ in range(VISITS):
             began = time.perf_counter()
@@ -143,7 +183,7 @@ def main() -> None:
         accounts = stack.enter_context(closing(Accounts(folder)))
         accounts.add(Account("bench", "operator", None))
         pages = stack.enter_context(ThreadPoolExecutor()).submit(
-            time_pages, dashboard.url, accounts.link("bench")
+            time_pages, dashboard.url, accounts.link("bench"), arguments.cows
         )
         while not pages.done():
             coordinator.poll()
@@ -151,6 +191,7 @@ def main() -> None:
         sender = stack.enter_context(Link(broker.host, broker.port, [], print))
         figures = {
             "pages": pages.result(),
+            "lists_s": time_lists(compiled, store, arguments.farms),
             "scores_a_second": scores_a_second(coordinator, sender, arguments.farms, arguments.cows),
             "database_mb": round((folder / "site.db").stat().st_size / 1e6),
         }

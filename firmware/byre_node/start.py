@@ -70,16 +70,16 @@ def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Any, di
     settings = read_settings()
     board = prepare_board(settings)
     node = program_for(settings).load(board, settings, slot + "/task.json", folder, trains)
-    come_to_rest()
+    come_to_rest(node)
     return node, settings
 
 
 @seldom
-def come_to_rest() -> None:
+def come_to_rest(node: "Node | None") -> None:
     """Call this once the objects that last have been made."""
     from byre_node.memory import room_bytes
 
-    tidy(False, room_bytes())
+    tidy(False, max(1, room_bytes() - (node.later_bytes if node else 0)))
 
 
 @seldom
@@ -120,7 +120,7 @@ def _all_jobs(node: "Node", settings: "dict[str, Any]") -> "list[Coroutine[Any, 
 
 async def _keep_house(node: "Node") -> None:
     await asyncio.sleep(0)
-    come_to_rest()
+    come_to_rest(node)
     while True:
         for _ in range(_BEATS_A_SAVE):
             await asyncio.sleep(_BEAT_S)

@@ -148,11 +148,11 @@ def test_too_little_evidence_is_said_and_nothing_is_scored(files, tmp_path):
         "--seed",  # there are no cases, but the count has noise
         "1",
     )
-    assert "more recorded cases (it has about 2)" in done.stdout
+    assert "more recorded cases (it has about 0)" in done.stdout
     refused = byre(
         "score", tmp_path / "run", "--data", tmp_path / "data.csv", "--out", tmp_path / "out.csv", status=1
     )
-    assert "more recorded cases (it has about 2)" in refused.stderr
+    assert "more recorded cases (it has about 0)" in refused.stderr
 
 
 def test_another_user_of_the_machine_gets_no_alerts_and_no_readings(files, tmp_path):

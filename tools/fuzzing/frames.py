@@ -213,7 +213,7 @@ def fuzz_coordinator(scratch: Path) -> Target:
     compiled, store = compile_task(load_task("dairy-risk")), Store(":memory:")
     store.add_node("n", "farm")
     coordinator = Coordinator(compiled, store, "", 0)  # never entered, so it connects to nothing
-    coordinator.link = stand_in(sessions=1, publish=lambda *_, **__: None)
+    coordinator.link = stand_in(sessions=1, publish=lambda *_, **__: None, publish_all=list)
     coordinator._inbox = Inbox(coordinator.handlers, print, False)
 
     def parse(data: bytes) -> None:

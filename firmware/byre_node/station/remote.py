@@ -60,9 +60,11 @@ class Remote:
             self._orders.receive(payload)
 
     async def _obey(self) -> None:
+        node = self.station and self.station.node
         try:
+            start.come_to_rest(node)  # with the room that is left beside this code
             await self._orders.run()
         finally:
             self._orders = None
-            if self.station:
-                self.station.node.long_jobs -= self.station.node.is_cramped
+            if node:
+                node.long_jobs -= node.is_cramped

@@ -127,9 +127,8 @@ class Install:
                 if place != 1:
                     digest.update(line)
         with open(self._spare + "/" + seal.SIGNATURE_FILE, "rb") as file:
-            found = file.read(2 * seal.MODULUS_BYTES)
-        if not seal.is_genuine(signer, found, digest.digest()):
-            raise Refused("it is not signed with the signing key that this node was given")
+            if not seal.is_genuine(signer, file, digest.digest()):
+                raise Refused("it is not signed with the signing key that this node was given")
 
     @seldom
     def _settings(self) -> "dict[str, Any]":

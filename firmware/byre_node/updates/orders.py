@@ -4,7 +4,7 @@ import json
 from binascii import unhexlify
 
 from byre_node import frames
-from byre_node.compat import const, seldom, tidy
+from byre_node.compat import const, seldom
 from byre_node.station import journal
 from byre_node.updates import files, seal
 from byre_node.updates.files import Refused
@@ -50,7 +50,6 @@ class Orders:
             self._waiting.append(news)
 
     async def run(self) -> None:
-        tidy(False)
         while self._waiting:
             order = self._waiting[0]
             number = 0 if isinstance(order, str) else order["number"]

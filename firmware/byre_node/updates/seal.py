@@ -5,12 +5,17 @@ vouches for code, tasks and permissions. That one is RSA, which a board checks w
 holds only the SHA-256 of its public half: so neither a stolen board nor the server can sign with it.
 """
 
+import gc
 from binascii import hexlify
 from hashlib import sha256
 from struct import pack
 
 from byre_node.compat import const, seldom
 from byre_node.crypto import hmac
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO
 
 SIGNATURE_BYTES = const(32)
 PIECE_FORMAT = const("<HI")  # the file's place in the update, with 0 for its manifest; an offset
@@ -57,11 +62,17 @@ def heading(node: str, number: int, keep: bool) -> bytes:
 
 
 @seldom
-def is_genuine(signer: "str | None", signature_file: bytes, digest: bytes) -> bool:
-    """RSASSA-PKCS1-v1_5 (RFC 8017). The whole encoding is compared, so nothing in it is parsed."""
-    modulus, signature = signature_file[:MODULUS_BYTES], signature_file[MODULUS_BYTES:]
-    if fingerprint(modulus) != signer:
+def is_genuine(signer: "str | None", signature_file: "IO[bytes]", digest: bytes) -> bool:
+    """RSASSA-PKCS1-v1_5 (RFC 8017). The whole encoding is compared, so nothing in it is parsed.
+
+    The power is an update's greatest need of heap, so nothing else is held while it is worked out.
+    """
+    if fingerprint(signature_file.read(MODULUS_BYTES)) != signer:
         return False
+    signature_file.seek(0)
+    modulus = int.from_bytes(signature_file.read(MODULUS_BYTES), "big")
+    signature = int.from_bytes(signature_file.read(MODULUS_BYTES), "big")
+    gc.collect()
+    found = pow(signature, EXPONENT, modulus)
     expected = b"\0\1" + b"\xff" * (MODULUS_BYTES - 34 - len(_SHA_256)) + _SHA_256 + digest
-    found = pow(int.from_bytes(signature, "big"), EXPONENT, int.from_bytes(modulus, "big"))
     return found == int.from_bytes(expected, "big")

@@ -9,6 +9,7 @@ from byre_node.privacy.ledger import Ledger
 from byre_node.windowed.learners import trees
 from byre_node.windowed.model import Model
 from byre_node.windowed.scorer import Scorer
+from byre_node.windowed.sensing.herd import daily_bytes
 from byre_node.windowed.sensing.pipeline import Pipeline
 from byre_node.windowed.task import Task
 from byre_node.windowed.training.labels import Labels
@@ -56,6 +57,7 @@ class Node(node.Node):
         self.labels = Labels(storage, task, self.is_cramped)
         self.scorer = _scorer(task)(self, settings["shares_scores"])
         self.pipeline = Pipeline(self, trains)
+        self.later_bytes = daily_bytes(task)
         # Readings before `floor_ms` are not trained on, as a board that this one replaced may have used them.
         units = self.pipeline.units
         units.floor_ms = max(units.floor_ms, 1000 * settings.get("floor_s", 0))

@@ -121,15 +121,16 @@ class Verdicts:
         self._unsettle(matter, node, more_follow, is_old=True)
 
     def _confirm(self, matter: Matter, node: str, event: Event, more_follow: bool) -> None:
-        """In a review it is news if this site has no start of it, or has a record that would have ended it.
+        """It is news if this site has no start of it, or has a record that would have ended it.
 
-        At other times it is a reading's verdict that follows such a record.
+        It comes in a review, whose beginning may have been missed, or from a reading after such a record.
         """
         db = self._store.db
-        if node not in self._still_open:
-            return self._add(matter, node, event, more_follow)
-        self._still_open[node].add(matter)
         last = verdict_rows.last(db, matter, node)
+        if node in self._still_open:
+            self._still_open[node].add(matter)
+        elif last and event.time_ms < last["order_ms"]:  # from a gateway's late row
+            return self._add(matter, node, event, more_follow)
         if not last or last["ended"]:
             after_ms = last["order_ms"] + 1 if last else 0
             self._add(matter, node, event._replace(time_ms=max(event.time_ms, after_ms)), more_follow)

@@ -6,7 +6,7 @@ import math
 import sqlite3
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from byre.coordinator import presence
@@ -24,6 +24,7 @@ from byre.site.settings import DashboardSettings
 from byre.store.clock import CLOCK_ADVICE, SiteClock
 from byre.store.damage import absence
 from byre.system import Say
+from byre.system.interrupts import held_interrupts
 from byre.task import Compiled
 from byre.updates.dispatcher import Dispatcher
 from byre.updates.queue import OrderQueue
@@ -39,10 +40,10 @@ def serve(site: Site, say: Say, train_now: bool = False) -> None:
     folder = site.folder
     with pause.alone(folder / "serve.lock", f"{folder} is being served already; stop that first.", _LOCK_S):
         for turn in itertools.count():
-            with pause.serving(folder), _naming_damage(site), ExitStack() as stack:
+            with pause.serving(folder), held_interrupts() as stop, _naming_damage(site), ExitStack() as stack:
                 site = _read_again(site, say) if turn else site
                 broker = _open(site, stack)
-                while new_task := _serve(site, broker, say, train_now):
+                while new_task := _serve(site, broker, say, train_now, stop):
                     say("starting again, with the new task")
                     site.compiled, train_now = new_task, False
             train_now = False
@@ -88,7 +89,9 @@ def _read_again(site: Site, say: Say) -> Site:
         return site
 
 
-def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> Compiled | None:
+def _serve(
+    site: Site, broker: SiteBroker | None, say: Say, train_now: bool, stop_if_asked: Callable[[], None]
+) -> Compiled | None:
     """Until a command wants the site, or an update has brought a new task, which is returned."""
     settings = site.settings
     with ExitStack() as stack:
@@ -112,6 +115,7 @@ def _serve(site: Site, broker: SiteBroker | None, say: Say, train_now: bool) -> 
         news = _News(coordinator, say)
         chores_at, certificate_at = -math.inf, time.monotonic()
         while True:
+            stop_if_asked()
             coordinator.poll()
             dashboard.poll()
             news.poll()

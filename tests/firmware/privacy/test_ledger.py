@@ -1,7 +1,9 @@
 """Whatever the coordinator asks, and whatever befalls the flash, no reading is overspent."""
 
 import shutil
+import struct
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +13,7 @@ from byre.coordinator.phases import Release
 from byre.windowed.learning.statistics import gradient_release
 from byre_node import frames
 from byre_node.storage import Storage
+from byre_node.windowed.training.releases import GRADIENT_FORMAT, MAX_STEPS
 from support.rig import Farm, small_table, small_task
 
 COMPILED = small_task()
@@ -96,6 +99,15 @@ def test_only_permitted_releases_are_made(tmp_path):
 def test_a_malformed_request_costs_nothing(farm, release):
     assert outcome(farm.receive(farm.request(release, 1))) == frames.MALFORMED
     assert farm.node.ledger.most_spent() == 0
+
+
+def test_more_local_steps_than_a_task_may_have_are_refused(farm):
+    release = gradient_release(COMPILED, BUDGET // 4, 100, 1, [255, 255])
+    fields = list(struct.unpack_from(GRADIENT_FORMAT, release.arguments))
+    fields[2] = MAX_STEPS + 1
+    head = struct.pack(GRADIENT_FORMAT, *fields)
+    greedy = replace(release, arguments=head + release.arguments[len(head) :])
+    assert outcome(farm.receive(farm.request(greedy, 1))) == frames.MALFORMED
 
 
 def test_a_restored_flash_refunds_nothing(farm, tmp_path):

@@ -9,6 +9,7 @@ from byre.status import fleet, herd
 from byre.store import chain
 from byre.store.store import Store
 from byre.task import compile_task, load_task
+from byre_node import alerts as kinds
 from byre_node import frames
 
 COMPILED = compile_task(load_task("dairy-risk"))
@@ -49,3 +50,18 @@ def test_no_events_however_odd_break_the_store_or_the_farms_page():
         assert herd.animals(view, fleet.one(view, "farm"), herd.current_alerts(view, "farm"))
         assert herd.records(view, "farm", None, 500) and herd.past_alerts(view, "farm", None, 5000)
         assert chain.verify(chain.entries(store.db, "farm")).entries > 400
+
+
+def test_the_rest_of_a_review_whose_beginning_was_missed_starts_nothing_twice():
+    def send(*events):
+        body = b"".join(struct.pack(frames.EVENT_FORMAT, *each) for each in events)
+        frame = frames.Frame(frames.encode(frames.ALERTS, COMPILED.id, body))
+        Verdicts(COMPILED, store, print).take_frame(COMPILED, "farm", "n", frame)  # after a restart
+
+    with closing(Store(":memory:")) as store:
+        store.add_node("n", "farm")
+        began_ms = store.clock() - 600_000
+        send((began_ms, b"7", kinds.BREACHED, 0, 30000), (began_ms, b"herd", kinds.REVIEWING, 0, 0))
+        send(*((began_ms + 300_000, cow, kinds.STILL_OPEN, 0, kinds.BREACHED) for cow in (b"7", b"8")))
+        found = store.db.execute("SELECT subject, time_ms FROM verdicts ORDER BY subject")
+        assert list(map(tuple, found)) == [("7", began_ms), ("8", began_ms + 300_000)]

@@ -77,6 +77,10 @@ def test_the_webhook_retries_through_a_restart_and_keeps_the_order(dairy, broker
 
 
 def test_a_restart_during_a_catch_up_sends_no_event_twice(dairy, broker, tmp_path):
+    def taken():
+        posts = [json.loads(body) for answer, _, body in hook.posts if answer == 204]
+        return [each["subject"] for each in posts if "subject" in each]
+
     with receiver() as hook:
         settings, hook.answer = {"webhook": {"url": hook.url}}, 503
         with serving(dairy, broker, tmp_path, **settings) as site:
@@ -88,11 +92,10 @@ def test_a_restart_during_a_catch_up_sends_no_event_twice(dairy, broker, tmp_pat
             hook.delay_s, hook.answer = 0.2, 204
             wait_until(lambda: sum(answer == 204 for answer, *_ in hook.posts) > 2)
         hook.delay_s = 0
-        assert b"c39" not in hook.posts[-1][2]
+        assert "c39" not in taken()
         with serving(dairy, broker, tmp_path, **settings):
-            wait_until(lambda: b"c39" in hook.posts[-1][2])
-    taken = [json.loads(body) for answer, _, body in hook.posts if answer == 204]
-    assert [each["subject"] for each in taken if "subject" in each] == [f"c{cow}" for cow in range(40)]
+            wait_until(lambda: "c39" in taken())
+    assert taken() == [f"c{cow}" for cow in range(40)]
 
 
 def test_the_webhook_keeps_its_place_from_version_1(dairy, broker, tmp_path):

@@ -81,7 +81,7 @@ def main(warm_up: int, passes: int) -> None:
     node, settings = start.load(".")
     tidy(True)
     station = start.program_for(settings).station(node, Link(node.board, settings), settings)
-    start.come_to_rest()
+    start.come_to_rest(node)
     counts = count_ticks(station.node, warm_up, passes)
     counts["trees_instructions"] = count_trees(node)
     counts["round_instructions"] = asyncio.run(count_round(node))

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
 _ENTRY_BYTES = const(17)
 _MARK = const(b"\xff")  # before each name
 _RESERVED_BYTES = const(65536)  # of free heap, for the rest of the node and for training or an update
-DAILY_BYTES = const(288)  # for each animal, as a daily list holds her until the whole herd is in
+
+
+@seldom
+def daily_bytes(task: Task) -> int:
+    """A daily list holds each animal in the heap until the whole herd is in."""
+    return 288 * task.max_subjects * (task.lister == "daily")
 
 
 def time_of(state: ptr16) -> int:
@@ -39,7 +44,7 @@ class Herd:
         self._found, self._name = -1, b""  # the last animal that was looked for
         self._rows = Rows(storage, places, words)
         migrate(storage, self._rows, places, words)
-        spare = room_bytes() - _RESERVED_BYTES - places * DAILY_BYTES * (task.lister == "daily")
+        spare = room_bytes() - _RESERVED_BYTES - daily_bytes(task)
         held = max(1, min(places, spare // (4 * words + 128)))
         self._states = [zeros("H", words) for _ in range(held)]  # place n can be held only at n % held
         self._places = [-1] * held

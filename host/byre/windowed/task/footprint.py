@@ -6,7 +6,7 @@ from typing import Any
 from byre_node.tags import NAME_BYTES
 from byre_node.windowed.reporting import backlog
 from byre_node.windowed.sensing import features, inbox, rows
-from byre_node.windowed.sensing.herd import DAILY_BYTES
+from byre_node.windowed.sensing.herd import daily_bytes
 from byre_node.windowed.task import Task
 from byre_node.windowed.training.labels import MAX_OUTCOMES
 
@@ -47,8 +47,7 @@ def data_files(task: Task, uplink_bytes: int) -> list[int]:
 
 
 def heap_bytes(task: Task, station: Mapping[str, Any] | None) -> int:
-    each = _ANIMAL_HEAP_BYTES + DAILY_BYTES * (task.lister == "daily")
-    herd = 5 * task.animal_words + task.max_subjects * each
+    herd = 5 * task.animal_words + task.max_subjects * _ANIMAL_HEAP_BYTES + daily_bytes(task)
     total = (
         _CORE_HEAP_BYTES + 2 * task.sums + task.parameters + herd + _ATTENTION_HEAP_BYTES * bool(task.hidden)
     )
