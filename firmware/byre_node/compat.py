@@ -108,6 +108,11 @@ def tidy(often: bool, room_bytes: int = 0) -> None:
     `room_bytes` is the free heap of the node at rest, and is remembered.
     """
     if room_bytes:
-        _garbage_bytes[0] = max(6144, room_bytes - 14336)
+        _garbage_bytes[0] = room_bytes - 14336
     if hasattr(gc, "threshold"):
-        gc.threshold(1024 if often else _garbage_bytes[0])
+        gc.threshold(1024 if often else max(6144, _garbage_bytes[0]))
+
+
+def tidy_for_a_large_job() -> None:
+    """A round or an update takes much of the room. Where it leaves little, only packing keeps that usable."""
+    tidy(_garbage_bytes[0] < 8192)

@@ -75,11 +75,11 @@ def load(slot: str, trains: bool = True, folder: str = "data") -> "tuple[Any, di
 
 
 @seldom
-def come_to_rest(node: "Node | None") -> None:
+def come_to_rest(node: "Node") -> None:
     """Call this once the objects that last have been made."""
     from byre_node.memory import room_bytes
 
-    tidy(False, max(1, room_bytes() - (node.later_bytes if node else 0)))
+    tidy(False, max(1, room_bytes() - node.later_bytes))
 
 
 @seldom

@@ -132,6 +132,9 @@ void system_give_back(const void *owner) {
 void system_ram_init(void) {
     block_count = 0;
     memcpy(least_free, region_bytes, sizeof(least_free));
+    if (SETTINGS->heap_grows) {
+        mp_printf(&mp_plat_print, "board: the heap starts afresh\n");
+    }
 }
 
 // What py/gc.c asks for. An area of the heap is its own owner.
@@ -151,6 +154,7 @@ void *system_take_heap_area(size_t size) {
     }
     void *area = HEAP_BASE + SETTINGS->heap_bytes + gap.start;
     fill(&gap, MIN(with_header(size), gap.size), area);
+    mp_printf(&mp_plat_print, "board: the heap grows by %u bytes\n", (unsigned)size);
     return area;
 }
 

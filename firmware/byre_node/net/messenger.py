@@ -5,7 +5,7 @@ import json
 from struct import unpack_from
 
 from byre_node import frames
-from byre_node.compat import const, seldom, ticks_diff, ticks_ms
+from byre_node.compat import const, seldom, ticks_diff, ticks_ms, tidy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,6 +55,7 @@ class Messenger:
             node.is_full = node.is_cramped
             reply = await node.trainer.answer(request)
             node.is_full, self._answering = False, 0
+            tidy(False)
             node.wake.set()
             await self._link.send("up", reply)  # if it is lost, the coordinator asks again
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 
 from byre_node import frames, start
-from byre_node.compat import seldom, tidy
+from byre_node.compat import seldom, tidy, tidy_for_a_large_job
 from byre_node.station import journal
 
 TYPE_CHECKING = False
@@ -62,9 +62,10 @@ class Remote:
     async def _obey(self) -> None:
         node = self.station and self.station.node
         try:
-            start.come_to_rest(node)  # with the room that is left beside this code
+            tidy_for_a_large_job()
             await self._orders.run()
         finally:
             self._orders = None
+            tidy(False)
             if node:
                 node.long_jobs -= node.is_cramped

@@ -215,9 +215,14 @@ class Station:
                 console.unregister(sys.stdin)
             elif letter in b"\r\n":
                 if command:
+                    node = self.node
+                    node.long_jobs += node.is_cramped
+                    while node.is_full:
+                        await asyncio.sleep(0.1)
                     from byre_node.station.console import obey
 
                     await obey(self, command.split())
+                    node.long_jobs -= node.is_cramped
                 command = ""
             elif letter[0] < 128:
                 command = command[-_COMMAND_LETTERS:] + chr(letter[0])

@@ -3,7 +3,7 @@
 from binascii import crc32
 
 from byre_node import frames, node
-from byre_node.compat import ptr16, seldom
+from byre_node.compat import ptr16, seldom, tidy_for_a_large_job
 from byre_node.privacy.history import History
 from byre_node.privacy.ledger import Ledger
 from byre_node.windowed.learners import trees
@@ -66,6 +66,7 @@ class Node(node.Node):
     def trainer(self) -> "Trainer":
         if self.is_cramped:
             self.pipeline.herd.rest()
+            tidy_for_a_large_job()
         from byre_node.windowed.training.trainer import Trainer
 
         return Trainer(self)

@@ -17,6 +17,7 @@ _SPARE_BLOCKS = 8  # for a file being replaced, and for littlefs to move things
 
 _RADIO_BYTES = 40_800  # what waking it takes of the system's RAM, measured on an ESP32-C3
 _LOST_IN_SHARING_BYTES = 4400  # to the first thread, the heap's own tables, and the allocator's rounding
+_NETWORK_HEAP_BYTES = 2000  # a chip's Wi-Fi and TLS objects, which the board that tasks are fitted on lacks
 
 
 def flash_bytes(compiled: Compiled, arch: str, settings: Mapping[str, Any]) -> int:
@@ -47,5 +48,6 @@ def machine_code_bytes(compiled: Compiled, arch: str, settings: Mapping[str, Any
 
 
 def heap_room_bytes(ram_bytes: int, code_bytes: int, settings: Mapping[str, Any]) -> int:
-    """The heap that `byre_node.memory` will make on a chip with this much RAM."""
-    return ram_bytes - _RADIO_BYTES - code_bytes - reserve_bytes(dict(settings)) - _LOST_IN_SHARING_BYTES
+    """The heap that `byre_node.memory` will leave for a task on a chip with this much RAM."""
+    lost_bytes = _RADIO_BYTES + _LOST_IN_SHARING_BYTES + _NETWORK_HEAP_BYTES
+    return ram_bytes - lost_bytes - code_bytes - reserve_bytes(dict(settings))

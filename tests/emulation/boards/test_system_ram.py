@@ -96,6 +96,11 @@ def script():
         yield complete
 
 
+def last_line(printed):
+    """The board's own lines, about its heap, come before it."""
+    return printed.splitlines()[-1]
+
+
 def test_a_heap_that_doubles_starves_tls(make_qemu, script):
     source = """
 import byre_node.kernels.window, byre_node.kernels.trees
@@ -113,7 +118,7 @@ asyncio.run(connect(SECURE, TLS))
 def test_an_empty_area_is_given_back(make_qemu, script):
     source = "before = free()\nlarge = [bytearray(70000)]\nduring = free()\nlarge.clear()\n"
     source += "for _ in range(3): gc.collect(); json.dumps([1] * 9)\nprint(before - during, before - free())"
-    taken, kept = map(int, run_on(make_qemu(growing_heap=True), script(source)).split())
+    taken, kept = map(int, last_line(run_on(make_qemu(growing_heap=True), script(source))).split())
     assert taken > 70000
     assert kept == 0
 
@@ -127,6 +132,6 @@ def test_a_fixed_heap_has_no_system_ram_and_does_not_grow(make_qemu):
 
 def test_each_step_costs_what_it_does_on_the_official_image(make_c3, make_qemu, script):
     real = json.loads(run_on(make_c3(idle_speed=5), script(STEPS)))
-    modelled = json.loads(run_on(make_qemu(growing_heap=True), script(STEPS)))
+    modelled = json.loads(last_line(run_on(make_qemu(growing_heap=True), script(STEPS))))
     print(real, modelled)
     assert modelled == pytest.approx(real, abs=2560)  # a large block is rounded by up to 2,048

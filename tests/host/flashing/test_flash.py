@@ -38,6 +38,17 @@ def add_data(rom, size=2 << 20):
     rom.flash[AT : AT + size] = filesystem.add_files(bytes(rom.flash[AT : AT + size]), DATA)
 
 
+@pytest.fixture
+def small(site):
+    """A task that a plain ESP32 has room for."""
+    path = site.folder / "dairy-risk.toml"
+    path.write_text(
+        path.read_text()
+        .replace("[model]", "[model]\ntrees = 20")
+        .replace("max_animals = 200", "max_animals = 20")
+    )
+
+
 @pytest.mark.parametrize(
     ("chip", "megabytes", "version", "filesystem_mb"),
     [
@@ -47,7 +58,9 @@ def add_data(rom, size=2 << 20):
         ("esp32c3", 16, "1.26.1", 14),
     ],
 )
-def test_the_offset_and_the_filesystems_size(flash, micropython, chip, megabytes, version, filesystem_mb):
+def test_the_offset_and_the_filesystems_size(
+    flash, micropython, small, chip, megabytes, version, filesystem_mb
+):
     image = micropython(chip, version)
     with RomLoader(chip, megabytes << 20) as rom:
         assert f"{CHIPS[chip].name} with {megabytes} MB" in flash(rom, "--firmware", image)
@@ -217,7 +230,11 @@ def merge(cli, site, tmp_path):
     return run
 
 
-def test_a_merged_image_of_a_downloaded_micropython(merge, mirror, tmp_path):
+def test_the_default_task_is_refused_on_a_plain_esp32(merge, micropython):
+    assert "an ESP32-S3, or --ram-kb" in merge("--firmware", micropython("esp32"), status=1)
+
+
+def test_a_merged_image_of_a_downloaded_micropython(merge, mirror, small, tmp_path):
     options = "--chip", "esp32", "--flash-size", "8MB"
     assert "--firmware" in merge(*options, status=1)
     image = mirror("ESP32_GENERIC", "esp32")
@@ -236,7 +253,7 @@ def test_a_download_that_is_not_the_tested_image_is_refused_and_not_kept(merge, 
 
 @pytest.mark.parametrize(("chip", "megabytes"), [("esp32", 4), ("esp32s3", 8), ("esp32c3", 16)])
 def test_a_merged_image_of_no_stated_size_mounts_on_any_flash(
-    merge, flash, micropython, tmp_path, chip, megabytes
+    merge, flash, micropython, small, tmp_path, chip, megabytes
 ):
     assert "4MB or more" in merge("--firmware", micropython(chip))
     merged = (tmp_path / "all.bin").read_bytes()

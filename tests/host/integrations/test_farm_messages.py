@@ -1,6 +1,7 @@
 """Each farm's messages, through a real SMTP server and a stand-in push service."""
 
 import html
+import re
 from contextlib import closing
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -84,7 +85,8 @@ def test_each_farm_gets_its_own_list_at_its_own_hour_once(dairy, broker, tmp_pat
         )
         go_to(site, 4, 30)
         [(subject, body)] = wait_until(lambda: mail.to("tom"))
-        assert subject.startswith("vale, ") and subject.endswith(": No cows listed") and "214" not in body
+        assert subject.startswith("vale, ") and subject.endswith(": No cows listed")
+        assert "214" not in re.findall(r"\w+", body)  # the digits may be in its link's port
         assert not mail.to("mary")
         go_to(site, 5)
         [(subject, body)] = wait_until(lambda: mail.to("mary"))

@@ -108,6 +108,10 @@ class Node:
         self.until(lambda: "link up" in self.console())
         return self.until(lambda: (state := self.state())["linked"] and state["time_ms"] and state)
 
+    def at_rest(self):
+        """The margin is there for packets in flight, so it is read at a moment with none."""
+        return max((self.linked() for _ in range(3)), key=lambda state: state["system_free"])
+
     def send(self, cows, times_s):
         """A line for each cow at each time, in a new order as from a parlour. The readings are synthetic."""
         lines, taken, draw = [], self.state()["lines"][0], self._draws.uniform
@@ -147,13 +151,13 @@ def test_the_node_does_every_job_and_keeps_its_margin(
     target, flash, cli, site, daemon, query, firmware, monkeypatch
 ):
     if target == "qemu":  # a larger buffer leaves it only the heap that `byre flash` asks of any chip
-        monkeypatch.setattr(type(site.compiled), "line_buffer_bytes", 7168)
+        monkeypatch.setattr(type(site.compiled), "line_buffer_bytes", 5120)
+        monkeypatch.setattr("byre.build.footprint._NETWORK_HEAP_BYTES", 0)  # its host does TLS
     node, states = flash(target), {}
     now_s = int(time.time()) // PERIOD_S * PERIOD_S
 
     def note(step):
-        # The margin is there for packets in flight, so it is read at a moment with none.
-        state = states[step] = max((node.linked() for _ in range(3)), key=lambda each: each["system_free"])
+        state = states[step] = node.at_rest()
         figures = {name: value for name, value in state.items() if name.startswith(("heap", "system"))}
         print(f"{target}, {step}: {figures}", file=sys.__stderr__)  # `cli` swallows the standard streams
         assert state["system_free"] >= MARGIN_BYTES
@@ -194,6 +198,10 @@ def test_the_node_does_every_job_and_keeps_its_margin(
         node.until(is_updated)
         note("updated")
         assert not statuses(site)["hill"].get("crash")
+    if target == "qemu":  # which also tells of an area that is given back between two samples
+        for life in node.console().split("the heap starts afresh")[1:]:
+            boot, _, rest = life.partition("link up")
+            assert "the heap grows" not in rest and ("the heap grows" in boot or not rest)
 
 
 @pytest.mark.parametrize("target", ["esp32c3"])
@@ -203,7 +211,7 @@ def test_the_two_boards_agree_on_the_margin(flash, served):
         node = flash(target)
         node.linked()
         node.send(COWS, [int(time.time())])
-        free.append(node.linked()["system_free"])
+        free.append(node.at_rest()["system_free"])
         node.board.stop()
     assert free[1] == pytest.approx(free[0], abs=AGREEMENT_BYTES)
 

@@ -13,7 +13,7 @@ from byre_node.windowed.training.labels import MAX_OUTCOMES
 # Fitted to the default task, which does every job in this much; see tests/host/updates/test_ram_margin.py.
 _CORE_HEAP_BYTES = 72 * 1024
 _ATTENTION_HEAP_BYTES = 2048
-_STATION_HEAP_BYTES = 15_700
+_STATION_HEAP_BYTES = 16_700
 _ANIMAL_HEAP_BYTES = 5  # her name's hash, and where her state is on flash
 _SUMMARY_ROW_BYTES = 8
 _LINES_HEAP_BYTES = 4 * 1024
