@@ -23,6 +23,7 @@ from byre.site.roster import Roster
 from byre.site.settings import DashboardSettings
 from byre.store.clock import CLOCK_ADVICE, SiteClock
 from byre.store.damage import absence
+from byre.store.outcome import NEWCOMER
 from byre.system import Say
 from byre.system.interrupts import held_interrupts
 from byre.task import Compiled
@@ -189,9 +190,8 @@ class _News:
         engine = self._engine
         if engine.phase and engine.step >> 8 != self._round:
             self._round = engine.step >> 8
-            self._say(
-                f"training: round {engine.round} ({engine.phase.label}), nodes: {len(engine.phase.asks)}"
-            )
+            nodes = engine.phase.asks.keys() - {NEWCOMER}
+            self._say(f"training: round {engine.round} ({engine.phase.label}), nodes: {len(nodes)}")
         if engine.outcome is not self._outcome and engine.outcome:
             self._outcome = engine.outcome
             waiting = engine.outcome.waiting
