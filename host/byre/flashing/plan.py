@@ -62,7 +62,8 @@ class NodeImage:
             raise ByreError(
                 f"The task {self.compiled.task.name} needs about {needed // 1024} KiB of heap as wired, "
                 f"and Wi-Fi, TLS and machine code leave {max(0, room) // 1024} KiB on an {chip.name}; "
-                "use fewer trees or animals, an ESP32-S3, or --ram-kb for a board with PSRAM."
+                "use fewer trees or animals, an ESP32-S3, or --ram-kb for a board with PSRAM. "
+                "A gateway has no such limit."
             )
 
     def check_room(self, chip: Chip, size_bytes: int) -> None:

@@ -36,7 +36,7 @@ MEASURES = {
     "weight": ("weight", ""),
     STAGE: ("days in milk", "dim days_in_lactation"),
 }
-_ENDING = re.compile(r"(_?\d+|_(am|pm|kg|lbs?|l|c|f|g|ms|min|pct))+$")
+_ENDING = re.compile(r"(_?\d|_(am|pm|kg|lbs?|l|c|f|g|ms|min|pct))+$")
 
 
 @dataclass(frozen=True)
