@@ -6,7 +6,6 @@ may wrap, and a long computation elsewhere does not make a healthy link look lat
 """
 
 import asyncio
-import errno
 import sys
 from struct import pack
 
@@ -37,6 +36,7 @@ _SETTLED_BEATS = const(8)  # two timeouts at most
 _MAX_TOPIC_BYTES = const(256)
 _SKIP_BYTES = const(128)
 _MOST_STARVED = const(3)
+_ENOMEM = const(12)
 _TLS_ENOMEM = const(-0x7F00)  # MBEDTLS_ERR_SSL_ALLOC_FAILED
 
 
@@ -108,10 +108,7 @@ class Client:
             await self._session()
             error = self.error
             print("mqtt: link down:", repr(error))
-            lacks_ram = isinstance(error, MemoryError) or getattr(error, "errno", 0) in (
-                errno.ENOMEM,
-                _TLS_ENOMEM,
-            )
+            lacks_ram = isinstance(error, MemoryError) or getattr(error, "errno", 0) in (_ENOMEM, _TLS_ENOMEM)
             starved = starved + 1 if lacks_ram else 0
             if starved == _MOST_STARVED:
                 raise MemoryError("out of RAM: %r" % error)
@@ -250,8 +247,10 @@ class Client:
         if kind == _CONNACK and body[1]:
             raise OSError("login refused, code %d" % body[1])
         if kind == _CONNACK and self._topics:
-            filters = b"".join(_field(topic) + b"\1" for topic in self._topics)
-            self._send(_SUBSCRIBE, b"\0\1" + filters, -_SUBACK)
+            filters = b"\0\1"  # the packet's id comes first
+            for topic in self._topics:
+                filters += _field(topic) + b"\1"
+            self._send(_SUBSCRIBE, filters, -_SUBACK)
         # A SUBACK is the packet id, 1, and then a QoS for each topic. With no topics a CONNACK fits too.
         elif len(body) != 2 + len(self._topics) or max(body[1:]) > 1:
             raise OSError("subscription refused")

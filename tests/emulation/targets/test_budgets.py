@@ -85,6 +85,7 @@ TICKS = """
 import gc, struct
 from byre_node import start
 from byre_node.windowed import feed as packed
+start.learn_names()  # as on a farm, or the count would depend on which rare functions have run
 node = start.load(".")[0]
 layout = packed.record_format(node.task)
 with open("readings", "rb") as file:
@@ -96,7 +97,6 @@ def heap_after(first, last):
         packed.take(node, (records[0][0] + tick * 300000,) + record[1:])
         node.scores.batch = bytearray()
     node.history.save()  # or the count would depend on how full its batch for flash is
-    start.learn_names()  # or it would depend on which rare functions have run
     gc.collect()
     return gc.mem_alloc()
 
