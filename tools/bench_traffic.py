@@ -40,7 +40,7 @@ async def scenario(station):
             for tag in tags:
                 scorer.at_risk = random.getrandbits(10) < 10
                 scorer.probability = 30000 if scorer.at_risk else random.getrandbits(12)
-                scorer.share(tag, now_ms)
+                station.summaries.take(tag, now_ms)
                 await until(lambda: not node.scores.batch)
             if tick % 3 == 0:  # far more alerts than a herd raises
                 node.alerts.add(now_ms, tags[tick // 6], 8 + tick % 2, 0, 30000)

@@ -29,7 +29,7 @@ class Node:
     ledger: "Ledger"
     news = 0  # when this changes, its status is sent at once
     model: "Any"  # it has `live_version`
-    later_bytes = 0  # of heap that it takes, and keeps, as readings come
+    later_bytes = 0  # of free heap that it will need, which garbage must not cut up
     # A cramped heap holds a round or the other large jobs, but not both, so they take turns.
     is_full = False  # with a round
     is_owed_a_turn = False  # readings wait, so the next round must

@@ -27,6 +27,7 @@ _INSTRUMENT = const(b"")  # the subject of an alert that is about no animal
 class Node(node.Node):
     task: Task
     model: Model
+    later_bytes = 34816  # for a round's large arrays, which need their room in one piece
 
     @seldom
     def __init__(self, board: "Board", settings: "dict[str, Any]", task: Task, folder: str) -> None:
