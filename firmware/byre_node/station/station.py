@@ -208,7 +208,7 @@ class Station:
 
     @seldom
     async def _read_console(self, console: "Any", command: str) -> str:
-        """Obey each whole line. Returns what there is of the next."""
+        """Obey the next whole line. Returns what there is of one that is not yet whole."""
         while console.poll(0):
             letter = sys.stdin.buffer.read(1)
             if not letter:
@@ -223,6 +223,7 @@ class Station:
 
                     await obey(self, command.split())
                     node.long_jobs -= node.is_cramped
+                    return ""  # or a run of commands would keep the UART waiting
                 command = ""
             elif letter[0] < 128:
                 command = command[-_COMMAND_LETTERS:] + chr(letter[0])
