@@ -4,7 +4,7 @@ import asyncio
 from struct import pack, unpack_from
 
 from byre_node import frames, node
-from byre_node.compat import const, seldom, zeros
+from byre_node.compat import const, seldom, tidy_for_a_large_job, zeros
 from byre_node.privacy.ledger import Ledger
 from byre_node.spectra.kernels import START, to_levels
 from byre_node.spectra.model import Model
@@ -52,6 +52,8 @@ class Node(node.Node):
 
     @property
     def trainer(self) -> "Trainer":
+        if self.is_cramped:
+            tidy_for_a_large_job()
         from byre_node.spectra.trainer import Trainer
 
         return Trainer(self)

@@ -132,7 +132,7 @@ class CompiledSpectra(Compiled):
         return {} if settings.get("sources") else {"omitted": ["spectra.feed"]}
 
     def heap_bytes(self, station: Mapping[str, Any] | None) -> int:
-        buffers = 24 * self.form["lanes"] + 14 * self.points + 4 * self.task.spectrum.points
+        buffers = 24 * self.form["lanes"] + 15 * self.points + 4 * self.task.spectrum.points
         return (
             _HEAP_BYTES
             + 22 * 1024 * bool(station)
