@@ -171,13 +171,16 @@ def board_with(flash, folder):
     return board
 
 
-def node_facts(site, farm, cows, give):
+def node_facts(site, farm, cows, give, is_final=bool):
     """Its status, then the score that each cow gets next, which rests on her window, baselines and model."""
     facts = pick(site.await_node(farm), ("spent", "model", "ready", "animals", "alerts_lost"))
     when = datetime.fromtimestamp(LAST_READING_S + 300, UTC)
     for cow in cows:
         give(cow, when)
-        facts[cow] = wait_until(lambda cow=cow: _score_at(site, farm, cow, when), PATIENCE_S)
+        facts[cow] = wait_until(
+            lambda cow=cow: (found := _score_at(site, farm, cow, when)) and is_final(found) and found,
+            PATIENCE_S,
+        )
     return facts
 
 
@@ -198,7 +201,7 @@ def board_facts(site, board):
     return facts | {"alerts": site.alerts("hill")}
 
 
-def gateway_facts(site, gateway):
+def gateway_facts(site, gateway, is_final=bool):
     """Every stored export is saved again, and one of them gains a row."""
     exports = gateway / "exports"
     for path in list(exports.iterdir()):
@@ -208,7 +211,7 @@ def gateway_facts(site, gateway):
         (exports / "water.csv").write_text(f"cow,time,water_l\n{cow},{when.isoformat()},80\n")
 
     with running("gateway", gateway, ready="Watching") as printed:
-        facts = node_facts(site, "vale", ("2001",), give)
+        facts = node_facts(site, "vale", ("2001",), give, is_final)
         grown = (exports / "latest.csv").read_text() + "2002,2026-03-18 06:05,38.6,,,\n"
         (exports / "latest.csv").write_text(grown)
         wait_until(lambda: re.search(r"latest\.csv: [1-9]", printed()), PATIENCE_S)

@@ -112,6 +112,11 @@ def as_nodes_now_tell(seen):
     }
 
 
+def is_whole_percent(facts):
+    """A gateway's summary of the quarter hour comes just before her own score, and is in other steps."""
+    return facts["score"] == pytest.approx(round(facts["score"], 2), abs=1e-4)
+
+
 def check_history(stored, now):
     """Nothing shows a node's history or outcomes, so their files are compared. They may only have grown."""
     kept = [name for name in stored if name.startswith(("data/history/", "data/outcomes"))]
@@ -123,7 +128,7 @@ def test_a_gateway_goes_on_with_its_ledger_and_takes_no_row_twice(site, tmp_path
     stored = files_in(gateway)
     looking.move_to_free_port(site, gateway)
     with served(site) as live:
-        assert looking.gateway_facts(live, gateway) == as_nodes_now_tell(SEEN["gateway"])
+        assert looking.gateway_facts(live, gateway, is_whole_percent) == as_nodes_now_tell(SEEN["gateway"])
     check_history(stored, files_in(gateway))
 
 
