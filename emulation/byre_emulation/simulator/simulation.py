@@ -22,6 +22,7 @@ from byre_emulation.simulator.scripts import Moment, Script, scripted_cases, to_
 from byre_emulation.simulator.timeline import DAY, HOUR, TICK, Signal
 
 START = "2026-03-02"
+ALPHA = 0.5
 MAX_ROWS = 20_000_000
 MAX_ROWS_WITH_BURSTS = 4_000_000
 
@@ -59,7 +60,7 @@ def simulate(
     bursts: bool = False,
     *,
     case_rate: float = 1.0,
-    alpha: float = 0.5,
+    alpha: float = ALPHA,
     faults: bool = True,
     scripts: Sequence[Script] = (),
 ) -> Simulation:
@@ -68,7 +69,7 @@ def simulate(
     `case_rate` multiplies the realistic rate of illness. `alpha` is the Dirichlet concentration of a farm's
     mix of illnesses: the lower, the more farms differ. `faults=False` gives perfect sensors and records.
     """
-    plan = Plan(farms, cows, days, seed, start, bursts, case_rate, alpha, faults, scripts)
+    plan = Plan(farms, cows, days, seed, case_rate, start, bursts, alpha, faults, scripts)
     columns: dict[str, NDArray[Any]] = {}
     for at in range(farms):
         for name, values in plan.columns(at).items():
@@ -87,10 +88,10 @@ class Plan:
         cows: int,
         days: int,
         seed: int,
+        case_rate: float,
         start: Moment = START,
         bursts: bool = False,
-        case_rate: float = 1.0,
-        alpha: float = 0.5,
+        alpha: float = ALPHA,
         faults: bool = True,
         scripts: Sequence[Script] = (),
     ) -> None:

@@ -36,7 +36,7 @@ _SETTLED_BEATS = const(8)  # two timeouts at most
 _MAX_TOPIC_BYTES = const(256)
 _SKIP_BYTES = const(128)
 _MOST_STARVED = const(3)
-_ENOMEM = const(12)
+_ENOMEM = const(12)  # errno.ENOMEM; importing that module would cost heap
 _TLS_ENOMEM = const(-0x7F00)  # MBEDTLS_ERR_SSL_ALLOC_FAILED
 
 
