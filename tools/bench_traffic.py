@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,9 @@ async def scenario(station):
     node, client, scorer = station.node, station.link.client, station.node.scorer
     await until(lambda: station.clock.now_ms())
     take_over_time(station, station.clock.now_ms() - (DAYS + 1) * 86400000)
-    tags = [b"%d" % (826000123450000 + cow) for cow in range(200)]
+    tags = [b"%d\\0" % (826000123450000 + cow) for cow in range(200)]
     for place, tag in enumerate(tags):
-        node.pipeline.herd.enter(place, tag + b"\\0")
+        node.pipeline.herd.enter(place, tag)
     owed_s = 0
     for day in range(DAYS + 1):  # the first uses up the credit that a node starts with
         for tick in range(288):
@@ -63,6 +64,12 @@ def _wait(condition: Callable[[], bool]) -> None:
         time.sleep(0.05)
 
 
+def _has_printed(console: Path, words: str) -> bool:
+    if "crashed" in (printed := console.read_text()):
+        raise RuntimeError(printed)
+    return words in printed
+
+
 def measure(folder: Path, days: int) -> dict[str, float]:
     site = create_site(folder / "site", "dairy-risk", port=free_port())
     Roster(site).add("hill", None, [], None)
@@ -81,8 +88,8 @@ def measure(folder: Path, days: int) -> dict[str, float]:
             board.heap_bytes, counts = 256 * 1024, []
             board.start()
             try:
-                for mark in ("day 0 over", f"day {days} over"):
-                    _wait(lambda: mark in board.console_log.read_text())  # noqa: B023
+                for day in (0, days):
+                    _wait(partial(_has_printed, board.console_log, f"day {day} over"))
                     counts.append((relay.bytes, relay.pieces))
             finally:
                 board.stop()
