@@ -31,7 +31,7 @@ finally:
     print({stopped!r})
 """
 _FLEET_SETUP = f"""\
-import asyncio, os
+import asyncio, io, os
 from byre_node import start
 from byre_node.windowed import feed, program, replay
 node, settings = start.load({image.SLOT!r})
@@ -44,11 +44,24 @@ async def file_then_feed(node, source):
             await asyncio.sleep(0)
         os.remove("readings")
     await feed.run(node, source)
-program.feed = file_then_feed
-node.learner.learn = learn
+def buffered(name, mode="rb", unbuffered=node.history._storage.open):
+    if mode != "rb":
+        return unbuffered(name, mode)
+    with unbuffered(name) as file:
+        return io.BytesIO(file.read())
+program.feed, node.history._storage.open = file_then_feed, buffered
+node.learner.learn, node.pipeline._features.extract = learn, extract
 start.run(node, settings)
 """
-_FLEET_METHODS = ("reader.take_block", "node.learner.learn")
+_FLEET_METHODS = ("reader.take_block", "node.learner.learn", "node.pipeline._features.extract")
+# The rest of what runs for each training unit.
+_FLEET_MODULES = (
+    "privacy.history",
+    "windowed.sensing.units",
+    "windowed.training.labels",
+    "windowed.training.releases",
+    "windowed.training.trainer",
+)
 
 
 def heap_bytes(animals: int, compiled: Compiled) -> int:
@@ -86,7 +99,9 @@ def hasten(board: UnixBoard, compiled: Compiled, readings: Readings, shared: Pat
     """
     if not shared.exists():
         script = flattened(compiled, _FLEET_SETUP, _FLEET_METHODS)
-        write_folder(shared, compile_app(board.arch, script + _FLEET_RUN, linked=False))
+        write_folder(
+            shared, compile_app(board.arch, script + _FLEET_RUN, linked=False, hastened=_FLEET_MODULES)
+        )
     write_readings(board.flash / "readings", compiled, readings)
     board.write_files(
         {"main.py": _LOADER.format(folder=str(shared), stopped=image.STOPPED.decode()).encode()}

@@ -3,10 +3,11 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ class Scores:
     has_usual: NDArray[np.bool_]
     reasons: NDArray[np.uint32]
     features: NDArray[np.uint16]  # if asked for
+    first_week: NDArray[np.uint16]  # with them, one column: the probability with no model, of CERTAIN
     alerts: pd.DataFrame  # node, time_ms, subject, kind, ended, about, value
 
     def __getitem__(self, chosen: Any) -> "Scores":
@@ -79,15 +81,9 @@ def model_of(run: Run[Compiled]) -> Outcome | None:
         raise
 
 
-def score(
-    run: Run[Compiled],
-    readings: Readings,
-    progress: Progress,
-    with_features: bool = False,
-    trained: bool = True,
-) -> Scores:
+def score(run: Run[Compiled], readings: Readings, progress: Progress, with_features: bool = False) -> Scores:
     with Scorer(run, len(readings), with_features) as scorer:
-        return scorer.score(readings, progress, trained)
+        return scorer.start(readings)(progress)
 
 
 class Scorer(ExitStack):
@@ -103,7 +99,10 @@ class Scorer(ExitStack):
             ("probability", "<u2"),
             ("flags", "<u2"),
         ]
-        self._record = np.dtype([*fields, ("features", "<u2", (len(compiled.features) * with_features,))])
+        widths = {"first_week": 1, "features": len(compiled.features)}
+        self._record = np.dtype(
+            [*fields, *((name, "<u2", (widths[name] * with_features,)) for name in widths)]
+        )
         self._setup, self._app = _SETUP.format(with_features), self.enter_context(scratch_folder("score"))
         if HAS_MICROPYTHON:
             script, is_flat = f"{self._setup}reader.run()\n", rows >= quick.WORTH_ROWS
@@ -114,16 +113,13 @@ class Scorer(ExitStack):
         self._pool = ThreadPoolExecutor(os.cpu_count())
         self.callback(self._pool.shutdown, wait=False, cancel_futures=True)
 
-    def score(self, readings: Readings, progress: Progress, trained: bool = True) -> Scores:
-        """A node that the run knows carries on from its state and model. Any other gets the consensus."""
-        return self._gather(readings, self._start(readings, trained), progress)
+    def start(self, readings: Readings) -> Callable[[Progress], Scores]:
+        """Returns a function that waits for the scores.
 
-    def score_each(self, readings: Readings, trained: list[bool]) -> list[Scores]:
-        started = [self._start(readings, each) for each in trained]
-        return [self._gather(readings, results, lambda *_: None) for results in started]
-
-    def _start(self, readings: Readings, trained: bool) -> Iterator[tuple[bytes, bytes]]:
-        return self._pool.map(lambda part: self._of_node(part[0], part[1], trained), readings.by_node())
+        A node that the run knows carries on from its state and model. Any other gets the consensus.
+        """
+        results = self._pool.map(lambda part: self._of_node(*part), readings.by_node())
+        return partial(self._gather, readings, results)
 
     def _gather(
         self, readings: Readings, results: Iterator[tuple[bytes, bytes]], progress: Progress
@@ -150,10 +146,11 @@ class Scorer(ExitStack):
             joined["flags"] & replay.HAS_USUAL > 0,
             joined["reason"],
             joined["features"],
+            joined["first_week"],
             pd.DataFrame(alerts, columns=columns),
         )
 
-    def _of_node(self, name: str, readings: Readings, trained: bool) -> tuple[bytes, bytes]:
+    def _of_node(self, name: str, readings: Readings) -> tuple[bytes, bytes]:
         run, compiled = self._run, self._run.compiled
         node = run.nodes.get(name, NEWCOMER)
         files = _kept_files(run, node) if node else {}
@@ -164,7 +161,7 @@ class Scorer(ExitStack):
             compiled, {"board": "unix" if on_unix else "cpython", "shares_scores": False}
         )
         files |= {"task.json": compiled.json(max_subjects=room), "settings.json": settings}
-        if trained and self._outcome:
+        if self._outcome:
             files[f"data/{model.LIVE}"] = model.stamp(compiled.node) + b"".join(self._outcome.vector(node))
         with scratch_folder("score") as scratch:
             write_folder(scratch, files)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
 
 # A result is the reading's place in the file, a reason, the class, its probability and flags ("<IIHHH").
-# Then come the features, if they are asked for.
+# If they are asked for, then come the first-week score (0 where there is none) and the features.
 _RESULT_WORDS = const(7)
 AT_RISK = const(1)
 HAS_USUAL = const(2)
@@ -67,7 +67,9 @@ class Replay(Reader):
     def __init__(self, node: Node, with_features: bool) -> None:
         super().__init__(node)
         self._features = node.pipeline.window if with_features else zeros("H", 0)
-        self._results = zeros("H", BLOCK * (_RESULT_WORDS + len(self._features)))
+        self._compares = with_features and bool(node.task.lister)
+        self._width = _RESULT_WORDS + with_features + len(self._features)
+        self._results = zeros("H", BLOCK * self._width)
         self._filled = 0
         # Of each animal's latest reading, as a daily list scores it later.
         self._places: dict[bytes, int] = {}
@@ -103,9 +105,12 @@ class Replay(Reader):
         out[at + 2], out[at + 3] = reason & 65535, reason >> 16
         out[at + 4], out[at + 5] = scorer.best, scorer.probability
         out[at + 6] = AT_RISK * scorer.at_risk + HAS_USUAL * scorer.has_usual
+        if self._compares:
+            scorer.score_distance(scorer.distance(scorer.possible))  # type: ignore[attr-defined]
+            out[at + _RESULT_WORDS] = scorer.probability * scorer.has_usual
         for i in range(len(self._features)):
-            out[at + (_RESULT_WORDS + i)] = self._features[i]
-        self._filled = at + (_RESULT_WORDS + len(self._features))
+            out[at + (_RESULT_WORDS + 1 + i)] = self._features[i]
+        self._filled = at + self._width
         if self._filled == len(out):
             self._flush()
 

@@ -38,6 +38,7 @@ def compile_app(
     named: Collection[str] | None = None,
     omitted: Collection[str] = (),
     interpreted: Collection[str] = (),
+    hastened: Collection[str] = (),
 ) -> dict[str, bytes]:
     """The firmware's files, by their paths on flash. `arch` is for `mpy-cross -march`.
 
@@ -46,6 +47,7 @@ def compile_app(
     `program` is as in a node's settings. `named` are the boards and drivers that those may name, such as
     "boards.esp32"; by default, all. `omitted` is code that the node's task never runs.
     The `interpreted` kernels, or modules of them, become bytecode, which is slower but can be freed.
+    The `hastened` modules, if not `linked`, become machine code throughout, which is quicker but far larger.
     """
     package = Path(byre_node.__file__).parent
     texts = {} if script is None else {"script.py": script}
@@ -65,8 +67,11 @@ def compile_app(
         is_seldom = name.replace("/", ".").startswith(linker.SELDOM)
         # These share one name, as each different name would stay in the board's heap.
         shown, native = ("seldom", None) if is_seldom else (Path(name).stem if linked else name, arch)
-        key = f"{shown}\0{native}\0".encode() + _prepare(text.encode(), native)
-        code = _cached(cache, key, functools.partial(compile_module, shown, text.encode(), native))
+        is_hastened = bool(native) and name.removesuffix(".py").replace("/", ".") in _in_firmware(*hastened)
+        key = f"{shown}\0{native}\0{is_hastened}\0".encode() + _prepare(text.encode(), native)
+        code = _cached(
+            cache, key, functools.partial(compile_module, shown, text.encode(), native, is_hastened)
+        )
         if is_seldom:
             if f"def {learn_names.__name__}(" in text:
                 learner = len(seldom)
@@ -127,11 +132,13 @@ def _cached(cache: Path, key: bytes, work: Callable[[], bytes]) -> bytes:
     return path.read_bytes()
 
 
-def compile_module(name: str, source: bytes, arch: str | None) -> bytes:
+def compile_module(name: str, source: bytes, arch: str | None, is_hastened: bool = False) -> bytes:
     """One module as .mpy. Tracebacks will call it `name`."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "in.py").write_bytes(_prepare(source, arch))
         flags = [f"-march={arch}"] if arch else []
+        if is_hastened:
+            flags += ["-X", "emit=native"]
         if source.startswith(linker.HEADER.encode()):
             flags.append("-O3")  # which drops line numbers, as those of linked text tell nothing
         compiler = mpy_cross.run(

@@ -33,7 +33,7 @@ class Sample:
 def compiled(sample, name):
     method = getattr(sample, name)
     return native.compiled(
-        Flattened(method, SimpleNamespace(), {method.__func__: syntax.source_of(method.__func__)})
+        Flattened(method, SimpleNamespace(), {method.__func__: syntax.source_of(method.__func__)}, {}, "flat")
     )
 
 

@@ -26,6 +26,7 @@ from byre_emulation.simulator import simulate
 from byre_emulation.windowed import hasty, scoring
 from byre_emulation.windowed.bench import workload
 from byre_node.kernels.readings import BAD, MISSING, TOP
+from byre_node.kernels.trees import CERTAIN
 from byre_node.windowed import model, program
 
 TASKS = ["dairy-risk", "dairy-risk-paper", "dairy-herd", "farms20", "mastitis", "cow-behaviour"]
@@ -59,17 +60,22 @@ def test_scores_are_alike(name, has_micropython, monkeypatch):
     monkeypatch.setattr(scoring, "HAS_MICROPYTHON", has_micropython)
     compiled, readings = messy(name)
     run = SimpleNamespace(compiled=compiled, nodes={})
-    outcome = SimpleNamespace(vector=lambda _: workload._model(compiled))
-    monkeypatch.setattr(scoring, "model_of", lambda _: outcome)
+    outcome, found = SimpleNamespace(vector=lambda _: workload._model(compiled)), {}
     for trained in (True, False)[: 1 + compiled.scores_untrained]:
+        monkeypatch.setattr(scoring, "model_of", lambda _, trained=trained: outcome if trained else None)
         monkeypatch.setattr(quick, "WORTH_ROWS", 1 << 30)
-        plain = scoring.score(run, readings, lambda *_: None, trained, trained)
+        plain = found[trained] = scoring.score(run, readings, lambda *_: None, trained)
         monkeypatch.setattr(quick, "WORTH_ROWS", 0)
-        flat = scoring.score(run, readings, lambda *_: None, trained, trained)
+        flat = scoring.score(run, readings, lambda *_: None, trained)
         assert len(set(plain.probabilities)) > 10
         pd.testing.assert_frame_equal(flat.alerts, plain.alerts)
         for part in set(vars(plain)) - {"alerts"}:
             np.testing.assert_array_equal(getattr(flat, part), getattr(plain, part), part)
+    if compiled.scores_untrained:  # the trained pass also gives what a pass with no model would
+        beside, alone = np.zeros((2, len(readings)))
+        beside[found[True].at] = found[True].first_week[:, 0] / CERTAIN
+        alone[found[False].at] = found[False].probabilities
+        np.testing.assert_array_equal(beside, alone)
 
 
 @pytest.mark.parametrize("name", TASKS)

@@ -1,8 +1,7 @@
 """How a run does on readings that it has not seen. This uses raw data, so epsilon does not cover it."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,10 @@ from byre_emulation.windowed.evaluation import lists, metrics, truth
 from byre_emulation.windowed.evaluation.baselines import Baselines
 from byre_emulation.windowed.scoring import Scorer, Scores, local_days, model_of
 from byre_node.kernels.readings import TOP
+from byre_node.kernels.trees import CERTAIN
 
 _ROWS_AT_ONCE = 200_000  # whole farms are judged a few at a time, so that a large fleet needs little memory
+_PARTS_AHEAD = 4  # of those, which are scored meanwhile
 
 
 def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Progress) -> dict[str, Any]:
@@ -32,19 +33,13 @@ def evaluate(run: Run[Compiled], test: Readings, earlier: Readings, progress: Pr
     standings = outcome.nodes if outcome else {}
     aside = sorted(name for name, node in run.nodes.items() if node in standings and standings[node].excluded)
     parts = list(_parts(test, aside)) or list(_parts(test, []))
-    has_first = bool(outcome) and run.compiled.scores_untrained
-    with Scorer(run, len(test), with_features=True) as scorer, ThreadPoolExecutor(1) as ahead:
-
-        def scored(part: Readings) -> list[Scores]:
-            return scorer.score_each(part, [True, False][: 1 + has_first])
-
-        upcoming, judge = ahead.submit(scored, parts[0]), _Judge(run, earlier, aside)
+    with Scorer(run, len(test), with_features=True) as scorer:
+        started = deque(map(scorer.start, parts[:_PARTS_AHEAD]))
+        judge = _Judge(run, earlier, aside)
         for done, part in enumerate(parts):
             progress("Scoring and comparing", done, len(parts))
-            scores = upcoming.result()
-            if done + 1 < len(parts):
-                upcoming = ahead.submit(scored, parts[done + 1])
-            judge.take(part, scores[0], scores[-1])
+            started.extend(map(scorer.start, parts[done + _PARTS_AHEAD :][:1]))
+            judge.take(part, started.popleft()(lambda *_: None))
             give_back()
     if not judge.windows:
         raise ByreError(f"{test.source}: no held-out window has both a score and a label; hold out more.")
@@ -72,6 +67,7 @@ class _Judge:
         self._yes_no, self._baselines = compiled.task.classes == 2, Baselines(run, aside)
         labels = earlier.values[:, compiled.node.label_channel :][:, :1]
         self._recorded = earlier[(labels <= TOP).any(axis=1) & (compiled.task.target.source == "outcomes")]
+        self._is_trained = model_of(run) is not None
         self.windows = 0  # that have both a score and a label
         self._labels: list[NDArray[Any]] = []
         self._values: dict[str, list[NDArray[Any]]] = defaultdict(list)  # by method, of those windows
@@ -79,15 +75,15 @@ class _Judge:
         self._farms: dict[str, lists.Tally] = {}
         self._alerts: list[metrics.AlertTally] = []
 
-    def take(self, readings: Readings, scores: Scores, first_week: Scores) -> None:
+    def take(self, readings: Readings, scores: Scores) -> None:
         compiled, yes_no = self._compiled, self._yes_no
         known = truth.Truth.of(compiled, readings, self._recorded)
         # Each method's score for every reading, and for yes or no, which readings it would list.
         values = {"Byre": _spread(readings, scores.at, scores.probabilities if yes_no else scores.classes)}
         flags = {"Byre": _spread(readings, scores.at, scores.at_risk)}
         if compiled.scores_untrained:
-            values[FIRST_WEEK] = _spread(readings, first_week.at, first_week.probabilities)
-            if first_week is scores:  # or else its list is made as long as Byre's, to be fair to both
+            values[FIRST_WEEK] = _spread(readings, scores.at, scores.first_week[:, 0] / CERTAIN)
+            if not self._is_trained:  # or else its list is made as long as Byre's, to be fair to both
                 flags[FIRST_WEEK] = flags["Byre"]
         for method, predicted in self._baselines.predict(readings.nodes[scores.at], scores.features).items():
             values[method] = _spread(readings, scores.at, predicted)

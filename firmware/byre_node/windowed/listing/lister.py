@@ -72,7 +72,7 @@ class Lister(Scorer):
             self._trained |= task.conditions[at] << at // 3
         self._today = HERD + SIGN * self.count
         self._from_ms = self._until_ms = self.hour = 0
-        self._possible = 0  # a bit for each condition that the last animal may have
+        self.possible = 0  # a bit for each condition that the last animal may have
         self._storage = node.storage.folder("herd")
         memory = self.memory = zeros("I", self._today + 2 * _BINS)
         stamp = crc32(task.signs) >> 2 | 1
@@ -140,7 +140,7 @@ class Lister(Scorer):
             unlock_heap()
         if not is_scored:
             return False
-        reason = self.reason = self._explain(self._possible) if self.at_risk else 0
+        reason = self.reason = self._explain(self.possible) if self.at_risk else 0
         if not state[CALM] or (self.hour - state[CALM] + 1) % 65535 >= self.hours_listed:
             if self.at_risk or state[CALM]:
                 kind = alerts.LISTED + (not self.at_risk)
@@ -164,7 +164,7 @@ class Lister(Scorer):
         if stage_at and state[stage_at + AGE]:  # her days in milk may rule a condition out
             for at in range(0, len(bounds), 3):
                 possible ^= (not bounds[at + 1] <= state[stage_at + LAST] <= bounds[at + 2]) << at // 3
-        rank, other = self._distance(possible & self._trained), self._distance(possible & ~self._trained)
+        rank, other = self.distance(possible & self._trained), self.distance(possible & ~self._trained)
         learner, scaling = node.learner, node.model.scaling
         if node.model.ready and self.score(window, rank):
             weight = scaling[READY] >> 1
@@ -173,19 +173,24 @@ class Lister(Scorer):
                 rank = (logit - scaling[THRESHOLD]) * 8 // weight
             else:  # a model that stands alone may list her, and so may her distance
                 rank = max(rank, logit - scaling[-4] >> 5)
-        elif self.has_usual:  # a distance of five is an even chance
-            learner.logits[0] = ZERO
-            learner.logits[1] = ZERO + 32 * (max(rank, other) - 5 * SIGMA)
-            self.best = softmax(learner.logits, 2, -1, learner.probabilities)
-            self.probability = learner.probabilities[1]
+        elif self.has_usual:
+            self.score_distance(max(rank, other))
         else:
             return False
         rank = max(rank, other)
         self.at_risk = rank >= memory[_LISTED_FROM]
         self._note_peak(state, min(_BINS - 1, rank >> 3))
         self.hide_drivers()
-        self._possible = possible
+        self.possible = possible
         return True
+
+    def score_distance(self, distance: int) -> None:
+        """The first-week score. A distance of five is an even chance."""
+        learner = self._node.learner
+        learner.logits[0] = ZERO
+        learner.logits[1] = ZERO + 32 * (distance - 5 * SIGMA)
+        self.best = softmax(learner.logits, 2, -1, learner.probabilities)
+        self.probability = learner.probabilities[1]
 
     def of_window(self, levels: bytearray) -> int:
         """The distance that training starts from. It reads only one window's standardised features, and makes
@@ -194,7 +199,7 @@ class Lister(Scorer):
         for i in range(self.count):
             feature = rows[i * SIGN + FEATURE]
             signs[i] = ZERO - 192 + 3 * (levels[feature] & 127) if feature < NO_FEATURE else ZERO
-        return self._distance(self._trained)
+        return self.distance(self._trained)
 
     def end_hour(self) -> None:
         if self.hour:
@@ -229,7 +234,7 @@ class Lister(Scorer):
     def remember(self) -> None:
         self._storage.write("list", self.memory)
 
-    def _distance(self, conditions: int) -> int:
+    def distance(self, conditions: int) -> int:
         """The largest distance among these conditions. The part past four standard deviations counts half."""
         terms = self._node.task.terms
         most = root(weigh_signs(self._signs, terms, len(terms), conditions, 0) >> 3)

@@ -32,7 +32,7 @@ _INLINED: dict[Any, str] = {
     Units: "leave",
     Features: "extract _elaborate",
     Scorer: "take _assess settle score hide_drivers publish _as_shown _follow",
-    Lister: "take settle _follow_herd learn_scale of_window judge _rank _distance _note_peak",
+    Lister: "take settle _follow_herd learn_scale of_window judge _rank score_distance distance _note_peak",
     Learner: "score walk learn",
     replay.Reader: "take_block _expect",
     replay.Replay: "_expect _write",
@@ -41,6 +41,13 @@ _INLINED: dict[Any, str] = {
     trees: "standardise walk combine softmax residuals scatter",
     signs: "weigh_signs",
     numbers: "root",
+}
+# Numbers that follow from the task alone, and so can be worked with beforehand.
+_SETTLED: dict[type, str] = {
+    Lister: "count hours_listed most_samples _trained _today",
+    Learner: "_features _classes _attends",
+    replay.Reader: "_words",
+    replay.Replay: "_compares _width",
 }
 # Read now, as an upgrade may replace the files under a gateway that is running.
 _SOURCES = {
@@ -53,7 +60,7 @@ _SOURCES = {
 
 
 def flattened(method: Any, task: Any, name: str = "flat") -> Flattened:
-    return Flattened(method, task, _SOURCES, name)
+    return Flattened(method, task, _SOURCES, _SETTLED, name)
 
 
 def quickened(method: Any, task: Any) -> Callable[..., Any]:

@@ -77,11 +77,13 @@ def _reassigned(classes: tuple[type, ...]) -> set[str]:
 class Flattened:
     """`function` uses the globals in `objects`. `paths` says how to reach each from the method's `owner`."""
 
-    def __init__(self, method: Any, task: Any, sources: Mapping[Any, str], called: str = "flat") -> None:
+    def __init__(
+        self, method: Any, task: Any, sources: Mapping[Any, str], settled: Mapping[type, str], called: str
+    ) -> None:
         self.objects: dict[str, Any] = {}
         self.paths: dict[str, str] = {}
         self.arrays: dict[str, str] = {}  # the variables that hold one, each with its annotation
-        self._task, self._sources, self._called = task, sources, called
+        self._task, self._sources, self._settled, self._called = task, sources, settled, called
         self._tables = {id(each) for each in vars(task).values() if isinstance(each, array)}
         self._names: dict[int, str] = {}
         self._known: dict[str, ast.expr] = {}  # the variables that hold a constant or one of `objects` now
@@ -308,7 +310,8 @@ class Flattened:
         value = getattr(held, attribute)
         may_change = value is None or isinstance(value, (int, str, bytes)) or callable(value)
         may_change = may_change or attribute in _reassigned(type(held).__mro__)
-        if may_change and held is not self._task and not isinstance(held, ModuleType):
+        is_settled = any(attribute in self._settled.get(each, "").split() for each in type(held).__mro__)
+        if may_change and not (is_settled or held is self._task or isinstance(held, ModuleType)):
             return found
         return self._fixed(value, ast.unparse(found))
 
