@@ -76,7 +76,8 @@ def simulate(
             if name not in columns:
                 columns[name] = np.empty((farms, *values.shape), values.dtype)
             columns[name][at] = values
-    return Simulation(_readings(plan.fleet, plan.times, columns), plan.case_table(), _farm_table(plan.fleet))
+    readings = _readings(plan.fleet, plan.times, columns).astype({"farm": str, "cow": str})
+    return Simulation(readings, plan.case_table(), _farm_table(plan.fleet))
 
 
 class Plan:
@@ -174,10 +175,10 @@ def _farm_columns(
 def _readings(
     fleet: list[Farm], times: NDArray[np.datetime64], columns: dict[str, NDArray[Any]]
 ) -> pd.DataFrame:
-    cows = len(fleet[0].tags)
+    cows, tags = len(fleet[0].tags), pd.Categorical([tag for farm in fleet for tag in farm.tags])
     keys = {
-        "farm": np.repeat(np.array([farm.name for farm in fleet], object), len(times) * cows),
-        "cow": np.repeat(np.array([farm.tags for farm in fleet], object), len(times), axis=0).ravel(),
+        "farm": pd.Categorical([farm.name for farm in fleet]).repeat(len(times) * cows),
+        "cow": tags[np.repeat(np.arange(len(tags)).reshape(-1, cows), len(times), axis=0).ravel()],
         "time": np.tile(np.repeat(times, cows), len(fleet)),
     }
     return pd.DataFrame(keys | {name: values.ravel() for name, values in columns.items()}, copy=False)

@@ -110,7 +110,7 @@ class Scorer(ExitStack):
                 script = hasty.flattened(compiled, self._setup, ("reader.take_block",), with_features)
                 script += "reader.run(take_block)\n"
             write_folder(self._app, compile_app(UnixBoard.arch, script, linked=not is_flat))
-        self._pool = ThreadPoolExecutor(os.cpu_count())
+        self._pool = ThreadPoolExecutor(2 * (os.cpu_count() or 1))  # each also waits for the disk
         self.callback(self._pool.shutdown, wait=False, cancel_futures=True)
 
     def start(self, readings: Readings) -> Callable[[Progress], Scores]:
