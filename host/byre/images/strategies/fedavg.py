@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from byre.coordinator.influence import MOST_NORM, believed
 from byre.coordinator.phases import CONSENSUS, NEWCOMER, Ask, Outcome, Phase, Release, Standing, Steps, Vector
 from byre.coordinator.turns import take_turns
 from byre.errors import ByreError
@@ -26,8 +27,6 @@ _CENSUS_SHARE, _HISTOGRAM_SHARE, _MEAN_SHARE = 0.04, 0.08, 0.23
 _LEAST_COST = 32  # of a round
 _PRIOR_EXAMPLES = 10  # what the fleet's mix of classes counts for in a node's own
 _MOST_COUNT = 1e8
-_MOST_WEIGHT = 5  # times the median node's
-_MOST_NORM = 3  # times the median change's
 
 
 class Strategy:
@@ -208,9 +207,9 @@ class Strategy:
     def average(self, changes: dict[str, Weights]) -> Weights:
         """Limits what any one node can do, by its claimed size or by its change."""
         sizes, rows = np.array([self.sizes[node] for node in changes]), np.array(list(changes.values()))
-        weights = np.minimum(sizes, _MOST_WEIGHT * np.median(sizes))
+        weights = believed(sizes)
         norms = np.linalg.norm(rows, axis=1).clip(1e-12)
-        shares = weights / weights.sum() * np.minimum(1, _MOST_NORM * np.median(norms) / norms)
+        shares = weights / weights.sum() * np.minimum(1, MOST_NORM * np.median(norms) / norms)
         return shares.astype(np.float32) @ rows
 
     def _shipped(self, model: Weights | None) -> dict[int, Any]:

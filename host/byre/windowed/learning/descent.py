@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from byre.coordinator.influence import MOST_NORM, believed
 from byre.coordinator.phases import Reply, Vector
 from byre.task import privacy
 from byre.windowed import Compiled
@@ -15,8 +16,6 @@ from byre.windowed.learning.optimiser import Optimiser
 from byre.windowed.learning.population import Fleet
 
 _CAUTION = 1.5  # multiplies the ridge penalty, as a correction should be smaller than a whole score
-_MOST_WEIGHT = 5  # times the median node's
-_MOST_NORM = 3  # times the median update's, unit for unit
 _VOTERS = 3  # fewer nodes can't outvote one
 _MOST_VOTERS = 512  # a sample of a larger fleet has the same median
 _JUDGED_STEPS = 3  # later, the model is near the fleet's optimum, and honest nodes pull against each other
@@ -30,10 +29,10 @@ def shares(gradients: Vector, units: Vector, most: Vector) -> Vector:
     norms = np.linalg.norm(gradients, axis=1)
     if len(units) >= _VOTERS:
         # Noise gives every node's update the same norm, and signal one that grows with its units.
-        most = np.minimum(most, _MOST_NORM * np.maximum(np.median(norms / units) * units, np.median(norms)))
-    weights = np.minimum(1, _MOST_WEIGHT * np.median(units) / units)
+        most = np.minimum(most, MOST_NORM * np.maximum(np.median(norms / units) * units, np.median(norms)))
+    weights = believed(units) / units
     # An update that is larger than the others is scaled down, and one that is far larger is left out.
-    return weights * np.where(norms > _MOST_NORM * most, 0, np.minimum(1, most / np.maximum(norms, 1e-12)))
+    return weights * np.where(norms > MOST_NORM * most, 0, np.minimum(1, most / np.maximum(norms, 1e-12)))
 
 
 class Descent:
