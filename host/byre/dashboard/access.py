@@ -84,7 +84,7 @@ def fresh_view() -> Iterator[View]:
 
 
 def zone() -> tzinfo:
-    return view().zone if "view" in g else hub().zone
+    return (g.get("view") or hub()).zone
 
 
 def admit() -> ResponseReturnValue | None:

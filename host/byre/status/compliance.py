@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -52,16 +52,15 @@ class Report:
     sections: dict[str, list[Line]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class _Told:
+class _Told(NamedTuple):
     """An entry that has been checked."""
 
     entry: chain.Entry
     facts: dict[str, Any]
     late_ms: int | None
 
-    def line(self, text: str, **more: Any) -> Line:
-        return Line(self.entry.time_ms, text, self.entry.number, late_ms=self.late_ms, **more)
+    def line(self, text: str, remark: str = "") -> Line:
+        return Line(self.entry.time_ms, text, self.entry.number, remark=remark, late_ms=self.late_ms)
 
 
 def period(first: date, last: date, zone: tzinfo, now_ms: int) -> tuple[int, int]:
@@ -157,7 +156,12 @@ def _events(log: list[_Told]) -> dict[str, list[Line]]:
     records: dict[int, Line] = {}
     for told in log:
         kind, facts = told.entry.kind, told.facts
-        line = told.line(**{name: facts.get(name, "") for name in ("text", "subject", "by", "note")})
+        line = told.line(facts.get("text", ""))
+        line.subject, line.by, line.note = (
+            facts.get("subject", ""),
+            facts.get("by", ""),
+            facts.get("note", ""),
+        )
         alert = alerts.get(facts.get("alert"))  # type: ignore[arg-type]
         if kind == "alert":
             if alert and _restates(line, alert):

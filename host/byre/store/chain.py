@@ -20,6 +20,7 @@ FORMAT = 1
 START = "0" * 64
 COLUMNS = "farm, number, time_ms, logged_ms, kind, facts, hash"
 _MAX_LINE_BYTES = 1 << 20
+_as_json = json.JSONEncoder(separators=(",", ":"), default=repr, check_circular=False).encode
 
 
 class Entry(NamedTuple):
@@ -32,8 +33,7 @@ class Entry(NamedTuple):
     hash: str
 
     def hash_after(self, previous: str) -> str:
-        fields = [FORMAT, previous, *self[:-1]]
-        return hashlib.sha256(json.dumps(fields, separators=(",", ":"), default=repr).encode()).hexdigest()
+        return hashlib.sha256(_as_json([FORMAT, previous, *self[:-1]]).encode()).hexdigest()
 
 
 class Checkpoint(BaseModel):
