@@ -18,9 +18,8 @@ DELTA = const(3)
 CHUNK = const(4)
 SCALING = const(5)
 RECORD = const(6)
-REVIEW = const(
-    7
-)  # say what is open now. Eight bytes give the time since when the site may have missed events.
+REVIEW = const(7)  # say what is open now, and what the site may have missed
+TREATMENTS = const(8)  # for a gateway's printed sheet
 ORDER = const(13)  # signed, for `care`
 PIECE = const(14)  # of an update
 CLOCK = const(15)  # the coordinator's Unix time, as eight bytes of milliseconds

@@ -14,6 +14,7 @@ from functools import partial
 from zoneinfo import ZoneInfo
 
 from byre.build import image
+from byre.coordinator.events import LAST_MS
 from byre.gateway import sheet
 from byre.store.store import copy_database
 from byre.windowed.gateway import running
@@ -71,6 +72,10 @@ class Visited:
         time = iso(time_ms) if isinstance(time_ms, int) else time_ms or ""
         body = {"animal": cow, "channel": channel, "value": value, "time": time} | more
         return self.person.api(f"{FARM}/records", body)["id"]
+
+    def has_reviewed(self):
+        """Whether the node has said what is open since the site began to listen."""
+        return self.site.coordinator.verdicts._missed_ms.get("n1") == LAST_MS
 
     def farm(self):
         return self.person.api(FARM)
@@ -172,9 +177,10 @@ class Dairy(Visited):
                 (self.pc / "data" / name).exists() for name in ("alerts", "later")
             )
 
-        self._wait(lambda: self.site.coordinator.verdicts.has_reviewed("n1"))
+        self._wait(self.has_reviewed)
         self._wait(is_quiet)
         self.site.send("n2", "status", b"{}")  # which follows the gateway's scores through the broker
+        self._wait(lambda: not self.site.rows("SELECT 1 FROM nodes WHERE json_extract(status, '$.loading')"))
 
     def close(self):
         self.stop()

@@ -135,13 +135,13 @@ class Site:
             node, "scores", frames.encode(frames.SCORES, self.compiled.id, head + cow.encode() + drivers)
         )
 
-    def alert(self, node, cow, kind="fever", ended=False, time_ms=None):
+    def alert(self, node, cow, kind="fever", ended=False, time_ms=None, channel=0):
         fever = int(self.compiled.channels["body_temp_c"].quantise(40.6))
         code, level = {"fever": (readings.BREACHED, fever), "risk": (alerts.AT_RISK, 30000)}.get(
             kind, (readings.STUCK, fever)
         )
         event = struct.pack(
-            frames.EVENT_FORMAT, time_ms or self.now_ms(), pack_subject(cow), code + ended, 0, level
+            frames.EVENT_FORMAT, time_ms or self.now_ms(), pack_subject(cow), code + ended, channel, level
         )
         self.send(node, "alerts", frames.encode(frames.ALERTS, self.compiled.id, event))
 

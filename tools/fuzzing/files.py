@@ -26,7 +26,7 @@ from byre.windowed.export_rows import read_export
 from byre.windowed.outcomes import load_with_outcomes
 from byre.windowed.readings import load_readings
 from byre.windowed.source import Reader
-from byre.windowed.source.file import source_of
+from byre.windowed.source.file import SourceFile, source_of
 from byre_emulation.rom import stand_in_image
 from fuzzing import Target, target, text
 from fuzzing.frames import spectra_task
@@ -97,6 +97,25 @@ def fuzz_export(scratch: Path) -> Target:
         list(read_export(compiled, path, "farm", reader, last.table.bookmark))
 
     return Target(parse, [b"\0" + each for each in (*TABLES, *EXPORTS)] + WITH_SETTINGS)
+
+
+@target
+def fuzz_source(scratch: Path) -> Target:
+    """A farm's source.toml, and an export that is read by it."""
+    compiled = small_task("channels.temp.unit=C")
+    (export := scratch / "export.csv").write_text("Zeit,am,pm,ph,ill\n2026-03-14 06:00,38,39,6,krank\n")
+
+    def read(path: Path) -> None:
+        source = SourceFile(path, "UTC").load(compiled.task)
+        for section in source.exports:
+            list(read_export(compiled, export, "farm", Reader(compiled.task, source, section)))
+
+    seeds = [
+        b'timezone = "Europe/Berlin"\ncolumns.time = "Zeit"\ncolumns.temp = { mean = ["am", "pm"] }\n'
+        b'units.temp = "F"\nevents.krank = "mastitis"\nadd.temp = 1\nignore = ["*.pdf"]',
+        b'like_task = false\n[exports.a]\npreset = "smaxtec"\nfiles = ["*.csv"]\nmissing = ["-"]\nskip = 1',
+    ]
+    return _saved(scratch, read, seeds)
 
 
 @target

@@ -7,7 +7,7 @@ import shutil
 import struct
 from array import array
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -15,10 +15,13 @@ from zlib import crc32
 import numpy as np
 
 from byre.build import image
+from byre.coordinator import sheets
 from byre.coordinator.engine import Engine
+from byre.coordinator.hub import View
 from byre.coordinator.inbox import Inbox
 from byre.coordinator.planner import planner
 from byre.coordinator.service import Coordinator
+from byre.gateway import sheet
 from byre.images import wire
 from byre.monitor.traffic import Traffic
 from byre.store.store import Store
@@ -55,10 +58,19 @@ UPWARD = [
     message(frames.ALERTS, EVENT) + message(frames.RECEIPT, b""),
     message(frames.ALERTS, REVIEWED),
     message(
+        frames.SUMMARY, struct.pack("<IB", START_MS // frames.QUARTER_MS, frames.PLAIN) + b"\3cow\x09\x08\0\1"
+    ),
+    message(
         0, b'{"online": true, "task": 1, "model": 2, "limits": 3, "ready": true, "readings": 9, "rssi": -5}'
     ),
 ]
-_LEAVES = {0: "status", frames.SCORES: "scores", frames.ALERTS: "alerts", frames.RECEIPT: "alerts"}
+_LEAVES = {
+    0: "status",
+    frames.SCORES: "scores",
+    frames.SUMMARY: "scores",
+    frames.ALERTS: "alerts",
+    frames.RECEIPT: "alerts",
+}
 
 
 def spectra_task() -> Any:
@@ -237,6 +249,27 @@ def fuzz_monitor(scratch: Path) -> Target:
 
     down = [message(kind, EVENT) for kind in (frames.ASK, frames.RECORD, frames.CHUNK, frames.REFUSED)]
     return Target(parse, UPWARD + down, ())
+
+
+@target
+def fuzz_treatments(scratch: Path) -> Target:
+    """From a site's frame to a gateway's printed sheet."""
+    compiled = compile_task(load_task("dairy-risk"))
+
+    def parse(data: bytes) -> None:
+        try:
+            treatments = sheets.unpack(data)
+        except ValueError:
+            return
+        with closing(Store(":memory:")) as store:
+            store.add_node("n", "farm")
+            sheets.enter(store, "farm", "n", treatments)
+            sheet.write(scratch, "farm", View(store.db, compiled, START_MS, "", store.zone))
+
+    rows = [
+        [tag, "withdrawal_h", START_MS, START_MS + 1, 96, False] for tag in ("7", "IE 372 2145 6789 01234")
+    ]
+    return Target(parse, [json.dumps(rows).encode()], ())
 
 
 @target

@@ -84,7 +84,7 @@ class Client:
         self._on_message = on_message
         self._ping_ms = keepalive_s * 500
         self._wait_ms = timeout_ms
-        self._most = max_message_bytes
+        self.most_bytes = max_message_bytes
         self._changed = asyncio.Event()
         self._down = asyncio.Event()
         self.up = asyncio.Event()
@@ -265,7 +265,7 @@ class Client:
         start = topic_bytes + id_bytes
         if start > size:
             raise OSError("bad packet")
-        if size - start > self._most or topic_bytes > _MAX_TOPIC_BYTES:
+        if size - start > self.most_bytes or topic_bytes > _MAX_TOPIC_BYTES:
             await self._skip(topic_bytes)
             packet_id = bytes(await self._read(id_bytes))
             await self._skip(size - start)

@@ -15,6 +15,7 @@ from byre.coordinator.engine import Engine
 from byre.coordinator.inbox import Inbox
 from byre.coordinator.planner import planner
 from byre.coordinator.presence import Presence
+from byre.coordinator.sheets import Sheets
 from byre.coordinator.verdicts import Verdicts
 from byre.errors import ByreError
 from byre.store import record_rows, tag_rows, training_rows, verdict_rows
@@ -60,6 +61,7 @@ class Coordinator:
         self.other_tasks: dict[int, Compiled] = {}  # by id: those that nodes may run during an update
         self.presence = Presence(compiled, store)
         self.verdicts = Verdicts(compiled, store, self.send)
+        self._sheets = Sheets(compiled, store, self.send)
         self._scores = Scores(store, lambda node: self._is_within(quotas.NAMES, node))
         self._held_statuses: dict[str, bytes] = {}  # each node's latest, if it came past the quota
         self._heard: set[str] = set()  # nodes with a status that `welcome` has not seen
@@ -204,6 +206,7 @@ class Coordinator:
         alerts.settle(self.compiled, self.store)
         self.verdicts.ask()
         self._offer_records()
+        self._sheets.send()
         self.store.commit()
         outbox, self._outbox = self._outbox, []
         # These may be lost, as whatever matters is sent until it is answered.
@@ -263,6 +266,8 @@ class Coordinator:
             self._records_sent.pop(node, None)
         if status.get("online") and status.get("reviews"):
             self.verdicts.heard_status(node, has_returned=not was_online)
+        if status.get("online") and status.get("prints"):
+            self._sheets.heard_status(node, self._farms[node])
 
     def _task_of(self, frame: frames.Frame) -> Compiled | None:
         """The task by which a frame of scores or alerts is read, if it is known and has such frames."""

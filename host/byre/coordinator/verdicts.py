@@ -38,10 +38,6 @@ class Verdicts:
         if has_returned or node not in self._ask_at:
             self._ask_at[node] = self._next_ask_at = 0
 
-    def has_reviewed(self, node: str) -> bool:
-        """Whether it has said what is open since this site began to listen."""
-        return self._missed_ms.get(node) == events.LAST_MS
-
     def ask(self) -> None:
         """The request says since when this site may have missed things, as after a restore."""
         if (now := time.monotonic()) < self._next_ask_at:

@@ -20,7 +20,7 @@ def of_list(found: MorningList, link: str) -> Message:
     read = f"Readings up to {found.when(found.read_ms)}." if found.read_ms else ""
     return _message(
         f"{found.farm}, {found.day}: {found.headline}",
-        _section("Look at", [_cow(cow) for cow in found.cows]) or "No cows are listed today.",
+        _section("Look at", [_cow(cow) for cow in found.cows]) or found.if_empty,
         _section("Withhold milk", withheld, _MOST_WITHHELD) or "No milk is to be withheld.",
         _section("The whole herd", found.herd),
         _section("Not working", found.faults),

@@ -11,7 +11,7 @@ from byre_node.windowed.training.releases import RELEASES
 
 MAX_TEXT = 200
 _NAMES = "ASK ADOPT DELTA CHUNK SCALING RECORD CLOCK REPLY BEHIND REFUSED SCORES ALERTS RECEIPT"
-_NAMES += " ORDER PIECE SUMMARY"
+_NAMES += " REVIEW TREATMENTS ORDER PIECE SUMMARY"
 KINDS: dict[int, str] = {getattr(frames, name): name for name in _NAMES.split()}
 _OTHER_EVENTS = {
     alerts.STILL_OPEN: "an alert is still open",

@@ -15,6 +15,7 @@ from byre.task.fields import DAY_MS
 
 State = Literal["urgent", "silent", "watch", "fine"]
 STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
+LOADING = "The gateway is still going through its exports, so the list is not ready."
 
 _NEW_MS = 3_600_000
 _MISSED_MS = 7 * DAY_MS  # an animal that is unscored for longer has left the herd, or gone dry
@@ -64,6 +65,11 @@ class Farm:
         return [problem for node in self.nodes for problem in node.file_problems]
 
     @property
+    def is_loading(self) -> bool:
+        """Whether a gateway is yet to say whom its latest exports list."""
+        return any(node.status.get("loading") and not node.trouble for node in self.nodes)
+
+    @property
     def silent(self) -> bool:
         return not self.nodes or any(node.trouble for node in self.nodes)
 
@@ -109,7 +115,9 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farm.state = "silent"
         elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert or farm.missing:
             farm.state = "watch"
-        farm.state = "watch" if farm.state == "fine" and farm.file_problems else farm.state
+        farm.state = (
+            "watch" if farm.state == "fine" and (farm.file_problems or farm.is_loading) else farm.state
+        )
     tiers = {"urgent": 0, "silent": 1}
     return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
 
@@ -120,6 +128,8 @@ def explain(view: View, farm: Farm) -> Farm:
     parts = [f"{node.trouble}. {node.advice}".strip() for node in farm.nodes if node.trouble][:1]
     if not farm.nodes:
         parts = ["It has no node in service."]
+    elif farm.is_loading:
+        parts.append(LOADING)
     # A file that can't be read is the likeliest cause.
     elif farm.file_problems and (parts or farm.lacks_scores):
         parts.append(farm.file_problems[0])

@@ -1,7 +1,7 @@
 """A farm's morning list. Its page, its messages and a gateway's printed sheet all show this one model."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from zoneinfo import ZoneInfo
@@ -39,6 +39,7 @@ class MorningList:
     herd: list[str]  # alerts about the whole herd or the barn
     withheld: dict[str, int]  # until when, the soonest to end first
     faults: list[str]  # each node, sensor or file that is not working
+    is_partial: bool = False  # more cows may be listed in a moment
 
     @property
     def day(self) -> str:
@@ -48,11 +49,19 @@ class MorningList:
         return words.when(time_ms, self.zone, self.made_ms)
 
     @property
+    def if_empty(self) -> str:
+        """What to say in place of an empty list."""
+        return fleet.LOADING if self.is_partial else "No cows are listed today."
+
+    @property
     def headline(self) -> str:
         """Like "3 cows to look at, 1 to withhold". It names no animal."""
         cows = len(self.cows)
         parts = [
-            f"{cows:,} cow{'s' * (cows > 1)} to look at" if cows else "No cows listed",
+            f"{cows:,} cow{'s' * (cows > 1)} to look at" * bool(cows),
+            "No cows listed" * (not cows and not self.is_partial),
+            "List not ready" * (not cows and self.is_partial),
+            "more may follow" * bool(cows and self.is_partial),
             f"{len(self.withheld):,} to withhold" * bool(self.withheld),
             f"{len(self.herd):,} for the whole herd" * bool(self.herd),
             f"{len(self.faults):,} not working" * bool(self.faults),
@@ -73,16 +82,25 @@ def of_farm(view: View, farm: str, alerts: list[herd.Alert] | None = None) -> Mo
     day, state = listed.today(view, farm, alerts), fleet.one(view, farm)
     limits = [alert for alert in alerts if alert.kind == "limit" and alert.urgent]
     faults = [*_node_faults(state), *_sensor_faults(view, alerts)]
-    if day.read_ms and view.now_ms - day.read_ms > _overdue_ms(view):
-        since = f"Nothing has been read since {words.when(day.read_ms, view.zone, view.now_ms)}."
-        faults += [] if state.silent else [since]
-    elif missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
-        faults.append(f"No current readings, so check their tags: {_some(missing)}")
-    elif state.lacks_scores and not state.silent:
-        faults.append("No current scores have come. Check the node's clock and sensors.")
+    if not state.is_loading:
+        faults += _gaps(view, state, day.read_ms)
     barn = [f"Barn: {_told(view, alert)}" for alert in limits if not alert.animal]
     cows, withheld = _cows(view, day, limits), herd.withheld(view, farm)
-    return MorningList(farm, view.zone, view.now_ms, day.read_ms, cows, day.herd + barn, withheld, faults)
+    return MorningList(
+        farm, view.zone, view.now_ms, day.read_ms, cows, day.herd + barn, withheld, faults, state.is_loading
+    )
+
+
+def _gaps(view: View, state: fleet.Farm, read_ms: int | None) -> list[str]:
+    """What has not been read or scored lately."""
+    if read_ms and view.now_ms - read_ms > _overdue_ms(view):
+        since = f"Nothing has been read since {words.when(read_ms, view.zone, view.now_ms)}."
+        return [] if state.silent else [since]
+    if missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
+        return [f"No current readings, so check their tags: {_some(missing)}"]
+    if state.lacks_scores and not state.silent:
+        return ["No current scores have come. Check the node's clock and sensors."]
+    return []
 
 
 def _overdue_ms(view: View) -> int:
@@ -119,14 +137,18 @@ def _node_faults(state: fleet.Farm) -> Iterable[str]:
 
 
 def _sensor_faults(view: View, alerts: list[herd.Alert]) -> list[str]:
-    """A line for each fault, however many animals have it."""
+    """A line for each fault, however many animals have it. Faults of the same animals share a line."""
     animals = defaultdict[str, list[str]](list)
     for faults in herd.sensor_health(view, alerts).values():
         for alert in faults:
             animals[alert.text] += filter(None, [alert.animal])
-    return [f"{text}: {_some(names)}" if names else text for text, names in animals.items()]
+    texts = defaultdict[tuple[str, ...], list[str]](list)
+    for text, names in animals.items():
+        texts[tuple(sorted(names))].append(text)
+    barn = texts.pop((), [])
+    return barn + [f"{'; '.join(found)}: {_some(names)}" for names, found in texts.items()]
 
 
-def _some(names: list[str]) -> str:
+def _some(names: Collection[str]) -> str:
     more = len(names) - _NAMED
     return ", ".join(sorted(names)[:_NAMED]) + f" and {more:,} more" * (more > 0)

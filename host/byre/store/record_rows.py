@@ -38,8 +38,22 @@ def standing(db: sqlite3.Connection, farm: str, channel: str, subject: str) -> l
 
 
 def standing_since(db: sqlite3.Connection, farm: str, channel: str, since_ms: int) -> list[sqlite3.Row]:
-    query = f"SELECT * FROM records WHERE farm = ? AND channel = ? AND time_ms >= ? AND {_STANDS}"
+    return [row for row in given_since(db, farm, channel, since_ms) if not row["superseded"]]
+
+
+def given_since(db: sqlite3.Connection, farm: str, channel: str, since_ms: int) -> list[sqlite3.Row]:
+    """Those with a value, superseded or not."""
+    query = "SELECT * FROM records WHERE farm = ? AND channel = ? AND time_ms >= ? AND value NOT NULL"
     return db.execute(query, (farm, channel, since_ms)).fetchall()
+
+
+def last_id(db: sqlite3.Connection) -> int:
+    return db.execute("SELECT max(id) FROM records").fetchone()[0] or 0
+
+
+def farms_after(db: sqlite3.Connection, record_id: int) -> set[str]:
+    """Those with a later record."""
+    return {row[0] for row in db.execute("SELECT farm FROM records WHERE id > ?", (record_id,))}
 
 
 def send_again(db: sqlite3.Connection, correction: int) -> None:

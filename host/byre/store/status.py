@@ -28,6 +28,8 @@ class Status(BaseModel):
     ready: Flag | Count | None = None
     corrected: Flag | None = None
     reviews: Flag | None = None
+    prints: Flag | None = None
+    loading: Flag | None = None
     spent: Count | None = None
     day: Annotated[int, Field(gt=-(1 << 31), lt=1 << 31)] | None = None
     keep_every: Checksum | None = None

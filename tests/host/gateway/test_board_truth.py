@@ -49,7 +49,7 @@ class Parlour(Visited):
         return [alert for alert in super().open_alerts() if alert[0]]
 
     def settle(self):
-        wait_until(lambda: self.site.coordinator.verdicts.has_reviewed("n1"), 120)
+        wait_until(self.has_reviewed, 120)
         wait_until(lambda: not self.site.rows("SELECT 1 FROM records WHERE NOT delivered"), 120)
 
     def status(self, key):

@@ -1,6 +1,7 @@
 """A gateway that is still going through its history, or is told to read it in another way."""
 
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
@@ -36,7 +37,30 @@ def test_a_load_ends_though_the_site_asks_for_its_review_again_and_again(farm, m
     wait_until(lambda: ("7", "body_temp_c") in farm.open_alerts())
 
 
-def test_nor_does_it_begin_anew_while_its_answer_is_on_the_way(farm, monkeypatch):
+def test_the_site_says_that_the_list_is_not_ready_until_a_load_is_over(farm, monkeypatch):
+    advance, may_end = showing.Showing.advance, threading.Event()
+
+    def held_back(self):
+        for step in advance(self):
+            yield step
+            while step and not may_end.wait(0.01):
+                yield False
+
+    farm.settle()
+    monkeypatch.setattr(showing.Showing, "advance", held_back)
+    try:
+        farm.export("log.csv", temperatures("7", farm.now, 72, 40.2, HOUR), wait=False)
+        page = wait_until(lambda: "List not ready" in (page := farm.page()) and page)
+        assert "No animal needs checking" not in page and "No cows listed" not in page
+        assert "still going through its exports" in farm.farm()["reason"]
+    finally:
+        may_end.set()
+    seen = []
+    wait_until(lambda: seen.append(farm.page()) or "1 cow to look at." in seen[-1])
+    assert not any("No cows listed" in page for page in seen)
+
+
+def test_a_load_does_not_begin_anew_while_its_answer_is_on_the_way(farm, monkeypatch):
     farm.export("log.csv", temperatures("7", farm.now, 40, 40.2, HOUR))
     farm.stop()
     monkeypatch.setattr("byre.coordinator.verdicts._REVIEW_PATIENCE_S", 0)

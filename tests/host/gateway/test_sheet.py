@@ -2,6 +2,7 @@
 
 import html
 import re
+import shutil
 from contextlib import closing
 from datetime import datetime, timedelta
 
@@ -85,3 +86,24 @@ def test_the_sheet_lists_a_herds_cows_as_the_site_does(broker, tmp_path, monkeyp
         wait_until(lambda: rows_of(farm) and rows_of(farm) == rows_at_site(farm))
         cow, reason = rows_of(farm)[0]
         assert cow == "7" and "mastitis" in reason
+
+
+def test_a_new_gateways_sheet_has_earlier_treatments_and_follows_a_corrected_export(
+    dairy, broker, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(own_site, "_SHARE", 1)
+    monkeypatch.setattr("byre.windowed.gateway.running.own_zone", lambda _: ZONE.key)
+    with closing(Dairy(dairy, broker, tmp_path, monkeypatch)) as farm:
+        cows = [LONG, *(f"cow {number}" for number in range(20))]  # more than a board's frame could hold
+        for cow in cows:
+            farm.record(cow, "withdrawal_h", 96, farm.now - DAY)
+        farm.export("a.csv", [{"cow": "read", "time": farm.now - HOUR, "treatment": "pirlimycin"}])
+        farm.stop()
+        shutil.rmtree(farm.pc / "data")
+        (farm.pc / "morning.html").unlink()
+        farm.start()
+        wait_until(lambda: len(rows_of(farm)) == len(cows) + 1)
+        assert rows_of(farm) == rows_at_site(farm)
+        farm.record("read", "withdrawal_h", None, farm.now - HOUR)
+        wait_until(lambda: len(rows_of(farm)) == len(cows))
+        assert rows_of(farm) == rows_at_site(farm) and {name for name, _ in rows_of(farm)} == set(cows)

@@ -30,6 +30,15 @@ def test_the_list_has_each_cow_once_and_all_that_is_not_working(site):
     assert not vale.cows and "Node n2 has never connected" in vale.faults[0]
 
 
+def test_a_cow_whose_sensors_all_fail_is_one_thing_to_mend(site):
+    site.status("n1")
+    site.score("n1", "calm", 0.01)
+    for channel in range(3):
+        site.alert("n1", "7", "stuck", channel=channel)
+    (fault,) = list_of(site, "hill").faults
+    assert fault.count("is stuck") == 3 and fault.endswith(": 7")
+
+
 def test_times_are_in_the_farms_own_zone(site):
     site.act(lambda c: notice_rows.set_timing(c.store.db, "vale", notice_rows.Timing(zone="Asia/Tokyo")))
     assert [list_of(site, farm).when(0)[-5:] for farm in ("hill", "vale")] == ["01:00", "09:00"]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from zoneinfo import ZoneInfo
 
-from byre.coordinator import alerts, events, withdrawals
+from byre.coordinator import alerts, events, sheets
 from byre.coordinator.hub import View
 from byre.coordinator.verdicts import Verdicts
 from byre.store import node_rows
@@ -23,7 +23,6 @@ from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.twins import Event
 from byre.windowed.source import SourceFile
 from byre_node import frames
-from byre_node.kernels.readings import BREACHED
 
 _log = logging.getLogger(__name__)
 
@@ -55,6 +54,13 @@ class OwnSite:
             for score in events.unpack_scores(self._compiled, bytes(frames.Frame(batch).body)):
                 self._scores[score[1]], self._shown = score, None
 
+    def take_treatments(self, payload: bytes) -> None:
+        """The site's. They are kept, for when there is no link."""
+        found = [list(each) for each in sheets.unpack(bytes(frames.Frame(payload).body))]
+        if found != self._archive.fact("treatments", []):
+            self._archive.note(treatments=found)
+            self._archive.db.commit()
+
     def poll(self, standing: Standing, problems: list[str]) -> None:
         """Show the farm again if anything has changed. A fault here must not stop the gateway's alerts."""
         began, state = time.monotonic(), (self._archive.db.total_changes, problems)
@@ -77,7 +83,8 @@ class OwnSite:
         store.add_node(_NODE, self._farm)
         store.set_status(_NODE, {"online": True, "files": problems})
         node_rows.mark_heard(store.db, _NODE, now_ms(), bool(newest_ms))
-        told = (*standing(newest_ms - _PAST_MS), *self._treatments_from_site())
+        sheets.enter(store, self._farm, _NODE, self._archive.fact("treatments", []))
+        told = standing(newest_ms - _PAST_MS)
         body = b"".join(struct.pack(frames.EVENT_FORMAT, *event) for event in told)
         frame = frames.Frame(frames.encode(frames.ALERTS, compiled.id, body))
         Verdicts(compiled, store, lambda *_: None).take_frame(compiled, self._farm, _NODE, frame)
@@ -94,11 +101,3 @@ class OwnSite:
         ):
             name = events.unpack_subject(packed)
             yield self._scores.get(name) or (last_ms, name, 0, 0.0, None)
-
-    def _treatments_from_site(self) -> Iterator[Event]:
-        query = "SELECT time_ms, name, value FROM records WHERE kind = ? AND channel = ? AND time_ms >= ?"
-        for name, channel in withdrawals.channels(self._compiled).items():
-            index = list(self._compiled.channels).index(name)
-            given = frames.VALUE, index, now_ms() - withdrawals.longest_ms(channel)
-            for time_ms, animal, level in self._archive.db.execute(query, given):
-                yield time_ms, animal, BREACHED, index, level

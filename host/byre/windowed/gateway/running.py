@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from byre.coordinator import withdrawals
+from byre.coordinator import sheets, withdrawals
 from byre.coordinator.events import unpack_subject
 from byre.coordinator.hub import View
 from byre.coordinator.inbox import MESSAGES_A_SECOND
@@ -61,6 +61,8 @@ async def run(
         link = Link(node.board, settings)
         source = SourceFile(folder / FILE_NAME, own_zone(settings.get("site_zone")))
         own_site = OwnSite(compiled, farm, archive, source, show)
+        link.on(frames.TREATMENTS, own_site.take_treatments)
+        link.client.most_bytes = sheets.MAX_BYTES
         gateway = Gateway(compiled, node, settings, archive, folder / "data", link, own_site)
         memory = folder / "data" / "exports"
         exports = Exports(compiled, farm, watched, memory, source, archive.lacks, gateway.take_back)
@@ -118,6 +120,8 @@ class Gateway(Node):
         self._asked_ms: int | None = None  # what the last review asked for
         self._lesson: Iterator[bool] | None = None
         self._has_work, self._readings, self._idle_at = True, 0, 0.0
+        self._is_loading = False
+        self._note_loading()
         archive.db.commit()
 
     def save(self) -> None:
@@ -126,7 +130,8 @@ class Gateway(Node):
     def status(self) -> dict[str, Any]:
         counts = {"readings": self._readings, "animals": self._archive.herd_size()}
         status: dict[str, Any] = self._shown.node.status()
-        return status | counts | {"day": self._teaching.now_minute // 1440}
+        own = {"day": self._teaching.now_minute // 1440, "prints": True, "loading": self._is_loading}
+        return status | counts | own
 
     def take_record(self, body: memoryview) -> None:
         time_ms, name, kind, channel, value = amend.checked(self, body)
@@ -183,6 +188,7 @@ class Gateway(Node):
         while True:
             counts = await self._read(exports)
             await self._show()
+            self._note_loading()
             for source, count in counts.items():
                 say(f"{source}: {count:,} new readings")
             if self._is_current:
@@ -219,11 +225,22 @@ class Gateway(Node):
         while (readings := await asyncio.to_thread(next, batches, None)) is not None:
             counts[readings.source] += self._take(readings)
             self._archive.db.commit()
+            self._note_loading()
         exports.taken()
         if exports.problems != problems:
-            self.news += 1
-            self.wake.set()
+            self._send_status()
         return counts
+
+    def _note_loading(self) -> None:
+        """While days of rows wait for their alerts to reach the site, an empty list there means nothing."""
+        is_behind = self._archive.fact("redo_ms", _NEVER) < self._archive.fact("newest_ms") - DAY_MS
+        if self._is_loading != (is_behind or (self._is_loading and bool(self.alerts.waiting))):
+            self._is_loading = not self._is_loading
+            self._send_status()
+
+    def _send_status(self) -> None:
+        self.news += 1
+        self.wake.set()
 
     def _take(self, given: Readings) -> int:
         """A row from the future waits to be read again. Its treatment does not: the zone may be wrong."""
@@ -321,5 +338,5 @@ class Gateway(Node):
             await asyncio.sleep(0)
             if is_between_days and time.monotonic() > deadline:
                 return
-        self._lesson, self.news = None, self._readings  # the site plans training by the status
-        self.wake.set()
+        self._lesson = None
+        self._send_status()  # the site plans training by it
