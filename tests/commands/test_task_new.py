@@ -13,6 +13,7 @@ from byre.task import compile_task, load_task
 from byre.windowed.readings import load_readings
 from byre_cli.main import main
 from support import byre
+from support.herds import herd_days
 from support.rig import small_table
 
 
@@ -33,6 +34,13 @@ def test_a_labelled_table(draft):
         "C",
         [34, 43],
     )
+
+
+@pytest.mark.parametrize(("other", "column"), [("Ceftiofur", "Mittel"), ("hoof trim", "treatment")])
+def test_a_column_of_known_drugs_starts_withdrawals(draft, other, column):
+    table = herd_days(cows=10, days=10).assign(Mittel="")
+    table.loc[[3, 40], "Mittel"] = "penicillin", other
+    assert draft(table)["channels"]["withdrawal_h"]["column"] == column
 
 
 def test_fahrenheit_keeps_its_scale(draft):

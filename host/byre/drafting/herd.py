@@ -10,6 +10,7 @@ from byre.drafting.channels import generous_range
 from byre.drafting.columns import Columns
 from byre.drafting.text import Text, free_name
 from byre.drafting.vocabulary import words
+from byre.tables.spelling import name_key
 from byre.tables.units import conversion
 from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS, format_duration
 from byre.task.loading import read_profile
@@ -74,12 +75,25 @@ def write_channels(text: Text, found: Columns, measured: list[str], taken: set[s
             text.set(range=generous_range(found.rows.filled(column)[1]), features=["change"], required=False)
 
 
-def write_treatments(text: Text, found: Columns, taken: set[str]) -> None:
+def drug_column(found: Columns) -> str | None:
+    """The first that names only drugs whose hours are known."""
+    known = set(map(name_key, example()["channels"]["withdrawal_h"]["lookup"]))
+    for name in found.texts:
+        cells = found.rows.table[name].dropna().unique()
+        if len(cells) and all(name_key(str(cell)) in known for cell in cells):
+            return name
+    return None
+
+
+def write_treatments(text: Text, found: Columns, column: str | None, taken: set[str]) -> None:
     """So that a farm can record a treatment, and be told whose milk to withhold."""
     settings = example()["channels"]["withdrawal_h"]
     lookup, headers = settings.pop("lookup"), {each.casefold() for each in found.numbers + found.texts}
     text.section("channels", name := free_name("withdrawal_h", taken))
-    if settings["column"] in headers | taken:
+    if column:
+        settings["column"] = column
+        text.guess(f"{column!r} names the drug that she was given, which starts a withdrawal.")
+    elif settings["column"] in headers | taken:
         settings["column"] = free_name("drug", headers | taken)
         text.guess("its treatments are not read. If they name drugs, give that `column` and their hours.")
     text.set(**settings)

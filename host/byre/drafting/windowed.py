@@ -50,7 +50,10 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
             key=lambda each: (not vocabulary.measure_of_header(each.column), measured.index(each.column))
         )
     channels = channels[: _MOST_HERD_CHANNELS if is_herd else _MOST_CHANNELS]
-    used = {label, *(channel.column for channel in channels)}
+    is_treated = is_herd or (names.subject and names.time and not has_classes and period_ms >= MINUTE_MS)
+    drugs = herd.drug_column(found) if is_treated else None
+    drugs = None if drugs == label else drugs
+    used = {label, drugs, *(channel.column for channel in channels)}
     if unused := [name for name in found.numbers + found.texts if name not in used]:
         text.comment(f"Left out, as text, counters, constants or too many: {listed(unused)}.")
 
@@ -66,7 +69,6 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
     if is_herd:
         herd.write_window(text, period_ms)
         herd.write_channels(text, found, [channel.column for channel in channels], taken)
-        herd.write_treatments(text, found, taken)
         size, breach = 1, None
     else:
         size, features = _write_window(text, period_ms, bool(names.time))
@@ -78,8 +80,8 @@ def write(text: Text, found: Columns, label: str | None, has_outcomes: bool) -> 
         for channel, own_ms in zip(channels, periods, strict=True):
             name = free_name(words(channel.title).replace(" ", "_") or "channel", taken)
             _write_channel(text, found, name, channel, own_ms, period_ms, features)
-        if names.subject and names.time and not has_classes and period_ms >= MINUTE_MS:
-            herd.write_treatments(text, found, taken)
+    if is_treated:
+        herd.write_treatments(text, found, drugs, taken)
     taken |= {channel.column.casefold() for channel in channels}
 
     if label:
