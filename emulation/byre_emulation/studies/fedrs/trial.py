@@ -109,7 +109,7 @@ def _curve(
 ) -> dict[int, Any]:
     """The figures of the model that each round began with, by the firmware's learner on some test windows."""
     task, known = run.compiled.node, np.flatnonzero(truth.labels[scores.at] >= 0)
-    chosen = known[:: 1 + len(known) // CURVE_WINDOWS]
+    chosen = np.random.default_rng(0).permutation(known)[:CURVE_WINDOWS]  # a stride might fall on one cow
     nodes = np.array([run.nodes[name] for name in test.nodes[scores.at[chosen]]])
     held = SimpleNamespace(parameters=bytearray(task.parameters), scaling=array("H", bytes(2 * task.scaling)))
     learner, curve = plug_in("windowed.learners", task.learner).Learner(task, held), {}
