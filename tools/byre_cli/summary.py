@@ -17,7 +17,8 @@ def print_summary(facts: Facts, folder: Path) -> None:
     lines = [
         (
             "Fleet",
-            f"{len(nodes)} nodes on {facts['target']}, {facts['rounds']} rounds, clusters: {len(clusters)}",
+            f"{len(nodes)} node{'s' * (len(nodes) > 1)} on {facts['target']}, {facts['rounds']} rounds, "
+            f"clusters: {len(clusters)}",
         ),
         (
             "Privacy",

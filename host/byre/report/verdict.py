@@ -14,6 +14,8 @@ def of_run(facts: dict[str, Any]) -> str:
         return f"{_UNKNOWN}, as nothing held out was scored."
     if "lists" in evaluation:
         return of_lists(evaluation["lists"])
+    if len(facts["nodes"]) == 1:
+        return f"{_UNKNOWN}, as there is only one farm."
     key, title = next(iter(facts["measures"].items()), ("", ""))
     ours, *others = evaluation["results"]
     alone = next((row for row in others if "alone" in row["method"] and row.get(key) is not None), None)
