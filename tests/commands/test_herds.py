@@ -5,9 +5,11 @@ import json
 import pandas as pd
 import pytest
 
+from byre.report.runs import Run
 from byre.site.folder import Site
 from byre.site.roster import Roster
 from byre_cli.main import main
+from byre_emulation.windowed.evaluation.baselines import training_windows
 from support.herds import DAY, START, change, herd_days
 
 DAYS = 60
@@ -43,6 +45,19 @@ def test_the_report_opens_with_whether_to_join_and_counts_only_illness(herd):
     assert lists["First-week score"]["caught"] == 10 and 0.6 < lists["Byre"]["caught_interval"][0] < 0.8
     assert lists["Each node alone"]["listed_per_hundred"] == lists["Byre"]["listed_per_hundred"]
     assert [each["count"] for each in facts["data_problems"] if each["kind"] == "other events"] == [120]
+
+
+def test_a_large_herds_earliest_cases_are_not_taught_as_healthy(tmp_path, monkeypatch, capsys):
+    table = herd_days(cows=100, days=150).assign(diagnosis="")
+    table.loc[change(table, range(100), range(10, 150, 30)), "diagnosis"] = "mastitis"
+    table.to_csv(tmp_path / "all.csv", index=False)
+    training = "fleet", "dairy-herd", "--data", tmp_path / "all.csv", "--rounds", 12, "--out"
+    assert byre(*training, tmp_path / "run") == 0
+    run = Run.open(tmp_path / "run")
+    labels = training_windows(run, run.nodes["f0"])[1]
+    assert labels[: len(labels) // 5].sum() >= 100
+    monkeypatch.setattr("byre_emulation.windowed.family.MOST_CASES", 499)
+    assert byre(*training, tmp_path / "refused") == 1 and "has 500 cases" in capsys.readouterr().err
 
 
 def test_a_run_carries_on_from_its_state_and_leaves_out_cows_it_does_not_know(herd, tmp_path, capsys):

@@ -13,7 +13,7 @@ from byre.tables import table_files, write_csv
 from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
-from byre.windowed.outcomes import load_with_outcomes
+from byre.windowed.outcomes import MOST_CASES, load_with_outcomes, room_for
 from byre.windowed.packing import blank_records, pack_readings
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.source import FarmFile
@@ -58,6 +58,11 @@ class Windowed(Family):
                 raise ByreError(
                     f"{readings.source}: {name!r} has {animals} animals at once, and the task allows "
                     f"{task.herd.max_animals}; use --set herd.max_animals={animals}."
+                )
+            if (cases := _cases(compiled, own)) > MOST_CASES:
+                raise ByreError(
+                    f"{readings.source}: {name!r} has {cases:,} cases, and a node keeps {MOST_CASES:,}; "
+                    "train on a shorter period."
                 )
 
     def score_file(self, run: Run[Compiled], path: Path, out: Path, progress: Progress) -> str:
@@ -118,7 +123,8 @@ class Windowed(Family):
         gaps = _gaps(compiled, steps_ms)
         units = gaps.sum() + np.rint(steps_ms[~gaps] / compiled.node.period_ms).sum() / compiled.node.size
         keep_every = max(compiled.node.keep_every, math.ceil(units / compiled.history_units))
-        return {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
+        changes = {"late_minutes": 0, "thinning": 0, "keep_every": keep_every}
+        return changes | room_for(_cases(compiled, readings))
 
     def pack(self, compiled: Compiled, data: Readings | None) -> bytes:
         if data is not None:
@@ -149,6 +155,13 @@ def _too_little(compiled: Compiled, needs_usual: bool) -> str:
     needs = f"{window.least_readings} or more readings with no gap"
     needs += f", after {window.baseline_readings} for her baseline" * bool(compiled.node.baseline_slots)
     return f"no window to score; one needs {needs}"
+
+
+def _cases(compiled: Compiled, readings: Readings) -> int:
+    """Those that a node must keep as outcomes."""
+    if compiled.task.target.source != "outcomes":
+        return 0
+    return int(np.count_nonzero(readings.values[:, compiled.node.label_channel] == 1))
 
 
 def _gaps(compiled: Compiled, steps_ms: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ COLUMN = const(0)
 OUTCOMES = const(1)
 BREACHES = const(2)
 
+MAX_OUTCOMES = const(400)  # on a board
+
 
 class Task(task.Task):
     learner: str
@@ -50,6 +52,7 @@ class Task(task.Task):
     classes: int
     spans: ptr32  # see kernels.outcomes
     late_minutes: int
+    most_outcomes = MAX_OUTCOMES
     horizon: int
     waiting_at: int  # where an animal's state holds the unit that awaits its horizon
     unit_windows: int

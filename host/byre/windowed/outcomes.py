@@ -22,10 +22,18 @@ from byre.windowed.screening import Problem
 from byre.windowed.source import Source
 from byre.windowed.source.reading import read_records, sources_of
 from byre.windowed.task.events import Event, event_words
-from byre_node.kernels.readings import MISSING, TOP
-from byre_node.windowed.training.labels import MAX_OUTCOMES
+from byre_node.kernels.readings import MISSING
+from byre_node.windowed.task import MAX_OUTCOMES
+from byre_node.windowed.training.labels import KEPT_CHECKS
 
 _log = logging.getLogger(__name__)
+
+MOST_CASES = 4000  # that a node on a PC keeps
+
+
+def room_for(cases: int) -> dict[str, int]:
+    """The change to a node's task.json with which it keeps this many."""
+    return {"most_outcomes": cases + KEPT_CHECKS} if cases + KEPT_CHECKS > MAX_OUTCOMES else {}
 
 
 def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -> list[Readings]:
@@ -70,7 +78,6 @@ def load_with_outcomes(compiled: Compiled, paths: Sequence[Paths], path: Path) -
             message = f"{fact}; they are left out: check the names and dates."
             problems.append(Problem(kind, str(path), "", len(rows), len(outcomes), {}, message))
     parts = [_joined(compiled, part, added) for part, added in zip(parts, additions, strict=True)]
-    problems += _too_many(compiled, parts[0], path)
     for problem in problems:
         _log.warning("%s", problem.message)
     return [replace(parts[0], problems=(*parts[0].problems, *problems)), *parts[1:]]
@@ -192,16 +199,3 @@ def _joined(compiled: Compiled, readings: Readings, additions: list[tuple[int, i
     if joined.bursts is not None:
         joined.bursts[count:] = 0
     return joined.in_order()
-
-
-def _too_many(compiled: Compiled, readings: Readings, path: Path) -> list[Problem]:
-    counts = pd.Series(readings.nodes[readings.values[:, compiled.node.label_channel] <= TOP]).value_counts()
-    lost = {str(name): int(count) - MAX_OUTCOMES for name, count in counts.items() if count > MAX_OUTCOMES}
-    message = (
-        f"{path}: a node keeps its last {MAX_OUTCOMES} outcomes, so {sum(lost.values()):,} earlier ones at "
-        f"{listed(list(lost))} teach nothing; leave out clean checks, or train on a shorter period."
-    )
-    problem = Problem(
-        "too many outcomes", str(path), "", sum(lost.values()), int(counts.sum()), lost, message
-    )
-    return [problem] if lost else []

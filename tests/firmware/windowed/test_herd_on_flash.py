@@ -6,12 +6,14 @@ from array import array
 import pytest
 
 from byre.task import compile_task, load_task
+from byre.windowed.outcomes import room_for
 from byre_node import tags
 from byre_node.privacy.history import WINDOWS_AT, minute_of, subject_key
 from byre_node.storage import Storage
 from byre_node.windowed.sensing.herd import Herd
 from byre_node.windowed.sensing.rows import Rows, geometry
-from byre_node.windowed.training.labels import MAX_OUTCOMES, Labels
+from byre_node.windowed.task import MAX_OUTCOMES
+from byre_node.windowed.training.labels import Labels
 
 PLACES, WORDS, DAY = 60, 150, 1440
 
@@ -67,6 +69,18 @@ def test_the_roll_outlasts_a_restart_and_a_change_of_places(tmp_path, task):
         assert [each.find(name) for name in names] == [*range(7), -1, *range(8, 50), 7]
         assert [each.name(place) for place in range(each.count)] == [*names[:7], names[50], *names[8:50]]
         assert each.known_as(tags.pack("ie372000000009")) == names[9]
+
+
+@pytest.mark.parametrize("cases", [300, 450])
+def test_clean_checks_do_not_push_out_cases(tmp_path, task, cases, monkeypatch):
+    monkeypatch.setattr(task, "most_outcomes", room_for(cases).get("most_outcomes", MAX_OUTCOMES))
+    labels, values = Labels(Storage(str(tmp_path)), task), [1] * cases + [0] * 350
+    random.Random(0).shuffle(values)
+    for minute, value in enumerate(values, 1):
+        labels.record(tags.pack("7"), minute * 60000, value)
+    kept = labels.outcomes()
+    assert sum(kept[2::3]) == cases and len(kept) <= 3 * task.most_outcomes
+    assert set(range(len(values) - 99, len(values) + 1)) <= set(kept[1::3])
 
 
 def test_the_outcomes_near_a_unit_label_it_as_all_of_them_do(tmp_path, task):

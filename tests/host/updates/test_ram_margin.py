@@ -26,7 +26,8 @@ from byre_node.kernels.readings import TOP
 from byre_node.privacy.history import WINDOWS_AT, History
 from byre_node.privacy.ledger import Ledger
 from byre_node.storage import Storage
-from byre_node.windowed.training.labels import MAX_OUTCOMES, Labels
+from byre_node.windowed.task import MAX_OUTCOMES
+from byre_node.windowed.training.labels import Labels
 from support import require, wait_until
 from support.c3 import flashed_c3, one_farm_site, require_c3
 

@@ -6,13 +6,14 @@ from byre_node.compat import const, ptr16, seldom, zeros
 from byre_node.kernels.outcomes import UNKNOWN, label
 from byre_node.privacy.history import WINDOWS_AT, subject_key
 from byre_node.storage import Storage
-from byre_node.windowed.task import OUTCOMES, Task
+from byre_node.windowed.task import MAX_OUTCOMES, OUTCOMES, Task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-MAX_OUTCOMES = const(400)
+KEPT_CHECKS = const(100)  # any more clean checks than these give way to cases
+_WEEK = const(10080)
 
 
 class Labels:
@@ -21,7 +22,8 @@ class Labels:
     @seldom
     def __init__(self, storage: Storage, task: Task, is_cramped: bool = False) -> None:
         self._storage = storage
-        self.reach = 1440 if is_cramped else 1 << 28  # in minutes
+        # In minutes.
+        self.reach = 1440 if is_cramped else _WEEK if task.most_outcomes > MAX_OUTCOMES else 1 << 28
         self._task = task
         self.places = tuple(range(WINDOWS_AT, task.unit_words, 1 + task.features))  # of a unit's labels
 
@@ -40,17 +42,26 @@ class Labels:
     def record(self, subject: bytes, time_ms: int, value: int) -> None:
         """Keep an outcome, durably. It replaces one of the same animal and minute; UNKNOWN withdraws that."""
         new = array("I", (subject_key(subject), time_ms // 60000, value))
+        count = checks = 0
+        for each in self._each():
+            if each[0] != new[0] or each[1] != new[1]:
+                count += 1
+                checks += not each[2]
+        # A case that was dropped would be taught as healthy, so a clean check goes first.
+        spares_cases, is_new = count >= MAX_OUTCOMES and checks >= KEPT_CHECKS, value < self._task.classes
 
-        def wanted(skipped: int) -> "Iterator[array[int]]":
+        def wanted(drops: bool) -> "Iterator[array[int]]":
             for each in self._each():
                 if each[0] != new[0] or each[1] != new[1]:
-                    if skipped <= 0:
+                    if drops and not (spares_cases and each[2]):
+                        drops = False
+                    else:
                         yield each
-                    skipped -= 1
-            if value < self._task.classes:
+            if is_new:
                 yield new
 
-        self._storage.replace("outcomes", wanted(sum(1 for _ in wanted(0)) - MAX_OUTCOMES), True)
+        is_full = spares_cases or count >= self._task.most_outcomes
+        self._storage.replace("outcomes", wanted(is_new and is_full), True)
 
     @seldom
     def _each(self) -> "Iterator[array[int]]":

@@ -25,7 +25,7 @@ from byre.system.files import write_private
 from byre.system.notices import for_the_site
 from byre.task import words
 from byre.task.fields import DAY_MS, HOUR_MS, MINUTE_MS
-from byre.windowed import Compiled
+from byre.windowed import Compiled, outcomes
 from byre.windowed.exports import Exports
 from byre.windowed.gateway.archive import Archive
 from byre.windowed.gateway.own_site import OwnSite
@@ -55,7 +55,8 @@ async def run(
     compiled: Compiled, farm: str, folder: Path, watched: Path, say: Say, show: Callable[[View], None]
 ) -> None:
     """`folder` must be the working directory. `show` is given the farm as its site would see it."""
-    write_private(folder / "task.json", compiled.json())  # an earlier Byre may have compiled it
+    # An earlier Byre may have compiled it.
+    write_private(folder / "task.json", compiled.json(**outcomes.room_for(outcomes.MOST_CASES)))
     node, settings = start.load(str(folder), folder=str(folder / "data"))
     with closing((archive := Archive(compiled, folder / "data" / "rows.db")).db):
         link = Link(node.board, settings)

@@ -7,8 +7,7 @@ from byre_node.tags import NAME_BYTES
 from byre_node.windowed.reporting import backlog
 from byre_node.windowed.sensing import features, inbox, rows
 from byre_node.windowed.sensing.herd import daily_bytes
-from byre_node.windowed.task import Task
-from byre_node.windowed.training.labels import MAX_OUTCOMES
+from byre_node.windowed.task import MAX_OUTCOMES, Task
 
 # Fitted to the default task, which does every job in this much; see tests/host/updates/test_ram_margin.py.
 _CORE_HEAP_BYTES = 72 * 1024
