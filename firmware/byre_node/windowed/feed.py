@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 HAS_BURST = const(1)
 PAUSE = const(2)  # not a reading: close the open units, and answer with one byte
 _BUFFER_BYTES = const(512)
+_LINK_WAITS = const(2000)  # of 5 ms each, after which the link is taken to be down
 
 
 def record_format(task: Task) -> str:
@@ -30,10 +31,21 @@ def take(node: Node, record: "tuple[Any, ...]") -> bool:
     return node.pipeline.take(subject, time_ms, array("H", values), array("H", burst) if flag else None)
 
 
+async def _unsent(node: Node) -> "bytearray | None":
+    """Wait for the link to take the scores, as a feed would outrun it. Returns them if it does not."""
+    batch = node.scores.batch
+    for waits in range(_LINK_WAITS):
+        await asyncio.sleep(0.005 if waits else 0)
+        if node.scores.batch is not batch:
+            return None
+    return batch
+
+
 async def run(node: Node, settings: "dict[str, Any]") -> None:
     layout = record_format(node.task)
     size = calcsize(layout)
     buffer = memoryview(bytearray(max(1, _BUFFER_BYTES // size) * size))
+    unsent = None
     while True:
         try:
             stream = await node.board.open_stream(settings["host"], settings["port"])
@@ -55,7 +67,10 @@ async def run(node: Node, settings: "dict[str, Any]") -> None:
                             stream.write(b"\1")
                             await stream.drain()
                         elif take(node, record) and node.scores.crowded:
-                            await asyncio.sleep(0)
+                            if node.scores.batch is unsent:
+                                await asyncio.sleep(0)
+                            else:
+                                unsent = await _unsent(node)
                     filled -= whole
                     buffer[:filled] = buffer[whole : whole + filled]
             finally:

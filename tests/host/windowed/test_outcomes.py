@@ -79,11 +79,10 @@ def test_each_outcome_joins_one_file(join):
     assert [each[2] for each in training] == ["01 12:00"] and [each[2] for each in test] == ["11 12:00"]
 
 
-def test_more_than_a_node_keeps(join):
+def test_more_than_a_board_keeps_are_all_used(join):
     times = pd.date_range("2026-03-01 00:05", periods=450, freq="5min")
-    assert (
-        "50 earlier ones at 'North'" in join("cow,time\n" + "".join(f"4847,{time}\n" for time in times))[1][0]
-    )
+    found, problems = join("cow,time\n" + "".join(f"4847,{time}\n" for time in times))
+    assert len(found) == 450 and not problems
 
 
 @pytest.mark.parametrize(
