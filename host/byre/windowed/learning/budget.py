@@ -20,7 +20,6 @@ _LEAST_GRADIENT_COST = 2
 class Schedule:
     costs: dict[str, int]  # of each kind of release in all; 0 with privacy off
     spendable: int
-    statistics_phases: int
     calibrates: bool
     gradient_rounds: int
     packed_phases: int  # with few rounds, this many of the first phases share the first round
@@ -53,9 +52,7 @@ class Schedule:
             and costs["gradient"] < _LEAST_GRADIENT_COST * gradient_rounds * task.strategy.local_steps
         ):
             raise ByreError(f"{task.name}, strategy.rounds: the budget can't be split so finely; use fewer.")
-        return cls(
-            costs, spendable, 2 + histograms, calibrates, gradient_rounds, others + gradient_rounds - rounds
-        )
+        return cls(costs, spendable, calibrates, gradient_rounds, others + gradient_rounds - rounds)
 
     def samples(self, nodes: list[str], fraction: float, rng: np.random.Generator) -> list[list[str]]:
         """Who is asked in each gradient round."""
