@@ -207,8 +207,8 @@ async def _connect(request: bytes) -> tuple[asyncio.StreamReader, asyncio.Stream
     name = context = None
     if tls:
         name, authority = tls
-        if not name or not authority:
-            raise ssl.SSLError("TLS needs a name and an authority to verify")
+        if not (name and authority and authority.isascii()):
+            raise ssl.SSLError("TLS needs a name to verify, and an authority in ASCII")
         # This context checks the chain and the name, and trusts none of the host's authorities.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.load_verify_locations(cadata=authority)

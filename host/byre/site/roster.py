@@ -193,7 +193,9 @@ class Roster:
         """The authority and the name that nodes check the broker's certificate against."""
         site, broker = self._site, self._site.settings.broker
         read_certificate(site.trusted)
-        return {"ca": read_text(site.trusted), "name": broker.public[0] if broker.ca else BROKER_NAME}
+        # Python's TLS takes only ASCII, and anything else in a PEM file is part of a comment.
+        ca = read_text(site.trusted).encode("ascii", "ignore").decode()
+        return {"ca": ca, "name": broker.public[0] if broker.ca else BROKER_NAME}
 
     def trust(self) -> dict[str, Any]:
         """Those as a node's settings, with a checksum that it reports."""

@@ -175,11 +175,11 @@ async def attempt(ca, name):
 async def main():
     ours, theirs = open("ours").read(), open("theirs").read()
     barn = "barn.test"
-    for ca, name in (ours, barn), (theirs, barn), (ours, "shed.test"), (ours, ""), ("", barn):
+    for ca, name in (ours, barn), (theirs, barn), (ours, "shed.test"), (ours, ""), ("", barn), ("ö", barn):
         print(await outcome(attempt(ca, name)))
 """
     files = {"ours": authority.cert_pem.bytes(), "theirs": trustme.CA().cert_pem.bytes()}
-    assert run(make_qemu(), script, files) == ["b'moo'"] + ["EACCES"] * 4
+    assert run(make_qemu(), script, files) == ["b'moo'"] + ["EACCES"] * 5
 
 
 def test_the_host_can_cut_the_link_and_drop_connections(make_qemu, serve):

@@ -163,6 +163,13 @@ def test_secrets_are_private_and_never_shown(cli, site, served, micropython, tmp
     assert not any(secret in printed + served() for secret in secrets)
 
 
+def test_an_authority_may_have_a_comment_in_any_language(cli, site, served):
+    plain = Roster(site).trust()
+    assert plain["tls"]["ca"] == site.trusted.read_text()
+    site.trusted.write_text(f"# Coöperatie Zuivel\n{plain['tls']['ca']}", encoding="utf-8")
+    assert "the certificate that nodes expect" in cli("doctor", site.folder)
+
+
 def test_serve_restarts_a_broker_that_dies(site, served, query):
     next(child for child in psutil.Process().children(True) if child.name() == "mosquitto").kill()
     wait_until(lambda: is_let_in(as_node(site, "hill")))
