@@ -97,14 +97,15 @@ class Family(ABC):
         source = fleet.feed.open()
         settings = fleet.settings(name) | {"board": TARGETS[options.target][1], "sources": [source]}
         settings |= options.settings
-        board.write_files(image.node_files(compiled, board.arch, settings, **self.changes(compiled, data)))
         fleet.tokens[name] = source["feed"]
-        stored = self.preload(fleet, board, data)
+        stored = self.flash(fleet, board, data, settings)
         fleet.feed.push(source["feed"], data[stored:], pause=True, stored=stored)
         return board
 
-    def preload(self, fleet: "Fleet", board: Board, data: Any, /) -> int:
-        """Give a board the first of its data in some quicker way than the feed. Returns how many rows."""
+    def flash(self, fleet: "Fleet", board: Board, data: Any, settings: dict[str, Any], /) -> int:
+        """Write a board's files. Returns how many rows of its data are in them, and so need not be fed."""
+        compiled = fleet.run.compiled
+        board.write_files(image.node_files(compiled, board.arch, settings, **self.changes(compiled, data)))
         return 0
 
     def board_options(self, compiled: Any, target: str, /) -> dict[str, Any]:

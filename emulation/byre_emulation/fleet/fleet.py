@@ -101,9 +101,8 @@ class Fleet:
         self._stack.callback(self._stop_boards)
         for done, (name, readings) in enumerate(self.readings.by_node()):
             self._progress("Starting nodes", done, len(self.run.nodes))
-            self._add_board(name, readings, files or {})
-        for board in self.boards.values():
-            board.start()
+            self._add_board(name, readings, files or {}).start()
+            self.coordinator.poll(0)
 
     def read(self) -> None:
         """Wait until the nodes have taken in their readings."""
@@ -181,12 +180,13 @@ class Fleet:
         )
         self.coordinator.handlers["up"] = self.chaos.wrap(self.coordinator.handlers["up"])
 
-    def _add_board(self, name: str, readings: Data, files: dict[str, bytes]) -> None:
+    def _add_board(self, name: str, readings: Data, files: dict[str, bytes]) -> Board:
         options, folder = self.options, self.scratch / self.run.nodes[name]
         seed = None if options.seed is None else hashlib.sha256(f"{options.seed} {name}".encode()).digest()
         board = self.boards[name] = family_of(self.run.compiled).board(self, name, readings, folder, seed)
         if files:
             board.write_files(files)
+        return board
 
     def _stop_boards(self) -> None:
         for board in self.boards.values():

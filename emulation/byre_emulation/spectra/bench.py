@@ -15,6 +15,7 @@ from byre.report.trained import trained_outcome
 from byre.spectra.compiler import MAX_HIDDEN, PROBES, CompiledSpectra
 from byre.spectra.rows import Network, Row, pack_model
 from byre.spectra.table import Spectra
+from byre_emulation.boards.base import Board
 from byre_emulation.boards.qemu import QemuBoard
 from byre_emulation.boards.script import run_on
 from byre_emulation.fleet.costs import MEGAHERTZ, default_wiring, smallest_heap, with_times
@@ -93,7 +94,7 @@ def fits(compiled: CompiledSpectra, heap_bytes: int) -> bool:
 class _OneBoard(Fleet):
     heap_bytes = 0
 
-    def _add_board(self, name: str, readings: Any, files: dict[str, bytes]) -> None:
+    def _add_board(self, name: str, readings: Any, files: dict[str, bytes]) -> Board:
         self.options = (
             Options(seed=0)
             if self.boards
@@ -101,7 +102,7 @@ class _OneBoard(Fleet):
                 "qemu", 0, board={"heap_bytes": self.heap_bytes}, settings=default_wiring(self.run.compiled)
             )
         )
-        super()._add_board(name, readings, files)
+        return super()._add_board(name, readings, files)
 
 
 def _exercise(fleet: Fleet, spectra: Spectra) -> None:

@@ -102,14 +102,15 @@ class Windowed(Family):
     def bench(self, compiled: Compiled, progress: Progress) -> dict[str, Any]:
         return bench(compiled, progress)
 
-    def preload(self, fleet: Fleet, board: Board, data: Readings) -> int:
+    def flash(self, fleet: Fleet, board: Board, data: Readings, settings: dict[str, Any]) -> int:
         """A node that shares its scores must be fed slowly enough to send them."""
         is_quiet = fleet.options.settings == {"shares_scores": False} and not fleet.options.board
         if not (
             is_quiet and isinstance(board, UnixBoard) and len(fleet.readings) >= hasty.WORTH_FEEDING_ROWS
         ):
-            return 0
-        hasty.hasten(board, fleet.run.compiled, data, fleet.scratch / ".flat")
+            return super().flash(fleet, board, data, settings)
+        compiled = fleet.run.compiled
+        hasty.hasten(board, compiled, data, settings, self.changes(compiled, data), fleet.scratch / ".flat")
         return len(data)
 
     def board_options(self, compiled: Compiled, target: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 from operator import attrgetter
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from byre.build import image
 from byre.build.compile import compile_app
@@ -30,11 +31,11 @@ try:
 finally:
     print({stopped!r})
 """
-_FLEET_SETUP = f"""\
+_FLEET_SETUP = """\
 import asyncio, io, os
 from byre_node import start
 from byre_node.windowed import feed, program, replay
-node, settings = start.load({image.SLOT!r})
+node, settings = start.load(".")
 reader = replay.Reader(node)
 """
 _FLEET_RUN = """\
@@ -48,7 +49,10 @@ def buffered(name, mode="rb", unbuffered=node.history._storage.open):
     if mode != "rb":
         return unbuffered(name, mode)
     with unbuffered(name) as file:
-        return io.BytesIO(file.read())
+        return io.BytesIO(file.read(node.history._storage.size(name)))
+def unsynced(storage, name, mode, buffers, durable, put=type(node.storage)._put):
+    put(storage, name, mode, buffers, False)  # this flash is a temporary folder
+type(node.storage)._put = unsynced
 program.feed, node.history._storage.open = file_then_feed, buffered
 node.learner.learn, node.pipeline._features.extract = learn, extract
 start.run(node, settings)
@@ -92,10 +96,17 @@ def flattened(
         return "".join(texts)
 
 
-def hasten(board: UnixBoard, compiled: Compiled, readings: Readings, shared: Path) -> None:
-    """Have a fleet's board take these readings from a file before any others, and train, in flattened code.
+def hasten(
+    board: UnixBoard,
+    compiled: Compiled,
+    readings: Readings,
+    settings: dict[str, Any],
+    task_changes: dict[str, int],
+    shared: Path,
+) -> None:
+    """Flash a board to take these readings from a file before any others, and train, in flattened code.
 
-    `shared` is a folder for all the fleet's boards.
+    The firmware goes in the folder `shared`, once for all the fleet's boards.
     """
     if not shared.exists():
         script = flattened(compiled, _FLEET_SETUP, _FLEET_METHODS)
@@ -104,6 +115,10 @@ def hasten(board: UnixBoard, compiled: Compiled, readings: Readings, shared: Pat
         )
     write_readings(board.flash / "readings", compiled, readings)
     board.write_files(
-        {"main.py": _LOADER.format(folder=str(shared), stopped=image.STOPPED.decode()).encode()}
+        {
+            "task.json": compiled.json(**task_changes),
+            "settings.json": image.settings_file(compiled, settings),
+            "main.py": _LOADER.format(folder=str(shared), stopped=image.STOPPED.decode()).encode(),
+        }
     )
     board.heap_bytes = heap_bytes(compiled.node.max_subjects, compiled)

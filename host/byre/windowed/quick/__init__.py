@@ -75,4 +75,5 @@ def module_text(method: Any, task: Any, as_viper: bool, name: str, owner: str) -
     flat = flattened(method, task, name)
     function = viper.typed(flat)[0] if as_viper else flat.function
     fixed = (f"{variable} = {path}" for variable, path in flat.paths.items())
-    return "\n".join(["nothing = None", f"owner = {owner}", *fixed, ast.unparse(function), ""])
+    # MicroPython searches all of a module's globals before it tries the built-in names.
+    return "\n".join(["nothing = None", "len = len", f"owner = {owner}", *fixed, ast.unparse(function), ""])
