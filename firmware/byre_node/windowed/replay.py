@@ -107,7 +107,7 @@ class Replay(Reader):
         out[at + 6] = AT_RISK * scorer.at_risk + HAS_USUAL * scorer.has_usual
         if self._compares:
             scorer.score_distance(scorer.distance(scorer.possible))  # type: ignore[attr-defined]
-            out[at + _RESULT_WORDS] = scorer.probability * scorer.has_usual
+            out[at + _RESULT_WORDS] = self._node.learner.probabilities[1] * scorer.has_usual
         for i in range(len(self._features)):
             out[at + (_RESULT_WORDS + 1 + i)] = self._features[i]
         self._filled = at + self._width

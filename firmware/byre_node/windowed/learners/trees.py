@@ -59,7 +59,7 @@ class Learner:
         trees.combine(self._parts, self._shape, present, self._weights, scaling, 2 * count, logits)
         corrects = scaling[READY] >> 1
         self.uncorrected = 0  # or one animal's live score could reach a release
-        if corrects and self.start:
+        if corrects and self.start is not None:
             offset = (self.start.of_window(self.levels) if distance < 0 else distance) * corrects >> 3
             logits[1] += offset
             self.uncorrected = offset + scaling[2 * count] - 32768

@@ -174,7 +174,8 @@ class Lister(Scorer):
             else:  # a model that stands alone may list her, and so may her distance
                 rank = max(rank, logit - scaling[-4] >> 5)
         elif self.has_usual:
-            self.score_distance(max(rank, other))
+            self.best = self.score_distance(max(rank, other))
+            self.probability = learner.probabilities[1]
         else:
             return False
         rank = max(rank, other)
@@ -184,13 +185,12 @@ class Lister(Scorer):
         self.possible = possible
         return True
 
-    def score_distance(self, distance: int) -> None:
-        """The first-week score. A distance of five is an even chance."""
+    def score_distance(self, distance: int) -> int:
+        """The first-week score, given as the learner gives a model's. Five deviations are an even chance."""
         learner = self._node.learner
         learner.logits[0] = ZERO
         learner.logits[1] = ZERO + 32 * (distance - 5 * SIGMA)
-        self.best = softmax(learner.logits, 2, -1, learner.probabilities)
-        self.probability = learner.probabilities[1]
+        return softmax(learner.logits, 2, -1, learner.probabilities)
 
     def of_window(self, levels: bytearray) -> int:
         """The distance that training starts from. It reads only one window's standardised features, and makes

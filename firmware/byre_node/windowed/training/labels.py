@@ -43,20 +43,18 @@ class Labels:
         """Keep an outcome, durably. It replaces one of the same animal and minute; UNKNOWN withdraws that."""
         new = array("I", (subject_key(subject), time_ms // 60000, value))
         count = checks = 0
-        for each in self._each():
-            if each[0] != new[0] or each[1] != new[1]:
-                count += 1
-                checks += not each[2]
+        for each in self._each(new[0], new[1]):
+            count += 1
+            checks += not each[2]
         # A case that was dropped would be taught as healthy, so a clean check goes first.
         spares_cases, is_new = count >= MAX_OUTCOMES and checks >= KEPT_CHECKS, value < self._task.classes
 
         def wanted(drops: bool) -> "Iterator[array[int]]":
-            for each in self._each():
-                if each[0] != new[0] or each[1] != new[1]:
-                    if drops and not (spares_cases and each[2]):
-                        drops = False
-                    else:
-                        yield each
+            for each in self._each(new[0], new[1]):
+                if drops and not (spares_cases and each[2]):
+                    drops = False
+                else:
+                    yield each
             if is_new:
                 yield new
 
@@ -64,13 +62,14 @@ class Labels:
         self._storage.replace("outcomes", wanted(is_new and is_full), True)
 
     @seldom
-    def _each(self) -> "Iterator[array[int]]":
-        """In one buffer that is used again, as a small heap has no room for the whole file."""
+    def _each(self, key: int | None = None, minute: int = 0) -> "Iterator[array[int]]":
+        """All but that of this animal and minute. One buffer is used again, as the heap may be small."""
         each = zeros("I", 3)
         if self._storage.size("outcomes"):
             with self._storage.open("outcomes") as file:
                 while file.readinto(each) == 12:  # type: ignore[attr-defined]
-                    yield each
+                    if each[0] != key or each[1] != minute:
+                        yield each
 
     def apply(self, unit: ptr16, minute: int, outcomes: "array[int]", count: int, now_minute: int) -> int:
         """Label the unit of this minute. Returns how many windows have a label. `count` is len(outcomes)."""
