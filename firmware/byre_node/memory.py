@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # Measured on an ESP32-C3 with MicroPython 1.28.
 JOINING_BYTES = const(6500)  # what the Wi-Fi driver takes on joining, beyond what it took on waking
 TLS_BYTES = const(26600)  # a session and its socket
-_TLS_BUFFER_BYTES = const(17000)  # of that, in one piece
+TLS_BUFFER_BYTES = const(17000)  # of that, in one piece
 _HANDSHAKE_BYTES = const(5400)  # more, borrowed from the margin
 UART_BYTES = const(1950)  # a driver, besides its buffer
 MARGIN_BYTES = const(21504)  # left free with the link up, for packets in flight
@@ -63,7 +63,7 @@ def room_bytes() -> int:
 def check_room_for_tls() -> None:
     """mbedTLS reports a want of RAM in many ways, even as a damaged certificate. So look beforehand."""
     gc.collect()
-    if (ram := system_ram()) and (ram[0] < TLS_BYTES + _HANDSHAKE_BYTES or ram[1] < _TLS_BUFFER_BYTES):
+    if (ram := system_ram()) and (ram[0] < TLS_BYTES + _HANDSHAKE_BYTES or ram[1] < TLS_BUFFER_BYTES):
         raise MemoryError("the system has %d bytes free, and %d in one piece" % ram)
 
 

@@ -1,6 +1,7 @@
 """A running node's serial console: its log, its commands and its self-test."""
 
 import json
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -11,14 +12,13 @@ import serial
 
 from byre.errors import ByreError
 from byre.flashing.ports import NativeUsb, native_usb, open_port
+from byre_node.memory import MARGIN_BYTES, TLS_BUFFER_BYTES, TLS_BYTES
 
 Say = Callable[[str], object]
 _MAX_LINE_BYTES = 16384
 _ASK_AGAIN_S = 1
 # System RAM is what MicroPython's heap leaves for Wi-Fi and TLS.
 _LEAST_SYSTEM_BYTES = 20 * 1024  # free with the link up
-_TLS_BYTES = 27 * 1024  # a session holds this; its handshake borrows 5 KiB more from the margin above
-_TLS_BUFFER_BYTES = 17 * 1024  # of that, in one piece
 _HANDSHAKE_S = 5
 _RAM_FOUND = 0.9  # of --ram-kb, since the system keeps some for itself
 
@@ -172,11 +172,12 @@ def _shortage(state: dict[str, Any]) -> str | None:
     """What the system RAM lacks, if anything."""
     if state.get("system_free") is None:
         return None
-    least = _LEAST_SYSTEM_BYTES + (0 if state["linked"] else _TLS_BYTES)
+    least = _LEAST_SYSTEM_BYTES if state["linked"] else MARGIN_BYTES + TLS_BYTES
+    link = "up" if state["linked"] else "down"
     if state["system_free"] < least:
-        return f"Wi-Fi and TLS need {_kib(least)} free with the link {'up' if state['linked'] else 'down'}"
-    if not state["linked"] and state["system_largest"] < _TLS_BUFFER_BYTES:
-        return f"TLS needs {_kib(_TLS_BUFFER_BYTES)} in one piece"
+        return f"Wi-Fi and TLS need {math.ceil(least / 1024)} KiB free with the link {link}"
+    if not state["linked"] and state["system_largest"] < TLS_BUFFER_BYTES:
+        return f"TLS needs {math.ceil(TLS_BUFFER_BYTES / 1024)} KiB in one piece"
     return None
 
 
