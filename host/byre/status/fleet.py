@@ -113,11 +113,16 @@ def ranked(view: View, only: str | None = None) -> list[Farm]:
             farm.state = "urgent"
         elif farm.silent:
             farm.state = "silent"
-        elif farm.alerts or farm.sensor_faults or farm.lacks_scores or farm.unseen_alert or farm.missing:
+        elif (
+            farm.alerts
+            or farm.unseen_alert
+            or farm.sensor_faults
+            or farm.file_problems
+            or farm.lacks_scores
+            or farm.missing
+            or farm.is_loading
+        ):
             farm.state = "watch"
-        farm.state = (
-            "watch" if farm.state == "fine" and (farm.file_problems or farm.is_loading) else farm.state
-        )
     tiers = {"urgent": 0, "silent": 1}
     return sorted(farms.values(), key=lambda farm: (tiers.get(farm.state, 2), -(farm.risk or 0), farm.name))
 

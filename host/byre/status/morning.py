@@ -56,17 +56,12 @@ class MorningList:
     @property
     def headline(self) -> str:
         """Like "3 cows to look at, 1 to withhold". It names no animal."""
-        cows = len(self.cows)
-        parts = [
-            f"{cows:,} cow{'s' * (cows > 1)} to look at" * bool(cows),
-            "No cows listed" * (not cows and not self.is_partial),
-            "List not ready" * (not cows and self.is_partial),
-            "more may follow" * bool(cows and self.is_partial),
-            f"{len(self.withheld):,} to withhold" * bool(self.withheld),
-            f"{len(self.herd):,} for the whole herd" * bool(self.herd),
-            f"{len(self.faults):,} not working" * bool(self.faults),
-        ]
-        return ", ".join(filter(None, parts))
+        if cows := len(self.cows):
+            first = f"{cows:,} cow{'s' * (cows > 1)} to look at" + ", more may follow" * self.is_partial
+        else:
+            first = "List not ready" if self.is_partial else "No cows listed"
+        others = {"to withhold": self.withheld, "for the whole herd": self.herd, "not working": self.faults}
+        return ", ".join([first, *(f"{len(found):,} {what}" for what, found in others.items() if found)])
 
 
 def in_own_zone(view: View, farm: str) -> View:

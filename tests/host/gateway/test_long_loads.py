@@ -51,7 +51,7 @@ def test_the_site_says_that_the_list_is_not_ready_until_a_load_is_over(farm, mon
     try:
         farm.export("log.csv", temperatures("7", farm.now, 72, 40.2, HOUR), wait=False)
         page = wait_until(lambda: "List not ready" in (page := farm.page()) and page)
-        assert "No animal needs checking" not in page and "No cows listed" not in page
+        assert "No cows are listed" not in page and "No cows listed" not in page
         assert "still going through its exports" in farm.farm()["reason"]
     finally:
         may_end.set()

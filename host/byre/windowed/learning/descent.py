@@ -74,17 +74,17 @@ class Descent:
         gradients /= self._local_steps
         units = self._used * np.array([self._fleet.units[node] for node in nodes])
         noise = np.sqrt(gradients.shape[1]) * np.array([self._noise[node] for node in nodes])
-        believed = shares(gradients, units, self._clip * units + noise)
-        self._unheard.update(node for node, share in zip(nodes, believed, strict=True) if not share)
+        trust = shares(gradients, units, self._clip * units + noise)
+        self._unheard.update(node for node, share in zip(nodes, trust, strict=True) if not share)
         if self.steps < _JUDGED_STEPS:
-            self._judge(nodes, gradients * (believed / units)[:, None])
-        believed *= [node not in self._reversed for node in nodes]
+            self._judge(nodes, gradients * (trust / units)[:, None])
+        trust *= [node not in self._reversed for node in nodes]
         self.steps += 1
-        if not believed.any():
+        if not trust.any():
             return 1.0
-        self._optimiser.step(models, gradients * believed[:, None], units * believed + 1e-9, clusters)
+        self._optimiser.step(models, gradients * trust[:, None], units * trust + 1e-9, clusters)
         errors = np.array([reply.errors for reply in replies.values()]).clip(-2550 * units, 2550 * units)
-        return float(np.clip(believed @ errors / 255 / (believed @ units), 0, 1))
+        return float(np.clip(trust @ errors / 255 / (trust @ units), 0, 1))
 
     def doubts(self) -> dict[str, str]:
         """The nodes whose updates were left out, and why."""
