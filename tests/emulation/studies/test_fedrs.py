@@ -42,3 +42,12 @@ def test_a_component_that_does_not_help_is_said_not_to():
         "other sensors, the graph on updates, the paper's six features.",
         "Hurts: farm baseline, attention fusion.",
     ]
+
+
+def test_a_count_that_every_seed_shares_is_shown_without_decimals():
+    result = {"accuracy": 1.0, "auc": 0.9, "uplink": 200, "faulty_aside": 2}
+    results = {
+        f"{name}/{seed}": result | {"sound_aside": seed} for seed in range(2) for name in designs.names(False)
+    }
+    row = next(table for table in tables.report(Setup(), results).tables if table.name == "ablation").rows[0]
+    assert [repr(row[key]) for key in ("faulty_aside", "sound_aside", "accuracy")] == ["2", "0.5", "1.0"]

@@ -1,6 +1,7 @@
 """The trials as tables, plots and findings."""
 
 from functools import partial
+from statistics import mean
 from typing import Any
 
 import numpy as np
@@ -115,12 +116,12 @@ _NOISE_NOTE = "Gaussian noise on every sensor's test readings. The paper keeps 9
 
 
 def _row(method: str, found: Trials) -> dict[str, Any]:
-    """The mean of each figure over the seeds that have it."""
+    """The mean of each figure over the seeds that have it. A count stays an integer if its mean is whole."""
     keys = dict.fromkeys(
         key for each in found for key, value in each.items() if isinstance(value, int | float)
     )
     values = {key: [each[key] for each in found if each.get(key) is not None] for key in keys}
-    row: dict[str, Any] = {"method": method, **{key: float(np.mean(some)) for key, some in values.items()}}
+    row: dict[str, Any] = {"method": method, **{key: mean(some) for key, some in values.items()}}
     row |= {
         f"{key}_sd": float(np.std(values[key], ddof=1))
         for key in ("accuracy", "auc")
