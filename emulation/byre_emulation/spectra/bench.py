@@ -41,7 +41,10 @@ def bench(compiled: CompiledSpectra, progress: Progress) -> dict[str, Any]:
 
 
 def count_instructions(compiled: CompiledSpectra) -> dict[str, int]:
-    """`target` is one row's value. `score` is every row's, the probes too, with reading them from flash."""
+    """`target` is one row's value alone.
+
+    `spectrum` has every row, the probes too, with reading them from flash and collecting their garbage.
+    """
     task, rng = compiled.task, np.random.default_rng(0)
     inputs = task.spectrum.max_pcs if task.model.kind == "nnpls" else PROBES
     centre = np.full(compiled.points, 2.0**23)

@@ -15,6 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+_RUNS = 100  # to share out garbage collection, of which a single run has all or none by chance
 ticks, elapsed = time.ticks_cpu, time.ticks_diff  # type: ignore[attr-defined]
 
 
@@ -35,10 +36,15 @@ def main() -> None:
         "score": lambda: node.scorer.score(node.sample),
         "accumulate": lambda: accumulate(START, 0, node.sample, START + task.points, lanes, 12345678, 0),
     }
-    for name in ("prepare", "target", "exact", "score", "accumulate"):
-        for _ in range(2):  # the first fills the interpreter's caches
-            began = ticks()
+    jobs["prepare"]()
+    for _ in range(2):  # the first fills the interpreter's caches
+        began = ticks()
+        jobs["target"]()
+        counts["target_instructions"] = elapsed(ticks(), began)
+    for name in ("prepare", "exact", "score", "accumulate"):
+        began = ticks()
+        for _ in range(_RUNS):
             jobs[name]()
-            counts[name + "_instructions"] = elapsed(ticks(), began)
+        counts[name + "_instructions"] = elapsed(ticks(), began) // _RUNS
     counts["native_code_bytes"] = _board.native_code_bytes()
     print(json.dumps(counts))

@@ -125,7 +125,8 @@ def test_the_board_gives_the_same_bits(tmp_path, overrides):
 def test_a_spectrum_of_1060_points_keeps_its_budgets():
     require(QemuBoard.missing_tools())
     compiled = small("spectrum.points=1060", "spectrum.to_absorbance=true")
-    assert bench.count_instructions(compiled)["target_instructions"] <= 40_000
+    counts = bench.count_instructions(compiled)
+    assert counts["target_instructions"] <= 40_000 and counts["spectrum_instructions"] <= 2_100_000
     heap_bytes = compiled.heap_bytes(default_wiring(compiled)["station"])  # the bench wires its node
     assert heap_bytes <= 128 * 1024 and bench.fits(compiled, heap_bytes // 1024 * 1024)
 
