@@ -35,6 +35,7 @@ REVIEWED = const(27)  # whatever has not been said to be open, since REVIEWING, 
 SPELT = const(28)  # eight bytes of a long tag, in place of the time; which eight; and the tag's length
 COUNTING = const(29)  # what is left of a withdrawal that firmware of the first release began
 TREATED_BEFORE = const(30)  # a treatment, told again
+NOTHING = const(255)  # it is passed over
 
 TREATMENTS = const("treatments1")  # a board's file of their events. The digit is the format's version.
 
@@ -101,7 +102,7 @@ class Alerts:
             self._next_file()
 
     def _append(self, name: str, size: int, alert: bytes) -> int:
-        alert = b"\xff" * (-size % EVENT_BYTES) + alert  # finish a torn one with a kind that is passed over
+        alert = b"\xff" * (-size % EVENT_BYTES) + alert  # finish a torn one as NOTHING
         self._storage.append(name, alert, durable=True)
         return size + len(alert)
 

@@ -16,9 +16,11 @@ from byre.site.settings import DashboardSettings
 from byre.store.store import now_ms
 from byre.task.fields import DAY_MS
 from byre.windowed import Compiled
+from byre.windowed.packing import pack_mark
 from byre.windowed.readings import Readings
 from byre_emulation.fleet.fleet import Fleet, Progress
 from byre_node.kernels.readings import MISSING, TOP
+from byre_node.windowed.feed import FLUSH
 
 ACCOUNT = "demo"
 FEVER_AFTER_S = 30
@@ -158,15 +160,15 @@ def catch_up(
 ) -> LiveFeed:
     """Have the nodes score `days` up to the present. `answer` is called after each feed but the latest."""
     feed = LiveFeed(fleet, days)
-    store, first_ms = fleet.coordinator.store, feed.fed_ms
+    first_ms = feed.fed_ms
     total = (now_ms() - first_ms) // 3_600_000
     while (target_ms := min(now_ms(), feed.fed_ms + _CATCH_UP_MS)) - feed.fed_ms > 60_000:
         progress("Scoring the hours up to now", min(total, (feed.fed_ms - first_ms) // 3_600_000), total)
         feed.advance(target_ms)
         _set_clock(fleet, partial(int, target_ms))
-        changes = -1
-        while fleet.feed.backlog() or store.db.total_changes != changes:  # until a poll brings nothing
-            changes = store.db.total_changes
+        for token in fleet.tokens.values():
+            fleet.feed.ask(token, pack_mark(fleet.run.compiled, FLUSH))
+        while fleet.feed.backlog():
             fleet.poll()
         if now_ms() - target_ms > _UNANSWERED_MS:
             answer()

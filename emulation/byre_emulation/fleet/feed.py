@@ -21,7 +21,7 @@ _SEND_BUFFER_BYTES = 65536  # small, so that what has been sent is a fair measur
 
 @dataclass
 class _Queue:
-    batches: list[tuple[Any, bool]] = field(default_factory=list)  # each with whether a pause follows
+    batches: list[tuple[Any, bytes]] = field(default_factory=list)  # each with the mark that follows, if any
     sent: int = 0  # readings of the first batch
     stored: int = 0  # on the node itself, which takes them before that batch
     connection: socket.socket | None = None  # the one that is current
@@ -71,8 +71,15 @@ class Feed:
 
     def push(self, token: int, readings: Any, pause: bool = False, stored: int = 0) -> None:
         """With `pause`, the node then closes its training units, and the batch is done once it says so."""
+        self._add(token, readings, self._pack(None) if pause else b"", stored)
+
+    def ask(self, token: int, mark: bytes) -> None:
+        """Send a record that is no reading. It counts in the backlog until the node has answered it."""
+        self._add(token, (), mark, 0)
+
+    def _add(self, token: int, readings: Any, mark: bytes, stored: int) -> None:
         with self._changed:
-            self._queues[token].batches.append((readings, pause))
+            self._queues[token].batches.append((readings, mark))
             self._queues[token].stored += stored
             self._changed.notify_all()
 
@@ -103,14 +110,15 @@ class Feed:
                 )
                 if self._closed or queue.connection is not connection:
                     return
-                readings, pause = queue.batches[0]
-            start = int(np.searchsorted(readings.times_ms, minute * 60000)) if resumes else 0
+                readings, mark = queue.batches[0]
+            has_begun = resumes and len(readings)
+            start = int(np.searchsorted(readings.times_ms, minute * 60000)) if has_begun else 0
             resumes = False
             for at in range(start, len(readings), _PIECE):
                 queue.sent = at
                 connection.sendall(self._pack(readings[at : at + _PIECE]))
-            if pause:
-                connection.sendall(self._pack(None))
+            if mark:
+                connection.sendall(mark)
                 if not connection.recv(1):
                     return
             with self._changed:

@@ -14,7 +14,7 @@ from byre.task.fields import format_duration
 from byre.task.rows import ONLY_NODE, spelt_as
 from byre.windowed import Compiled
 from byre.windowed.outcomes import MOST_CASES, load_with_outcomes, room_for
-from byre.windowed.packing import blank_records, pack_readings
+from byre.windowed.packing import pack_mark, pack_readings
 from byre.windowed.readings import Readings, load_readings
 from byre.windowed.source import FarmFile
 from byre_emulation.boards.base import Board
@@ -128,11 +128,7 @@ class Windowed(Family):
         return changes | room_for(_cases(compiled, readings))
 
     def pack(self, compiled: Compiled, data: Readings | None) -> bytes:
-        if data is not None:
-            return pack_readings(compiled, data)
-        mark = blank_records(compiled, 1)
-        mark["flag"] = PAUSE
-        return mark.tobytes()
+        return pack_mark(compiled, PAUSE) if data is None else pack_readings(compiled, data)
 
 
 FAMILY = Windowed()

@@ -8,6 +8,7 @@ import asyncio
 from array import array
 from struct import calcsize, pack, unpack_from
 
+from byre_node.alerts import NOTHING
 from byre_node.compat import const
 from byre_node.windowed.node import Node
 from byre_node.windowed.task import Task
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 HAS_BURST = const(1)
 PAUSE = const(2)  # not a reading: close the open units, and answer with one byte
+FLUSH = const(3)  # not a reading: answer with one byte, once the coordinator has every score and alert
 _BUFFER_BYTES = const(512)
 _LINK_WAITS = const(2000)  # of 5 ms each, after which the link is taken to be down
 
@@ -41,6 +43,21 @@ async def _unsent(node: Node) -> "bytearray | None":
     return batch
 
 
+async def _pause(node: Node) -> None:
+    node.pipeline.finish()
+    node.news += 1  # its last status may count only part of the herd
+    node.wake.set()
+
+
+async def _flush(node: Node) -> None:
+    """Scores have no receipt, so an alert that means nothing goes after them, and has one."""
+    while node.scores.batch:
+        await asyncio.sleep(0.005)
+    node.alerts.add(0, b"", NOTHING, 0, 0)
+    while node.alerts.waiting:
+        await asyncio.sleep(0.005)
+
+
 async def run(node: Node, settings: "dict[str, Any]") -> None:
     layout = record_format(node.task)
     size = calcsize(layout)
@@ -60,10 +77,8 @@ async def run(node: Node, settings: "dict[str, Any]") -> None:
                     whole = filled - filled % size
                     for at in range(0, whole, size):
                         record = unpack_from(layout, buffer, at)
-                        if record[2] == PAUSE:
-                            node.pipeline.finish()
-                            node.news += 1  # its last status may count only part of the herd
-                            node.wake.set()
+                        if record[2] >= PAUSE:
+                            await (_pause if record[2] == PAUSE else _flush)(node)
                             stream.write(b"\1")
                             await stream.drain()
                         elif take(node, record) and node.scores.crowded:

@@ -15,7 +15,7 @@ from byre_node.windowed.feed import HAS_BURST
 _ROWS_AT_ONCE = 1 << 16
 
 
-def blank_records(compiled: Compiled, count: int) -> NDArray[Any]:
+def _blank_records(compiled: Compiled, count: int) -> NDArray[Any]:
     fields = [("time", "<i8"), ("subject", "S16"), ("flag", "<u2")]
     arrays = [
         ("values", "<u2", (len(compiled.channels),)),
@@ -31,11 +31,18 @@ def pack(
     values: NDArray[Any],
     bursts: NDArray[Any] | None,
 ) -> NDArray[Any]:
-    records = blank_records(compiled, len(times_ms))
+    records = _blank_records(compiled, len(times_ms))
     records["time"], records["subject"], records["values"] = times_ms, names, values
     if bursts is not None and bursts.size:
         records["burst"], records["flag"] = bursts, HAS_BURST * (bursts[:, 0] > 0)
     return records
+
+
+def pack_mark(compiled: Compiled, flag: int) -> bytes:
+    """A record that is no reading, which the node answers."""
+    mark = _blank_records(compiled, 1)
+    mark["flag"] = flag
+    return mark.tobytes()
 
 
 def pack_readings(compiled: Compiled, readings: Readings) -> bytes:
