@@ -1,4 +1,4 @@
-"""Two hundred power cuts, while a node on the emulated board reads, alerts, takes records and trains."""
+"""Over 200 power cuts, while a node on the emulated board reads, alerts, takes records and trains."""
 
 import random
 import time
@@ -20,7 +20,10 @@ from support.rig import PERIOD_MS, START_MS, small_table, small_task
 
 pytestmark = pytest.mark.board
 
-CUTS, NODE = 200, "node-001"
+NODE = "node-001"
+# Most cuts tear an erase or a write, and some come at any instruction, in the boot too. The rest come just
+# after the node has said something that it must not forget, however long the machine takes to get there.
+MOMENTS = (["any", "torn", "torn", "torn"] * 4 + ["receipt", "reply"]) * 13
 SETTINGS = (
     "targets.ill={source='outcomes', before='1h', recovery='0s'}",
     "channels.temp.limits.max=39.5",
@@ -30,7 +33,7 @@ SETTINGS = (
 
 def test_it_always_boots_and_loses_no_alert_record_or_spent_privacy(tmp_path):
     require(QemuBoard.missing_tools())
-    compiled, luck, table = small_task(*SETTINGS), random.Random(0), small_table(1, 200 + 12 * CUTS)
+    compiled, luck, table = small_task(*SETTINGS), random.Random(0), small_table(1, 200 + 12 * len(MOMENTS))
     table["ill"] = np.where(table.index.isin(range(40, 200, 50)), 1, np.nan)
     readings = frame_readings(compiled, table, "synthetic")
     options = Options("qemu", seed=0, faults={"duplicate": 0.1})
@@ -45,12 +48,21 @@ def test_it_always_boots_and_loses_no_alert_record_or_spent_privacy(tmp_path):
                 assert paid.setdefault(frame.step, (phase.asks[node].release.cost, data))[1] == data
             receive(node, data)
 
+        def said(what):
+            if what == "receipt":
+                return db.execute("SELECT count(*) FROM records WHERE delivered").fetchone()[0]
+            return len(paid) if coordinator.engine.phase else None
+
+        def await_another(what):
+            before = said(what)
+            wait_until(lambda: coordinator.poll(0.005) or before is None or said(what) != before)
+
         coordinator.handlers["up"] = on_reply
         fleet.start()
         wait_until(lambda: fleet.poll() or not fleet.feed.backlog())
         coordinator.train(insist=True)
         board, raised, torn = fleet.boards["f00"], set(), 0
-        for cut in range(CUTS):
+        for cut, moment in enumerate(MOMENTS):
             board.stop()
             coordinator.poll(0)
             files = board.read_files()
@@ -62,12 +74,14 @@ def test_it_always_boots_and_loses_no_alert_record_or_spent_privacy(tmp_path):
             assert set(kept[::3]) == {subject_key(pack_subject("herd"))}
             raised |= {alert[:5] for alert in unpack_alerts(compiled, files.get("data/alerts", b""))}
 
-            # Most cuts tear an erase or a write. The rest come at any instruction, in the boot too.
             coordinator.record(NODE, "herd", START_MS + (200 + cut) * PERIOD_MS, "ill", cut % 2)
             fleet.feed.push(fleet.tokens["f00"], readings[200 + 12 * cut : 212 + 12 * cut], pause=True)
-            board.cut_at_flash_operation = luck.randrange(1, 60) if cut % 4 else None
+            board.cut_at_flash_operation = luck.randrange(1, 60) if moment == "torn" else None
             board.start()
-            end = time.monotonic() + (2 if cut % 4 else luck.uniform(0, 0.4))
+            if moment in ("receipt", "reply"):
+                await_another(moment)
+                continue
+            end = time.monotonic() + (2 if moment == "torn" else luck.uniform(0, 0.4))
             while board.running and time.monotonic() < end:
                 coordinator.poll(0.005)
             torn += not board.running
