@@ -10,7 +10,6 @@ The dashboard is sent the newest rows of scores.csv, unless privacy.share is "al
 import asyncio
 import json
 import logging
-import time
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -23,6 +22,7 @@ from byre.images.node import Node
 from byre.images.reading import dates, images, load_examples, scenes
 from byre.images.reading.examples import UNLABELLED
 from byre.images.task import Compiled
+from byre.store.store import now_ms
 from byre.system import Say, watching
 from byre.system.notices import for_the_site
 from byre.tables import write_csv
@@ -138,11 +138,11 @@ class Watcher:
         }
         rows = [{"file": str(name), **row} for name, (_, row) in self._scored.items()]
         write_csv(pd.DataFrame(rows or {"file": []}), self._out / "scores.csv")
-        now_ms, shared = time.time_ns() // 10**6, self._shared
+        scored_ms, shared = now_ms(), self._shared
         newest = sorted(wanted, key=lambda name: stamps[name][1])[-_MOST_SHARED:]
         self._shared = {
             (name, wanted[name]): shared.get((name, wanted[name]))
-            or results.frame(self._node.compiled, name, now_ms, self._scored[name][1])
+            or results.frame(self._node.compiled, name, scored_ms, self._scored[name][1])
             for name in newest
             if "problem" not in self._scored[name][1]
         }

@@ -30,6 +30,7 @@ from byre.site.roster import PASSWORD_LIFE_S, Roster
 from byre.site.settings import is_loopback
 from byre.store.clock import CLOCK_ADVICE
 from byre.store.damage import absence, damage
+from byre.store.store import now_ms
 from byre.system import programs
 from byre.system.mqtt import Link
 from byre.updates.orders import obstacle, statuses
@@ -152,10 +153,10 @@ def _nodes(site: Site) -> Findings:
 def _channels(site: Site) -> Findings:
     with closing(ChannelBook(site.folder)) as book:
         channels = book.all()
-    now_ms, zone = int(datetime.now(UTC).timestamp() * 1000), site.settings.dashboard.zone
+    zone = site.settings.dashboard.zone
     for channel in (failing := [each for each in channels if each.failing_ms]):
         mend = "check its server, or replace it with `byre notify`" if channel.farm else "check its server"
-        yield Finding("FAILED", f"{channel.trouble(zone, now_ms)}; {mend}.")
+        yield Finding("FAILED", f"{channel.trouble(zone, now_ms())}; {mend}.")
     if not failing:
         yield Finding("ok", f"{sum(each.is_on for each in channels)} switched on, and none is failing")
 

@@ -24,6 +24,7 @@ from byre.site.settings import DashboardSettings
 from byre.store.clock import CLOCK_ADVICE, SiteClock
 from byre.store.damage import absence
 from byre.store.outcome import NEWCOMER
+from byre.store.store import now_ms
 from byre.system import Say
 from byre.system.interrupts import held_interrupts
 from byre.task import Compiled
@@ -164,7 +165,7 @@ def _answer_statuses(site: Site, coordinator: Coordinator, clock: SiteClock, say
         if (state := describe(status, site.compiled.id)) != before:
             say(f"{node}: {state}")
         if status.get("online") and (not clock.jump_ms or (clock.jump_ms > 0 and not status.get("readings"))):
-            now = struct.pack("<q", time.time_ns() // 1_000_000)
+            now = struct.pack("<q", now_ms())
             coordinator.send(node, bytes(frames.encode(frames.CLOCK, site.compiled.id, now)))
 
     coordinator.handlers["status"] = on_status

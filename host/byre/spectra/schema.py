@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table
+from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table, refuse_shared_columns
 from byre.task.channel import Channel, Limits
 from byre.task.fields import Interval, Section
 
@@ -136,7 +136,5 @@ class Task(BaseTask):
             raise ValueError(f"model.components names {unknown.pop()!r}, which is no target; remove it")
         columns = [self.table.node, self.table.subject, self.table.time]
         columns += [target.column or name for name, target in self.targets.items()]
-        named = [column.casefold() for column in columns if column]
-        if twice := next((column for column in named if named.count(column) > 1), None):
-            raise ValueError(f"the column {twice!r} has two uses; give it one")
+        refuse_shared_columns(filter(None, columns))
         return self

@@ -16,6 +16,7 @@ from byre.task.fields import DAY_MS
 State = Literal["urgent", "silent", "watch", "fine"]
 STATES: dict[State, str] = {"urgent": "Check now", "silent": "Silent", "watch": "Watch", "fine": "All well"}
 LOADING = "The gateway is still going through its exports, so the list is not ready."
+NO_SCORES = "No current scores have come. Check the node's clock and sensors."
 
 _NEW_MS = 3_600_000
 _MISSED_MS = 7 * DAY_MS  # an animal that is unscored for longer has left the herd, or gone dry
@@ -139,7 +140,7 @@ def explain(view: View, farm: Farm) -> Farm:
     elif farm.file_problems and (parts or farm.lacks_scores):
         parts.append(farm.file_problems[0])
     elif farm.lacks_scores and not parts:
-        parts = ["No current scores have come. Check the node's clock and sensors."]
+        parts = [NO_SCORES]
     first = alert_rows.foremost(
         view.db, farm.name, words.sensors(compiled), view.now_ms - _NEW_MS, farm.animal
     )

@@ -94,7 +94,7 @@ def _gaps(view: View, state: fleet.Farm, read_ms: int | None) -> list[str]:
     if missing := [each.name for each in herd.animals(view, state, []) if each.missing]:
         return [f"No current readings, so check their tags: {_some(missing)}"]
     if state.lacks_scores and not state.silent:
-        return ["No current scores have come. Check the node's clock and sensors."]
+        return [fleet.NO_SCORES]
     return []
 
 

@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -29,6 +29,12 @@ class Table(Layout):
     node: str | None = None
     subject: str | None = None
     time: str | None = None
+
+
+def refuse_shared_columns(columns: Iterable[str]) -> None:
+    named = [column.casefold() for column in columns]
+    if twice := next((column for column in named if named.count(column) > 1), None):
+        raise ValueError(f"the column {twice!r} has two uses; give it one")
 
 
 class BaseModelSection(Section):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError, create_model
 
 import byre
 from byre.errors import ByreError
+from byre.system.files import read_text
 from byre.task import kinds
 from byre.task.base import BaseTask
 
@@ -87,9 +88,7 @@ def read_settings(path: Path) -> dict[str, Any]:
     if path.stat().st_size > MAX_BYTES:
         raise ByreError(f"{path} is over {MAX_BYTES:,} bytes; is it really a file of settings?")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise ByreError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8.") from error
+        return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:  # also a number or a nesting that is too long
         raise ByreError(f"{path}: {error}; correct the TOML there.") from error
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table
+from byre.task.base import BaseModelSection, BasePrivacy, BaseStrategy, BaseTask, Table, refuse_shared_columns
 from byre.task.channel import Channel
 from byre.task.fields import DAY_MS, Interval, Milliseconds, Section
 from byre_node.windowed.training.releases import MAX_STEPS
@@ -159,9 +159,7 @@ class Task(BaseTask):
     def _consistent(self) -> Self:
         columns = [self.table.node, self.table.subject, self.table.time, self.target_name]
         columns += [channel.column or name for name, channel in self.channels.items()]
-        named = [column.casefold() for column in columns if column is not None]
-        if twice := next((column for column in named if named.count(column) > 1), None):
-            raise ValueError(f"the column {twice!r} has two uses; give it one")
+        refuse_shared_columns(column for column in columns if column is not None)
         if self.target_name in ("row", "node", "time", *self.channels):
             raise ValueError(f"the target's name {self.target_name!r} is taken; choose another")
         if self.table.time and "period" not in self.window.model_fields_set:
